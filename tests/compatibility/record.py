@@ -1,16 +1,20 @@
 """Stores what this release writes, for every later release to open. Run once per release:
 
-pytest -p tests.integration.conftest tests/compatibility/record.py
+RELEASE=NAME pytest -p tests.integration.conftest tests/compatibility/record.py
+
+NAME is the release's version or commit. The default is the package's version.
 """
 
 import json
+import os
 import time
 from pathlib import Path
 
 from stowage import __version__
 from stowage.api.crds import manifests
+from stowage.sandbox.simulated.behavior import annotations
 from tests.support.objects import group, job, node_label, service, template
-from tests.support.rollouts import wait_for_reason
+from tests.support.rollouts import deployment, wait_for_reason
 from tests.support.waiting import wait_for
 
 KINDS = ("nodes", "stnode", "stsvc", "stjob", "stdeploy", "controllerrevisions", "pods", "pvc", "pv")
@@ -29,6 +33,7 @@ def test_record(cluster, operator):
         return service(name, 2, template=template(image), update={"minHealthyTime": "0s", **update})
 
     spread = {"spreads": [{"attribute": "${node.datacenter}", "targets": [{"value": "east", "percent": 50}]}]}
+    crashing = template(annotations=annotations("crash", exit_code=3))
     groups = group("api", 2, **spread), group("cache", ephemeralDisk={"size": "100Mi"})
     cluster.apply(
         release("canary", "app:1"),
@@ -39,11 +44,13 @@ def test_record(cluster, operator):
         job("batch", group(count=3), type="batch"),
         job("patch", type="sysbatch"),
         service("blocked", placement={"constraints": ["node.labels.storage==nvme"]}),
+        job("rolling", type="system", update={"minHealthyTime": "0s", "delay": "1h"}),
+        service("halted", template=crashing, restart={"attempts": 0}, reschedule={"delay": "1h"}),
         service("retried", reschedule={"delay": "0s"}, update={"minHealthyTime": "0s"}),
     )
     for kind, names in (
         ("stsvc", ("canary", "reverted", "db", "retried")),
-        ("stjob", ("shop", "agent", "batch", "patch")),
+        ("stjob", ("shop", "agent", "batch", "patch", "rolling")),
     ):
         for name in names:
             wait_for_reason(cluster, kind, name, "Ready")
@@ -52,6 +59,9 @@ def test_record(cluster, operator):
     wait_for_reason(cluster, "stsvc", "reverted", "AwaitingPromotion")
     cluster.patch("stdeploy", cluster.get("stsvc", "reverted")["status"]["deployment"], {"spec": {"fail": True}})
     wait_for_reason(cluster, "stsvc", "reverted", "Reverted")
+    cluster.patch("stjob", "rolling", {"spec": {"groups": [group(template=template("app:2"))]}})
+    wait_for(lambda: deployment(cluster, "rolling", 2)["status"]["healthy"] == 1, "the first node's update")
+    wait_for(lambda: cluster.pods("halted")[0]["status"]["phase"] == "Failed", "the crash loop to be halted")
     cluster.tell_pod(cluster.pods("retried")[0], "fail")
     for name in ("batch", "patch"):
         finished = cluster.pods(name)[0]
@@ -69,7 +79,7 @@ def test_record(cluster, operator):
     items = [item for kind in KINDS for item in cluster.list(kind)]
     for item in items:
         item["metadata"].pop("managedFields", None)
-    folder = Path(__file__).parent / "releases" / __version__
+    folder = Path(__file__).parent / "releases" / os.environ.get("RELEASE", __version__)
     folder.mkdir()  # A release's fixtures are never written twice.
     lines = ",\n".join(json.dumps(item, sort_keys=True) for item in items)
     (folder / "objects.json").write_text(f'{{"recordedAt": {int(time.time())}, "items": [\n{lines}\n]}}\n')
