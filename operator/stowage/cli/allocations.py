@@ -12,6 +12,7 @@ from stowage.cli.details import age, by_prefix
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import NODES, PODS, WORKLOADS
+from stowage.model.confidential import commands_of, without_values
 from stowage.model.node import NodeObject, read_node
 from stowage.model.pod import Pod, read_pod
 from stowage.model.policies import Disconnect
@@ -154,7 +155,7 @@ def tasks_of(document: Json) -> list[Json]:
                 "restarts": own.get("restartCount", 0),
                 "exitCode": details.get("exitCode"),
                 "reason": details.get("reason", ""),
-                "message": details.get("message", ""),
+                "message": without_values(details["message"], commands_of(document)) if "message" in details else "",
             }
         )
     return tasks

@@ -14,6 +14,7 @@ from stowage.cli.text import say
 from stowage.errors import StowageError
 from stowage.kube.client import FIELD_MANAGER, MERGE_PATCH, ApiError, Client
 from stowage.kube.resources import Resource
+from stowage.model.confidential import confidential_values, without_values
 
 Action = Literal["created", "configured", "unchanged"]
 
@@ -77,6 +78,7 @@ class Applier:
     async def apply(self, manifest: Json, *, dry_run: bool = False) -> Applied:
         resource, manifest = await self.locate(manifest)
         path = await self.path_of(manifest)
+        stored = None
         try:
             stored = await self._client.find(path)
             patch = patch_for(manifest, stored)
@@ -92,9 +94,10 @@ class Applier:
             )
             after = await self._client.call("PATCH", path, patch, params=params, content_type=MERGE_PATCH)
         except ApiError as error:
-            raise ApiError(
-                error.code, f"{label_of(manifest)}: {_cause(error, manifest)}", status=error.status
-            ) from error
+            cause = without_values(
+                _cause(error, manifest), confidential_values(manifest) | confidential_values(stored or {})
+            )
+            raise ApiError(error.code, f"{label_of(manifest)}: {cause}", status=error.status) from error
         return Applied(after, "unchanged" if content_of(after) == content_of(stored) else "configured", stored)
 
     async def rehearse(self, manifest: Json, others: Iterable[Json]) -> Applied | None:

@@ -1,13 +1,15 @@
-"""Taking environment values out of a snapshot, while keeping it possible to tell whether a file changes them.
+"""Takes confidential values out of a snapshot, so that a plan can still tell whether a file changes them.
 
-A template loses its values and gains one digest over all of them. A file that is planned against such a snapshot gets
-the same treatment, so the two are equal exactly when the originals were. Pods and statuses name their template by a
-digest too, and those are translated to match.
+A template loses its values and gains digests over them. Elsewhere, each value is replaced by a digest of its own. A
+file that is planned against such a snapshot gets the same treatment, so the two are equal exactly when the originals
+were. Pods and statuses name their template by a digest too, and those are translated to match.
 """
 
 import copy
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from stowage.api import names
@@ -15,56 +17,133 @@ from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.cli.merging import LAST_APPLIED, is_workload, last_applied, outline
 from stowage.importers.pods import FILE_ANNOTATION_PREFIX
+from stowage.model.confidential import (
+    CONTAINER_LISTS,
+    HIDDEN,
+    Field,
+    confidential_values,
+    fields_of,
+    is_confidential,
+    is_option,
+    without_credentials,
+    without_values,
+)
 from stowage.model.record import decode_record
 from stowage.model.spec import digest_of
 from stowage.model.translate import translate
 
-HIDDEN = "(hidden)"
-DIGEST_ANNOTATION = "stowage.dev/hidden-values"
+VALUES_DIGEST = "stowage.dev/hidden-values"
+OPTIONS_DIGEST = "stowage.dev/hidden-options"
+# The annotations that hold a template's digests, each with what it covers.
+DIGESTS = {
+    VALUES_DIGEST: "environment values or inline files",
+    OPTIONS_DIGEST: "commands, arguments, headers, annotations or other hidden options",
+}
+_OWN_DIGEST = re.compile(r"\(hidden [0-9a-f]{16}\)")
 _CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy")
-_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 
-def is_confidential(kind: str, path: tuple[str, ...]) -> bool:
-    """A Secret's data, an environment value, or a file kept in a template."""
-    if kind == "Secret":
-        return path[0] in ("data", "stringData")
-    below = [path[at:] for at in range(2, len(path)) if path[at] == "env" and path[at - 2] in _CONTAINER_LISTS]
-    in_environment = any(not {"name", "valueFrom", "(order)"} & {*rest} for rest in below)
-    return in_environment or path[-1].startswith(FILE_ANNOTATION_PREFIX)
-
-
-def conceal_all(documents: Iterable[Json]) -> list[Json]:
-    """Pods keep only what scheduling goes by."""
+def conceal_all(documents: Collection[Json]) -> list[Json]:
+    """Returns the objects as a snapshot holds them. Pods keep only what scheduling goes by."""
+    values: defaultdict[str, set[str]] = defaultdict(set)  # By the workload's UID.
+    for document in filter(_specs, documents):
+        values[_workload_uid(document)] |= confidential_values(document)
     renamed: dict[str, str] = {}
     results = []
     for document in documents:
-        hidden = conceal(document)
+        hidden = copy.deepcopy(_without_bookkeeping(_slim_pod(document) if document["kind"] == "Pod" else document))
+        _hide_in_templates(hidden, DIGESTS)
+        _hide_outside_templates(hidden)
+        _hide_in_messages(hidden, values.get(_workload_uid(document), ()))
         renamed.update(zip(_digests(document), _digests(hidden), strict=False))
-        results.append(_without_bookkeeping(hidden))
-    return [_slim_pod(each, renamed) if each["kind"] == "Pod" else _rename_runs(each, renamed) for each in results]
+        results.append(hidden)
+    return [_rename_record(each, renamed) if each["kind"] == "Pod" else _rename_runs(each, renamed) for each in results]
 
 
-def conceal(document: Json) -> Json:
-    """A workload or a revision without its templates' values. Anything else stays as it is."""
-    if not _specs(document):
-        return document
+def digests_in(documents: Iterable[Json]) -> set[str]:
+    """Returns which of DIGESTS a snapshot uses. One from kubectl has none, and one from 0.1.0 only the first."""
+    templates = (template for document in documents for template in _templates(document))
+    return {name for template in templates for name in _annotations(template).keys() & DIGESTS}
+
+
+def conceal_like(document: Json, stored: Json | None, digests: Collection[str]) -> Json:
+    """Hides in a planned object what the snapshot hides, so that it compares with the stored one."""
     document = copy.deepcopy(document)
-    for template in _templates(document):
-        if DIGEST_ANNOTATION in _annotations(template):
-            continue
-        places = list(_values(template))
-        if places:
-            digest = digest_of([[label, holder[key]] for label, holder, key in places], 16)
-            for _, holder, key in places:
-                holder[key] = HIDDEN
-            annotations = {**_annotations(template), DIGEST_ANNOTATION: digest}
-            template["metadata"] = {**_mapping(template.get("metadata")), "annotations": annotations}
+    _hide_in_templates(document, digests)
+    if stored and any(_OWN_DIGEST.fullmatch(str(field.value)) for field in fields_of(stored)):
+        _hide_outside_templates(document)
     return document
 
 
-def is_concealed(document: Json) -> bool:
-    return any(DIGEST_ANNOTATION in _annotations(template) for template in _templates(document))
+def _hide_in_templates(document: Json, digests: Collection[str]) -> None:
+    for template in _templates(document):
+        wanted = set(digests) - _annotations(template).keys()
+        added = {}
+        if VALUES_DIGEST in wanted and (places := list(_values(template))):
+            added[VALUES_DIGEST] = digest_of([[label, holder[key]] for label, holder, key in places], 16)
+            for _, holder, key in places:
+                holder[key] = HIDDEN
+        if OPTIONS_DIGEST in wanted and (options := list(_options(template))):
+            added[OPTIONS_DIGEST] = digest_of([[field.path[-2:], field.value] for field, _ in options], 16)
+            for field, replacement in options:
+                field.holder[field.key] = replacement
+        if added:
+            annotations = {**_annotations(template), **added}
+            template["metadata"] = {**_mapping(template.get("metadata")), "annotations": annotations}
+
+
+def _options(template: Json) -> Iterator[tuple[Field, Any]]:
+    """Yields what is confidential besides environment values and files, each with what takes its place."""
+    for field in fields_of(template):
+        if field.path[-1].startswith(FILE_ANNOTATION_PREFIX) or "env" in field.path[3:4] or _is_disk(template, field):
+            continue
+        if is_option(field.path):
+            # A template that is invalid for a value's type must stay so.
+            yield field, HIDDEN if isinstance(field.value, str) else 0
+        elif (shown := without_credentials(field.value, field.path)) != field.value:
+            yield field, shown
+
+
+def _hide_outside_templates(document: Json) -> None:
+    in_templates = {id(field.holder) for template in _templates(document) for field in fields_of(template)}
+    for field in fields_of(document):
+        if id(field.holder) in in_templates or field.key == LAST_APPLIED or _OWN_DIGEST.fullmatch(str(field.value)):
+            continue
+        in_volume = field.path[:2] == ("spec", "volumes") and without_credentials(field.value) != field.value
+        if (in_volume or is_confidential(document["kind"], field.path)) and not _is_disk(document, field):
+            field.holder[field.key] = f"(hidden {digest_of([field.key, field.value], 16)})"
+
+
+def _is_disk(pod: Json, field: Field) -> bool:
+    """Whether this is an attribute of a sticky disk, which scheduling reads."""
+    if field.path[-2:-1] != ("volumeAttributes",):
+        return False
+    sources = (_mapping(volume.get("csi")) for volume in _mappings(_mapping(pod.get("spec")).get("volumes")))
+    return any(
+        csi.get("driver") == names.DISK_DRIVER and csi.get("volumeAttributes") is field.holder for csi in sources
+    )
+
+
+def _hide_in_messages(document: Json, values: Collection[str]) -> None:
+    """Hides a workload's values where a refusal or the cause of a failure repeats them."""
+    annotations = _annotations(document)
+    if values and names.ROLLOUT_ANNOTATION in annotations:
+        rollout = json.loads(annotations[names.ROLLOUT_ANNOTATION])
+        rollout["message"] = without_values(rollout.get("message", ""), values)
+        annotations[names.ROLLOUT_ANNOTATION] = json.dumps(rollout)
+    if (revert := _mapping(_mapping(document.get("data")).get("revert"))) and "cause" in revert:
+        revert["cause"] = without_values(revert["cause"], values)
+    for field in fields_of(_mapping(document.get("status"))):
+        if field.key == "message":
+            # What a container wrote or the kubelet quotes of it may hold any of its pod's values.
+            of_container = field.path[0].lower().endswith("containerstatuses")
+            field.holder["message"] = HIDDEN if of_container else without_values(field.value, values)
+
+
+def _workload_uid(document: Json) -> str:
+    metadata = document["metadata"]
+    owner: Json = metadata if is_workload(document) else next(iter(metadata.get("ownerReferences") or ()), {})
+    return str(owner.get("uid", ""))
 
 
 def _specs(document: Json) -> list[Json]:
@@ -85,7 +164,7 @@ def _values(template: Json) -> Iterator[tuple[str, Json, str]]:
     for key in sorted(annotations):
         if key.startswith(FILE_ANNOTATION_PREFIX):
             yield key, annotations, key
-    for kind in _CONTAINER_LISTS:
+    for kind in CONTAINER_LISTS:
         for container in _mappings(_mapping(template.get("spec")).get(kind)):
             variables = container.get("env")
             if variables and _mappings(variables) != variables:
@@ -113,15 +192,20 @@ def _without_bookkeeping(document: Json) -> Json:
     return document | {"metadata": metadata}
 
 
-def _slim_pod(pod: Json, renamed: Mapping[str, str]) -> Json:
+def _slim_pod(pod: Json) -> Json:
     annotations = {key: text for key, text in _annotations(pod).items() if key.startswith(f"{names.GROUP}/")}
+    spec = dict(pod["spec"])
+    for kind in spec.keys() & CONTAINER_LISTS:
+        spec[kind] = [{key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in spec[kind]]
+    return pod | {"metadata": pod["metadata"] | {"annotations": annotations}, "spec": spec}
+
+
+def _rename_record(pod: Json, renamed: Mapping[str, str]) -> Json:
+    annotations = _annotations(pod)
     if record := decode_record(annotations.get(names.RECORD_ANNOTATION, "")):
         template, run = _renamed(record.template, renamed), _renamed(record.run, renamed)
         annotations[names.RECORD_ANNOTATION] = record._replace(template=template, run=run).encode()
-    spec = dict(pod["spec"])
-    for kind in spec.keys() & _CONTAINER_LISTS:
-        spec[kind] = [{key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in spec[kind]]
-    return pod | {"metadata": pod["metadata"] | {"annotations": annotations}, "spec": spec}
+    return pod
 
 
 def _rename_runs(document: Json, renamed: Mapping[str, str]) -> Json:

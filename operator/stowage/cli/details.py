@@ -10,6 +10,7 @@ from stowage.cli.text import print_table, safe, say
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import EVENTS
+from stowage.model.confidential import commands_of, without_values
 from stowage.model.times import parse_time
 
 Thing = TypeVar("Thing")
@@ -90,8 +91,13 @@ async def events_of(client: Client, document: Json) -> list[Json]:
             raise
         return []
     events.sort(key=lambda event: (_time_of(event), event["metadata"]["name"]))
+    commands = commands_of(document)
     return [
-        {"time": _time_of(event), **{key: event.get(key, "") for key in ("type", "reason", "message")}}
+        {
+            "time": _time_of(event),
+            **{key: event.get(key, "") for key in ("type", "reason")},
+            "message": without_values(event.get("message", ""), commands),
+        }
         for event in events[-_EVENTS_SHOWN:]
     ]
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.api.units import parse_quantity
-from stowage.cli.concealing import DIGEST_ANNOTATION, HIDDEN, is_confidential
+from stowage.cli.concealing import DIGESTS
 from stowage.cli.merging import content_of, is_workload
+from stowage.model.confidential import HIDDEN, is_confidential, without_credentials
 from stowage.model.translate import translate
 
 _LONGEST_VALUE = 200
@@ -32,15 +33,15 @@ def differences(before: Json, after: Json) -> list[Difference]:
     """Of two objects of one kind."""
     found = []
     for path, old, new in _walk((), _comparable(before), _comparable(after)):
-        if path[-1] == DIGEST_ANNOTATION:
+        if path[-1] in DIGESTS:
             if old and new:
-                found.append(Difference(f"{_dotted(path[:-3])} (environment values or inline files)", HIDDEN, HIDDEN))
+                found.append(Difference(f"{_dotted(path[:-3])} ({DIGESTS[path[-1]]})", HIDDEN, HIDDEN))
         elif after["kind"] in _QUANTITY_KINDS and path[0] == "spec" and _is_same_amount(old, new):
             continue
         elif is_confidential(after["kind"], path):
             found.append(Difference(_dotted(path), *(None if each is None else HIDDEN for each in (old, new))))
         else:
-            found.append(Difference(_dotted(path), old, new))
+            found.append(Difference(_dotted(path), without_credentials(old, path), without_credentials(new, path)))
     return found
 
 

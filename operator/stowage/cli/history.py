@@ -24,6 +24,7 @@ from stowage.cli.diffing import Difference, differences
 from stowage.cli.text import print_json, safe, say
 from stowage.errors import StowageError
 from stowage.kube.client import Client
+from stowage.model.confidential import confidential_values, without_values
 from stowage.model.revision import Revision
 from stowage.model.times import format_time
 
@@ -42,7 +43,7 @@ def history(
     context: Context = None,
     namespace: Namespace = None,
 ) -> None:
-    """List a workload's versions, the latest first. Environment values and inline files are not shown."""
+    """List a workload's versions, the latest first. Values that may hold a password are not shown."""
 
     async def body(client: Client) -> None:
         workload = await find_workload(client, name)
@@ -70,7 +71,7 @@ def _entry(workload: Json, revision: Revision, earlier: Revision | None, *, curr
         "current": current,
         "stable": rollout.stable,
         "state": None if rollout.state == "none" else rollout.state,
-        "message": rollout.message,
+        "message": without_values(rollout.message, confidential_values({"spec": revision.spec.source})),
         "revert": revert and {"of": revert.of, "to": revert.to},
         "created": format_time(revision.created),
         "comparedWith": earlier and earlier.number,

@@ -15,6 +15,7 @@ from stowage.cli.map_views import ASCII, BLOCKS, Glyphs, map_lines
 from stowage.cli.text import print_json, safe, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
+from stowage.model.confidential import without_credentials
 from stowage.ui.board import Board
 from stowage.ui.feed import Feed, views
 
@@ -40,7 +41,7 @@ def draw(
         raise StowageError("--compact is a form of the text; leave it out with -o json")
 
     async def from_cluster(client: Client) -> None:
-        board = Board(client.credentials.server, rack_label, namespace or "")
+        board = Board(without_credentials(client.credentials.server), rack_label, namespace or "")
         if watch:
             boards.quieten_watches()
             await Feed(client, board).follow(lambda: _follow(board, compact, as_json))

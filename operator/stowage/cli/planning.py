@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from stowage.api.names import Json
 from stowage.api.units import format_quantity
 from stowage.cli.common import reference_of
-from stowage.cli.concealing import conceal, is_concealed
+from stowage.cli.concealing import conceal_like, digests_in
 from stowage.cli.diffing import Difference, differences
 from stowage.cli.merging import in_order, is_workload, merged, patch_for
 from stowage.cli.survey import Survey, put
@@ -53,15 +53,13 @@ def applied_to(manifest: Json, stored: Json | None) -> Change:
 def changes_offline(survey: Survey, manifests: list[Json]) -> list[Change]:
     stored = {_key(document): document for document in survey.documents}
     has_namespaces = any(document["kind"] == "Namespace" for document in survey.documents)
-    hides_values = any(map(is_concealed, survey.documents))
+    digests = digests_in(survey.documents)
     changes = []
     for manifest in in_order(manifests):
         if manifest["kind"] not in CLUSTER_SCOPED and not manifest["metadata"].get("namespace"):
             manifest = manifest | {"metadata": manifest["metadata"] | {"namespace": survey.namespace}}
         before = stored.get(_key(manifest))
-        change = applied_to(manifest, before)
-        if hides_values:
-            change = Change(before, conceal(change.after))
+        change = Change(before, conceal_like(applied_to(manifest, before).after, before, digests))
         change.known = before is not None or (is_read(manifest) and (has_namespaces or manifest["kind"] != "Namespace"))
         changes.append(change)
     return changes

@@ -28,7 +28,7 @@ def snapshot(
     context: common.Context = None,
     namespace: common.Namespace = None,
 ) -> None:
-    """Print all that the scheduler reads, without environment values, for `stowage plan --cluster`.
+    """Print all that the scheduler reads, without values that may hold a password, for `stowage plan --cluster`.
 
     It covers every namespace that you may read. -n names the one that plans on it use by default.
     """

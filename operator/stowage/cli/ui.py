@@ -12,6 +12,7 @@ from stowage.cli.survey import Survey
 from stowage.cli.text import say, warn
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import LEASES, SNAPSHOT_KINDS
+from stowage.model.confidential import without_credentials
 from stowage.model.snapshot import Tuning
 from stowage.ui.board import Board
 from stowage.ui.feed import Feed
@@ -32,7 +33,9 @@ def ui(
     """Serve the map as a read-only web page, with rollouts and the reason for each pod's place."""
 
     async def from_cluster(client: Client) -> None:
-        board = Board(client.credentials.server, rack_label, namespace or "", await _tuning(client))
+        board = Board(
+            without_credentials(client.credentials.server), rack_label, namespace or "", await _tuning(client)
+        )
         boards.quieten_watches()
         await Feed(client, board, SNAPSHOT_KINDS).follow(lambda: _serve(board, port))
 
