@@ -16,18 +16,23 @@ WATCH_FAULTS = ("cut watch", "410", "silent watch")
 
 
 class FaultyProxy:
-    """`rate` is the share of calls that fail. While `cut_off`, nothing gets through."""
+    """`rate` is the share of calls that fail. While `cut_off`, nothing gets through.
+
+    `injected` counts the faults that met a call or a watch. The test fails if one was asked for and met none.
+    """
 
     def __init__(self, cluster, folder, seed):
         self.rate = 0.0
-        self.cut_off = False
+        self._cut_off = False
+        self._asked_for = set()
+        self._old_tokens = set()  # Replaced, and not yet refused.
         self.injected = Counter()
         self.kubeconfig = folder / "proxied-kubeconfig"
         self._cluster, self._random = cluster, random.Random(seed)
         self._token_file = folder / "token"
         self._watches = {}  # What is to happen to each open watch.
         self._background = set()
-        self.rotate_token()
+        self._write_token()
 
     def __enter__(self):
         port = self._cluster.run(self._start())
@@ -40,11 +45,28 @@ class FaultyProxy:
         self.kubeconfig.write_text(yaml.safe_dump(config))
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self._cluster.run(self._runner.cleanup())
+        missed = self._asked_for - set(self.injected)
+        assert failure or not missed, f"these faults never met a call: {sorted(missed)}"
+
+    @property
+    def cut_off(self):
+        return self._cut_off
+
+    @cut_off.setter
+    def cut_off(self, value):
+        self._cut_off = value
+        if value:
+            self._asked_for.add("cut off")
 
     def rotate_token(self):
         """The old one is refused from now on."""
+        self._asked_for.add("old token")
+        self._old_tokens.add(self._authorization)
+        self._write_token()
+
+    def _write_token(self):
         token, fresh = secrets.token_hex(16), self._token_file.with_suffix(".new")
         fresh.touch(0o600)
         fresh.write_text(token)
@@ -52,10 +74,16 @@ class FaultyProxy:
         self._authorization = f"Bearer {token}"
 
     def break_watches(self, fault, of=""):
-        for watch in list(self._watches):
-            if watch[0].endswith(of):
-                self._watches[watch] = fault
-        self.injected[fault] += 1
+        """Returns whether any watch was open. That counts as one fault, however many were."""
+        self._asked_for.add(fault)
+        return self._cluster.run(self._break_watches(fault, of))
+
+    async def _break_watches(self, fault, of):
+        watches = [watch for watch in self._watches if watch[0].endswith(of)]
+        self._watches.update(dict.fromkeys(watches, fault))
+        if watches:
+            self.injected[fault] += 1
+        return bool(watches)
 
     async def _start(self):
         app = web.Application(client_max_size=2**23)
@@ -67,11 +95,17 @@ class FaultyProxy:
 
     async def _handle(self, request):
         if self.cut_off:
+            self.injected["cut off"] += 1
             return _hang_up(request)
-        if request.headers.get("Authorization") != self._authorization:
+        if (token := request.headers.get("Authorization")) != self._authorization:
+            if token in self._old_tokens:
+                self._old_tokens.remove(token)
+                self.injected["old token"] += 1
             return _status(401, "Unauthorized")
         body = await request.read()
         fault = self._choose(request)
+        if fault in ("429", "500", "409", "time-out"):
+            self.injected[fault] += 1
         if fault in ("429", "500", "409"):
             return _status(int(fault), f"injected {fault}", {"Retry-After": "1"} if fault == "429" else None)
         if fault == "time-out":
@@ -92,14 +126,17 @@ class FaultyProxy:
                 response = web.Response(status=reply.status, body=await reply.read(), headers=headers)
         except (aiohttp.ClientError, OSError):
             return _hang_up(request)
-        return _hang_up(request) if fault == "lost reply" else response
+        if fault == "lost reply":
+            self.injected[fault] += 1
+            return _hang_up(request)
+        return response
 
     def _choose(self, request):
         if self._random.random() >= self.rate:
             return None
-        fault = self._random.choice(CALL_FAULTS[:3] if request.method == "GET" else CALL_FAULTS)
-        self.injected[fault] += 1
-        return fault
+        possible = CALL_FAULTS[:3] if request.method == "GET" else CALL_FAULTS
+        # Those that have not happened yet come first, so that a short run has them all.
+        return self._random.choice([fault for fault in possible if not self.injected[fault]] or possible)
 
     def _upstream(self, request, body):
         client = self._cluster.client
@@ -116,6 +153,7 @@ class FaultyProxy:
         with suppress(aiohttp.ClientError, OSError):
             async with self._upstream(request, body) as reply:
                 await reply.read()
+            self.injected["late write"] += 1
 
     async def _relay_watch(self, request, reply):
         response, watch = web.StreamResponse(headers={"Content-Type": "application/json"}), (request.path, object())

@@ -68,8 +68,8 @@ class Storm:
             self._apply_service(name)
         return self
 
-    def __exit__(self, *_):
-        self._exit.close()
+    def __exit__(self, *failure):
+        self._exit.__exit__(*failure)
 
     @property
     def _flags(self):
@@ -77,22 +77,22 @@ class Storm:
 
     @property
     def faults(self):
-        return self.proxy.injected + Counter({name: self.done[name] for name in PROCESS_FAULTS + GENTLE_FAULTS[1:]})
+        return self.proxy.injected + Counter({name: self.done[name] for name in PROCESS_FAULTS + GENTLE_FAULTS[2:]})
 
     def blow(self, actions):
         """Each named action in turn, with a short pause between them."""
         self.proxy.rate = 0.08
         for action in actions:
             self._revive()
-            getattr(self, action)()
-            self.done[action] += 1
+            if getattr(self, action)() is not False:  # False: it found nothing to act on.
+                self.done[action] += 1
             time.sleep(self.random.uniform(0.2, 1.0))
             self._check()
 
     def settle(self):
         """Stop the faults, and wait until everything is as asked."""
         self.proxy.rate = 0.0
-        self.proxy.break_watches("cut watch")
+        self._break_watches("cut watch")
         self._undrain()
         if self.cluster.get("stsvc", "urgent"):
             self.preempt()
@@ -152,7 +152,7 @@ class Storm:
     # What goes wrong
 
     def break_watches(self):
-        self.proxy.break_watches(self.random.choice(WATCH_FAULTS))
+        self._break_watches(self.random.choice(WATCH_FAULTS))
 
     def rotate_token(self):
         self.proxy.rotate_token()
@@ -163,14 +163,12 @@ class Storm:
             for pod in self.cluster.pods()
             if checker.is_stowages(pod) and checker.label(pod, "workload") != "steady"
         ]
-        if pods:
-            pod = self.random.choice(pods)
-            self.checker.excuse(pod["metadata"]["uid"], math.inf)
-            self._unseen(
-                lambda: self.cluster.run(
-                    self.cluster.client.delete(self.cluster.path("pods", pod), uid=pod["metadata"]["uid"])
-                )
-            )
+        if not pods:
+            return False
+        pod = self.random.choice(pods)
+        path, uid = self.cluster.path("pods", pod), pod["metadata"]["uid"]
+        self.checker.excuse(uid, math.inf)
+        return bool(self._unseen(lambda: self.cluster.run(self.cluster.client.delete(path, uid=uid))))
 
     def recreate_workload_unseen(self):
         name = self.random.choice(list(self._services))
@@ -185,23 +183,35 @@ class Storm:
         self.cluster.add_node(name, cpu="2", labels={"calm": "False"}, wait=False)
 
     def kill_leader(self):
-        self._leader().kill()
+        leader = self._leader()
+        leader.kill()
+        return leader.process.exit_code == -signal.SIGKILL
 
     def freeze_leader(self):
         process = self._leader().process
         process.signal(signal.SIGSTOP)
         time.sleep(LEASE_SECONDS + 1)
+        frozen = process.running
         process.signal(signal.SIGCONT)
         wait_for(lambda: not process.running, "the thawed leader to exit", 15)
+        return frozen
 
     def restart_api_server(self):
-        self.cluster.plane.stop(API_SERVER)
+        self._kill(API_SERVER)
         self.cluster.plane.start(API_SERVER, CONTROLLER_MANAGER)
 
     def restart_etcd(self):
-        self.cluster.plane.stop(ETCD)
+        self._kill(ETCD)
         self.cluster.plane.start(ETCD)
         wait_for(self._answers, "the API server to find etcd again")
+
+    def _kill(self, component):
+        self.cluster.plane.processes[component].check()
+        self.cluster.plane.stop(component)
+        assert self.cluster.plane.processes[component].exit_code == -signal.SIGKILL
+
+    def _break_watches(self, fault):
+        wait_for(lambda: self._revive() or self.proxy.break_watches(fault), "an operator to have a watch open")
 
     def _answers(self):
         try:
@@ -211,9 +221,10 @@ class Storm:
 
     def _unseen(self, change):
         """The operators' watches miss the change, and can then only list anew."""
-        self.proxy.break_watches("silent watch")
-        change()
-        self.proxy.break_watches("410")
+        self._break_watches("silent watch")
+        result = change()
+        self._break_watches("410")
+        return result
 
     def _leader(self):
         """By the Lease, and by its own word."""

@@ -1,7 +1,6 @@
 """One leader at a time, and a standby that takes over. `make bench` measures how fast."""
 
 import asyncio
-import os
 import signal
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ from stowage.kube.client import connect
 from stowage.kube.credentials import Target
 from stowage.kube.lease import Election
 from stowage.kube.resources import LEASES
+from tests.faults.injection import Injection, injected
 from tests.faults.proxy import FaultyProxy
 from tests.support.objects import service
 from tests.support.operators import LEASE_NAMESPACE
@@ -18,21 +18,27 @@ from tests.support.rollouts import uids
 from tests.support.waiting import holds, wait_for, wait_until_equal
 
 SHORT_LEASE = ("--lease-duration", "6s")
-SLOW_FIRST_EVALUATIONS = """
+SLOW_FIRST_EVALUATIONS = Injection(
+    "stowage.scheduler.evaluate.evaluate",
+    """
 import functools, time
-from stowage.scheduler import evaluate
-quick, dawdle = evaluate.evaluate, functools.cache(lambda uid: time.sleep(1.5))
-evaluate.evaluate = lambda snapshot, workload, now: dawdle(workload.uid) or quick(snapshot, workload, now)
-"""
-HARD_OF_HEARING = """
+delay_once = functools.cache(lambda uid: time.sleep(1.5))
+def fault(original, snapshot, workload, *args, **kwargs):
+    delay_once(workload.uid)
+    return original(snapshot, workload, *args, **kwargs)
+""",
+)
+IGNORED_CANCELLATION = Injection(
+    "stowage.controller.janitor.Janitor.run",
+    """
 import asyncio, contextlib
-from stowage.controller.janitor import Janitor
-async def run(self):
+async def fault(*_):
     with contextlib.suppress(asyncio.CancelledError):
         await asyncio.Event().wait()
     await asyncio.Event().wait()
-Janitor.run = run
-"""
+""",
+)
+FAILING_TASK = Injection("stowage.controller.janitor.Janitor._sweep", "def fault(*_): raise RuntimeError('planted')")
 
 
 def leads(operator):
@@ -97,13 +103,12 @@ def test_the_wait_for_a_dead_holder_counts_from_the_first_look_and_anew_from_eac
     asyncio.run(elect())
 
 
-def test_long_evaluations_in_a_row_do_not_cost_the_lease(cluster, start_operator, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(SLOW_FIRST_EVALUATIONS)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+def test_long_evaluations_in_a_row_do_not_cost_the_lease(cluster, start_operator):
     cluster.add_node("a")
     cluster.apply([service(f"web-{number}") for number in range(9)])
-    operator = start_operator(wait=False)
-    cluster.wait_for_ready_pods(None, 9)
+    with injected(SLOW_FIRST_EVALUATIONS):
+        operator = start_operator(wait=False)
+        cluster.wait_for_ready_pods(None, 9)
     assert leads(operator)
     assert operator.metric("stowage_evaluation_duration_seconds_sum") > 9 * 1.5
 
@@ -163,14 +168,13 @@ def test_a_leader_whose_lease_is_taken_ends(cluster, start_operator):
 
 @pytest.mark.parametrize(("ending", "exit_code"), [("Lease", 1), ("SIGTERM", 0)])
 def test_a_task_that_misses_its_cancellation_does_not_keep_the_process_alive(
-    cluster, start_operator, tmp_path, monkeypatch, ending, exit_code
+    cluster, start_operator, ending, exit_code
 ):
-    (tmp_path / "sitecustomize.py").write_text(HARD_OF_HEARING)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     cluster.add_node("a")
-    leader = start_operator(*SHORT_LEASE)
-    cluster.apply(service("web"))
-    cluster.wait_for_ready_pods("web", 1)
+    with injected(IGNORED_CANCELLATION):
+        leader = start_operator(*SHORT_LEASE)
+        cluster.apply(service("web"))
+        cluster.wait_for_ready_pods("web", 1)
     if ending == "Lease":
         cluster.patch(LEASES, "stowage", {"spec": {"holderIdentity": "another"}}, namespace=LEASE_NAMESPACE)
     else:
@@ -179,10 +183,10 @@ def test_a_task_that_misses_its_cancellation_does_not_keep_the_process_alive(
     assert leader.process.exit_code == exit_code
 
 
-def test_a_background_task_that_dies_ends_the_process(cluster, start_operator, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("from stowage.controller.janitor import Janitor; Janitor._sweep = None")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    operator = start_operator(wait=False)
-    wait_for(lambda: not operator.running, "it to end")
+def test_a_background_task_that_dies_ends_the_process(cluster, start_operator):
+    with injected(FAILING_TASK):
+        operator = start_operator(wait=False)
+        wait_for(lambda: not operator.running, "it to end")
     assert operator.process.exit_code == 1
     assert "janitor.py" in operator.log
+    assert "RuntimeError: planted" in operator.log

@@ -1,16 +1,15 @@
 """A short storm of faults. `make soak` runs a long one."""
 
-import os
-
 import pytest
 
-from tests.faults.proxy import FaultyProxy
+from tests.faults.injection import Injection, injected
+from tests.faults.proxy import CALL_FAULTS, FaultyProxy
 from tests.faults.storm import GENTLE_FAULTS, PROCESS_FAULTS, WORK, Storm
 from tests.support.objects import job, service, template
 from tests.support.waiting import wait_for
 
 # The scheduler forgets that pods take room.
-PLANTED_BUG = "from stowage.model.pod_index import PodIndex; PodIndex._account = lambda *_: None"
+PLANTED_BUG = Injection("stowage.model.pod_index.PodIndex._account", "def fault(*_): pass")
 
 
 @pytest.mark.timeout(400)
@@ -24,6 +23,7 @@ def test_nothing_is_lost_or_doubled_and_everything_converges_after_one_fault_of_
         storm.blow(action for number, fault in enumerate(faults) for action in (WORK[number % len(WORK)], fault))
         storm.settle()
     assert storm.proxy.injected.total() > 20
+    assert {*CALL_FAULTS, *faults} - {"break_watches", "rotate_token"} <= set(storm.faults)
 
 
 def test_a_success_that_the_watch_has_not_shown_survives_a_decision_to_stop_the_pod(cluster, start_operator, tmp_path):
@@ -42,9 +42,7 @@ def test_a_success_that_the_watch_has_not_shown_survives_a_decision_to_stop_the_
         )
 
 
-def test_the_checker_catches_a_planted_bug(cluster, start_operator, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(PLANTED_BUG)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    with Storm(cluster, start_operator, tmp_path, seed=1) as storm:
+def test_the_checker_catches_a_planted_bug(cluster, start_operator, tmp_path):
+    with injected(PLANTED_BUG), Storm(cluster, start_operator, tmp_path, seed=1) as storm:
         cluster.apply(service("large", 6, template=template(cpu="1500m")))
         wait_for(lambda: "is overcommitted" in storm.checker.violations[0], "the checker to object")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from stowage.kube.client import ApiError
+from tests.faults.injection import Injection, injected
 from tests.support.cluster import condition
 from tests.support.objects import group, job, node_label, service, template
 from tests.support.waiting import holds, wait_for, wait_until_equal
@@ -13,13 +14,10 @@ from tests.support.waiting import holds, wait_for, wait_until_equal
 FROZEN = {"frozen": "true"}
 
 # Two faults that a workload's name sets off: one before its dry run, and one in it.
-PLANTED_BUGS = """
-from stowage.model.manifests import Recipe
-for method, name in (("fingerprint", "early"), ("pod_name", "late")):
-    def faulty(self, *args, sound=getattr(Recipe, method), name=name):
-        return 1 / 0 if self.workload.name == name else sound(self, *args)
-    setattr(Recipe, method, faulty)
-"""
+PLANTED_BUGS = [
+    Injection(f"stowage.model.manifests.Recipe.{method}", "def fault(*_): 1 / 0", f"args[0].workload.name == {name!r}")
+    for method, name in (("fingerprint", "early"), ("pod_name", "late"))
+]
 
 
 def last_evaluation(cluster, name):
@@ -33,17 +31,14 @@ def wait_for_failure(cluster, name, cause):
     wait_for(lambda: cause in cluster.list("events", fields=about)[0]["message"], "an event")
 
 
-def test_a_fault_that_one_workload_trips_is_shown_there_and_stops_no_other(
-    cluster, start_operator, tmp_path, monkeypatch
-):
-    (tmp_path / "sitecustomize.py").write_text(PLANTED_BUGS)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+def test_a_fault_that_one_workload_trips_is_shown_there_and_stops_no_other(cluster, start_operator):
     cluster.add_node("a")
-    operator = start_operator()
-    misshapen = template(volumes=[{"name": "scratch", "emptyDir": 3}])
-    cluster.apply(service("early"), service("late"), service("misshapen", template=misshapen))
-    for name in ("early", "late"):
-        wait_for_failure(cluster, name, "a fault in Stowage")
+    with injected(*PLANTED_BUGS):
+        operator = start_operator()
+        misshapen = template(volumes=[{"name": "scratch", "emptyDir": 3}])
+        cluster.apply(service("early"), service("late"), service("misshapen", template=misshapen))
+        for name in ("early", "late"):
+            wait_for_failure(cluster, name, "a fault in Stowage")
     cluster.apply(service("good"), service("misshapen"))
     for name in ("good", "misshapen"):
         cluster.wait_for_ready_pods(name, 1)

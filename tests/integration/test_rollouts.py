@@ -1,12 +1,12 @@
 """Rollouts on a real API server, steered with plain patches."""
 
 import json
-import os
 
 import pytest
 
 from stowage.kube.client import ApiError
 from stowage.sandbox.simulated.behavior import annotations
+from tests.faults.injection import Injection, injected
 from tests.support.cluster import condition, is_ready, name_of
 from tests.support.objects import job, service, template
 from tests.support.recording import recorded
@@ -15,11 +15,7 @@ from tests.support.waiting import holds, wait_for, wait_until_equal
 
 STABLE = {"stowage.dev/workload": "web", "stowage.dev/track": "stable"}
 # As if each leader were killed between writing a plan's pods and its Deployments.
-CUT_SHORT = """
-import asyncio
-from stowage.controller.reporter import Reporter
-Reporter.write_deployments = lambda *_: asyncio.sleep(0)
-"""
+CUT_SHORT = Injection("stowage.controller.reporter.Reporter.write_deployments", "async def fault(*_): pass")
 
 
 def web(image, behavior=None, replicas=3, **update):
@@ -154,20 +150,16 @@ def test_a_system_job_rolls_node_by_node(cluster, operator):
     assert (min(len(serving(pods)) for pods in states), max(map(len, states))) == (2, 3)
 
 
-def test_a_version_that_is_superseded_before_its_deployment_was_written_still_gets_one(
-    cluster, operator, first, tmp_path, monkeypatch
-):
-    (tmp_path / "sitecustomize.py").write_text(CUT_SHORT)
+def test_a_version_that_is_superseded_before_its_deployment_was_written_still_gets_one(cluster, operator, first):
     operator.kill()
-    with monkeypatch.context() as planted:
-        planted.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with injected(CUT_SHORT):
         operator.start()
-    try:
-        for image in ("app:2", "app:3"):
-            cluster.apply(web(image, canary=1))
-            wait_for(lambda image=image: images(cluster, "web")[image], "the canary")
-    finally:
-        operator.kill()
+        try:
+            for image in ("app:2", "app:3"):
+                cluster.apply(web(image, canary=1))
+                wait_for(lambda image=image: images(cluster, "web")[image], "the canary")
+        finally:
+            operator.kill()
     operator.start()
     wait_for_state(cluster, "web", 3, "running")
     wait_for_state(cluster, "web", 2, "cancelled", timeout=10)
