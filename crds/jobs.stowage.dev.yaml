@@ -292,9 +292,17 @@ spec:
                           maxLength: 32
                           pattern: ^(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$
                           type: string
+                        order:
+                          description: Whether the old pod stops before its replacement starts, or after that is healthy.
+                            Default start-first, but stop-first for a pod that writes to a host path or an inline NFS volume.
+                            A pod with a single-writer claim or a sticky disk always stops first.
+                          enum:
+                          - stop-first
+                          - start-first
+                          type: string
                       type: object
                     name:
-                      description: Unique in the job. Renaming a group replaces its pods.
+                      description: Unique in the job. Renaming a group replaces its pods, at the pace of `update`.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -448,6 +456,12 @@ spec:
                         maxParallel:
                           description: How many pods are replaced at a time; 0 replaces all at once. Default 1.
                           maximum: 20000
+                          minimum: 0
+                          type: integer
+                        maxRestarts:
+                          description: 'A new pod that needs more restarts than this to turn healthy has failed. Default:
+                            only `restart` limits them.'
+                          maximum: 1000
                           minimum: 0
                           type: integer
                         minHealthyTime:
@@ -628,6 +642,12 @@ spec:
                   maxParallel:
                     description: How many pods are replaced at a time; 0 replaces all at once. Default 1.
                     maximum: 20000
+                    minimum: 0
+                    type: integer
+                  maxRestarts:
+                    description: 'A new pod that needs more restarts than this to turn healthy has failed. Default: only `restart`
+                      limits them.'
+                    maximum: 1000
                     minimum: 0
                     type: integer
                   minHealthyTime:

@@ -43,6 +43,8 @@ operator:
   directBinding: true
   # How often Stowage's own kinds are checked against a full list.
   resyncPeriod: 1m
+  # The most processor time that one evaluation may take. It never gets more than a third of the Lease's duration.
+  evaluationLimit: 1s
 
 # Memory grows with the number of pods in the cluster, so there is no default limit.
 resources:

@@ -34,7 +34,7 @@ class Reference:
             and _meets_rules(pod, group, node)
             and not _untolerated(pod, node, "NoSchedule", "NoExecute")
             and all(_used(here, name) + n <= node.allocatable.get(name, 0) for name, n in pod.shape.requests.items())
-            and not any(port.clashes(used) for port in pod.shape.ports for other in here for used in other.shape.ports)
+            and not any(_clash(port, used) for port in pod.shape.ports for other in here for used in other.shape.ports)
             and all(self._under_cap(pod, cap, node) for cap in group.caps)
             and self._is_attracted(pod, node)
             and not any(self._selected_near(pod, term, node) for term in pod.shape.anti_affinity)
@@ -204,3 +204,8 @@ def _meets_rules(pod, group, node):
 def _untolerated(pod, node, *effects):
     taints = (taint for taint in node.taints if taint.effect in effects)
     return [taint for taint in taints if not any(toleration.tolerates(taint) for toleration in pod.shape.tolerations)]
+
+
+def _clash(port, other):
+    same_address = not port.address or not other.address or port.address == other.address
+    return port.number == other.number and port.protocol == other.protocol and same_address

@@ -70,7 +70,7 @@ rules:
     verbs: [update]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]  # Only events say why a pod's volume cannot be mounted.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -13,7 +13,7 @@ import re2
 from stowage.api import attributes
 from stowage.api.attributes import Attribute
 from stowage.api.base import FieldError
-from stowage.api.versions import version_range
+from stowage.api.versions import check_range, version_range
 
 # Operators that no Job can name. The first two are Swarm's, which ignore case.
 EQUALS_ANY_CASE = "==i"
@@ -46,7 +46,9 @@ class Comparison:
         try:
             return _compare(self.operator, left, right)
         except ValueError:
-            return False  # The pattern or range came from a node's label, where nothing validated it.
+            if isinstance(self.right, str) and self.operator not in (IN_NETWORK, OUTSIDE_NETWORK):
+                raise
+            return False  # The pattern, range or address came from a node, where nothing validated it.
 
     def __str__(self) -> str:
         return self.text
@@ -79,8 +81,10 @@ def parse_comparison(attribute: str, sign: str, value: str) -> Comparison:
         raise FieldError("attribute", str(error)) from None
     try:
         right = attributes.parse_right_side(value)
-        if isinstance(right, str) and sign in ("regexp", "version", "semver"):
-            _compare(sign, "", right)
+        if isinstance(right, str) and sign == "regexp":
+            _regexp(right)
+        elif isinstance(right, str) and sign in ("version", "semver"):
+            check_range(right, semver=sign == "semver")
     except ValueError as error:
         raise FieldError("value", str(error)) from None
     shown = f"{left} {sign} {right}".strip()
@@ -118,7 +122,7 @@ def _compare(sign: str, left: str, right: str) -> bool:
         return not _members(right).isdisjoint(_members(left))
     if sign in (IN_NETWORK, OUTSIDE_NETWORK):
         return (ipaddress.ip_address(left) in _network(right)) == (sign == IN_NETWORK)
-    return _regexp(_wildcards_as_regexp(right))(left) is not None
+    return any(_matches_wildcard(parts, left) for parts in _wildcards(right))
 
 
 def _as_numbers(left: str, right: str) -> tuple[Any, Any]:
@@ -131,13 +135,28 @@ def _as_numbers(left: str, right: str) -> tuple[Any, Any]:
         return float(left), float(right)
 
 
-def _members(text: str) -> set[str]:
-    return {member.strip() for member in text.split(",")}
+@lru_cache(maxsize=1024)
+def _members(text: str) -> frozenset[str]:
+    return frozenset(member.strip() for member in text.split(","))
 
 
-def _wildcards_as_regexp(patterns: str) -> str:
-    choices = (".*".join(map(re2.escape, pattern.split("*"))) for pattern in patterns.split("\n"))
-    return f"^(?:{'|'.join(choices)})$"
+@lru_cache(maxsize=256)
+def _wildcards(patterns: str) -> list[list[str]]:
+    return [pattern.split("*") for pattern in patterns.split("\n")]
+
+
+def _matches_wildcard(parts: list[str], text: str) -> bool:
+    """`parts` is the text between a pattern's stars. Unlike fnmatch, this takes ? and [ as plain text."""
+    if len(parts) == 1:
+        return text == parts[0]
+    if not text.startswith(parts[0]):
+        return False
+    position = len(parts[0])
+    for part in parts[1:-1]:
+        if (found := text.find(part, position)) < 0:
+            return False
+        position = found + len(part)
+    return text[position:].endswith(parts[-1])
 
 
 @lru_cache(maxsize=256)
@@ -154,6 +173,7 @@ def _regexp(pattern: str) -> Callable[[str], object]:
     return search
 
 
+@lru_cache(maxsize=256)
 def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     try:
         return ipaddress.ip_network(text, strict=False)

@@ -38,6 +38,8 @@ class Update(Model):
     """A pause between one pod turning healthy and the next being replaced. Default 0s."""
     max_failure_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
     """The share of the group's pods that may fail without failing the deployment. Default 0."""
+    max_restarts: Attempts | None = None
+    """A new pod that needs more restarts than this to turn healthy has failed. Default: only `restart` limits them."""
 
 
 class Restart(Model):
@@ -83,6 +85,12 @@ class Migrate(Model):
     """How long the replacement must be ready before the old pod stops. Default 10s."""
     healthy_deadline: Duration | None = None
     """A replacement that is not healthy by then is reported, and no longer holds up the other moves. Default 5m."""
+    order: Literal["stop-first", "start-first"] | None = None
+    """Whether the old pod stops before its replacement starts, or after that is healthy.
+
+    Default start-first, but stop-first for a pod that writes to a host path or an inline NFS volume. A pod with a
+    single-writer claim or a sticky disk always stops first.
+    """
 
 
 class Disconnect(Model):

@@ -133,7 +133,7 @@ class Group(PodSet, NodeRules):
     """Identical pods, placed and updated together."""
 
     name: Annotated[str, Field(max_length=63, pattern=DNS_LABEL)]
-    """Unique in the job. Renaming a group replaces its pods."""
+    """Unique in the job. Renaming a group replaces its pods, at the pace of `update`."""
     count: Count | None = None
     """How many pods. Default 1. System and sysbatch jobs run one per node instead."""
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from stowage.api.names import Json
 from stowage.controller.writer import Writer
-from stowage.kube.admission import admit
+from stowage.kube.admission import admit, is_outage, outage
+from stowage.kube.client import ApiError
 from stowage.model.manifests import Recipe
+from stowage.model.snapshot import Admission
 from stowage.model.workload import Workload
 from stowage.scheduler.evaluate import recipes_to_admit
 
@@ -40,7 +42,7 @@ class Admitter:
         return self._admit_all(uid, recipes)
 
     def has_refusals(self, uid: str) -> bool:
-        return any(admission.refusal for admission in self._snapshot.admissions.get(uid, {}).values())
+        return any(each.refusal or each.outage for each in self._snapshot.admissions.get(uid, {}).values())
 
     def expire_refusals(self, uid: str, delay: float | None) -> None:
         """What was missing, such as a service account, may have come since. Nothing watches those."""
@@ -51,18 +53,26 @@ class Admitter:
 
     def _drop_refusals(self, uid: str) -> None:
         admissions = self._snapshot.admissions.get(uid, {})
-        for key in [key for key, admission in admissions.items() if admission.refusal]:
+        for key in [key for key, admission in admissions.items() if admission.refusal or admission.outage]:
             del admissions[key]
 
     async def _admit_all(self, uid: str, recipes: dict[str, Recipe]) -> None:
         async def dry_run(key: str) -> Json | None:
-            admission = await admit(self._writer.client, recipes[key])
+            store(key, await admit(self._writer.client, recipes[key]))
+            return None
+
+        def store(key: str, admission: Admission) -> None:
             if uid in self._snapshot.workloads:
                 self._snapshot.admissions.setdefault(uid, {})[key] = admission
-            return None
 
         writer = self._writer.within(next(iter(recipes.values())).workload.namespace)
         try:
             await writer.each(recipes, lambda key: writer.write(lambda: dry_run(key)))
+        except ApiError as error:
+            if error.code < 500 or not is_outage(error):
+                raise
+            # The workload is evaluated all the same: it may have pods to stop, to bind or to report on.
+            for key in recipes.keys() - self._snapshot.admissions.get(uid, {}).keys():
+                store(key, Admission(outage=outage(error)))
         finally:
             del self._under_way[uid]

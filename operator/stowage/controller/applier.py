@@ -69,6 +69,11 @@ class Applier:
             for resource in (DEPLOYMENTS, REVISIONS):
                 await writer.write(partial(self._client.delete, resource.path(*key)))
             self._cache.stores[REVISIONS.kind].delete(key, revision.uid)
+        for stale in plan.stale_deployments:
+            await writer.write(
+                partial(self._client.delete, DEPLOYMENTS.path(stale.namespace, stale.name), uid=stale.uid)
+            )
+            self._cache.stores[DEPLOYMENTS.kind].delete((stale.namespace, stale.name), stale.uid)
 
     async def _store(self, revision: Revision) -> None:
         manifest = revision_manifest(self._workload, revision)

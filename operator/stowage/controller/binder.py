@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NoReturn
 
 import orjson
 
@@ -13,11 +14,11 @@ from stowage.controller import logs, metrics, pods
 from stowage.controller.nodes import NodeKeeper
 from stowage.controller.writer import Writer
 from stowage.errors import StowageError
-from stowage.kube.admission import is_over_quota, refusal
+from stowage.kube.admission import forbidden_change, is_over_quota, outage, refusal
 from stowage.kube.client import ApiError
 from stowage.kube.resources import PODS
 from stowage.model.manifests import node_annotations, pod_manifest
-from stowage.model.pod import Pod, read_pod
+from stowage.model.pod import Pod, annotation_bytes, read_pod
 from stowage.model.snapshot import Admission
 from stowage.scheduler.guests import is_party
 from stowage.scheduler.plan import Placement, Plan, Want
@@ -26,6 +27,8 @@ from stowage.tasks import Spawn
 _DIRECT_FROM = 8  # Pods of one recipe in a plan. Below that, the second write is not worth saving.
 # The API server gives up on a request after a minute. A pod that is absent later than that will not appear.
 _LONGEST_REQUEST = 65.0
+# Kubernetes allows 256 KiB. A Binding is not checked against that, and a pod beyond it can never be updated again.
+_ANNOTATION_ROOM = 254 * 1024
 
 
 class Refused(StowageError):
@@ -67,22 +70,39 @@ class Binder:
         namespace = self._workload.namespace
         try:
             document = await self._writer.write(lambda: self._writer.client.create(PODS.path(namespace), manifest))
+            assert document
+            change = forbidden_change(manifest, document)
         except ApiError as error:
             # At a quota's limit, a name that is taken answers 403 and not 409.
             if error.transient or not (document := await self._cache.refresh(PODS, (namespace, want.name))):
                 raise self._explained(error, want, direct="nodeName" in manifest["spec"]) from error
-        assert document
+            # An earlier try may have been relabelled or bound since, but no pod's scheduler ever changes.
+            owners = [owner["uid"] for owner in document["metadata"].get("ownerReferences") or ()]
+            diverted = self._workload.uid in owners and document["spec"].get("schedulerName") != names.SCHEDULER_NAME
+            change = forbidden_change(manifest, document) if diverted else ""
+        if change:
+            await self._take_back(want, read_pod(document), f"{want.recipe.group.path}.template: {change}")
         stored = self._snapshot.pods.observed((namespace, want.name))
         pod = stored if stored and stored.uid == document["metadata"]["uid"] else read_pod(document)
         if pod.owner != self._workload.uid:
             raise Refused(f"the name {want.name} is taken by a pod that this workload does not own")
         return pod
 
+    async def _take_back(self, want: Want, pod: Pod, message: str) -> NoReturn:
+        """Delete a pod that admission has put out of the workload's reach. Otherwise each plan would add one."""
+        self._admit(want, Admission(refusal=message))
+        await pods.release(self._writer, pod)
+        await pods.delete(self._writer, pod)
+        raise Refused(message)
+
     def _explained(self, error: ApiError, want: Want, direct: bool) -> StowageError:
         if error.transient or error.code == 409 or (direct and not is_over_quota(error)):
             return error
         if is_over_quota(error):
             return Refused(f"over quota: {str(error).partition('forbidden: ')[2]}")
+        if error.webhook_failed:
+            self._admit(want, Admission(outage=outage(error)))
+            return Refused(outage(error))
         message = refusal(error, f"{want.recipe.group.path}.template")
         self._admit(want, Admission(refusal=message))
         return Refused(message)
@@ -124,8 +144,10 @@ class Binder:
         node, used = self._snapshot.nodes.get(placement.node), self._snapshot.pods.used.get(placement.node, {})
         if node is None or node != self._nodes[placement.node] or self._is_superseded():
             return False
+        nominated = [pod.shape.requests for pod in self._snapshot.pods.nominees() if pod.nominated == node.name]
         return all(
-            used.get(resource, 0) <= node.allocatable.get(resource, 0) for resource in placement.pod.shape.requests
+            sum(amounts.get(resource, 0) for amounts in (used, *nominated)) <= node.allocatable.get(resource, 0)
+            for resource in placement.pod.shape.requests
         )
 
     def _is_superseded(self) -> bool:
@@ -140,7 +162,11 @@ class Binder:
     async def _write(self, placement: Placement, direct: bool) -> bool:
         want, pod = placement.want, placement.want.pod
         annotations = node_annotations(want.recipe.group, self._nodes[placement.node])
-        annotations[names.EXPLANATION_ANNOTATION] = orjson.dumps(placement.explanation.to_json()).decode()
+        explanation = orjson.dumps(placement.explanation.to_json())
+        written = (want.recipe.group.template.get("metadata") or {}).get("annotations") or {}
+        taken = max(annotation_bytes(written | annotations), pod.annotation_bytes if pod else 0)
+        if taken + len(explanation) <= _ANNOTATION_ROOM:
+            annotations[names.EXPLANATION_ANNOTATION] = explanation.decode()
         if pod is None:
             pod = await (self._create_bound(placement, annotations) if direct else self.create(want))
             if pod.shape != placement.pod.shape:

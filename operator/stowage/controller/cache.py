@@ -9,6 +9,7 @@ from dataclasses import replace
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.kube.client import ApiError, Client
+from stowage.kube.freshness import WatchMonitor
 from stowage.kube.resources import BUILT_IN_KINDS, LEASES, OWN_KINDS, SNAPSHOT_KINDS, Resource
 from stowage.kube.store import Key, Store, key_of
 from stowage.kube.watch import Watcher
@@ -30,6 +31,8 @@ class Cache:
         # Revisions and Deployments that have lost their owner, by kind and key, with their UID.
         self.disowned: dict[tuple[str, Key], str] = {}
         self.resync_wanted = asyncio.Event()
+        # Kopf does not report what was deleted before it listed a kind again.
+        self.kopf_watches = WatchMonitor(OWN_KINDS, on_list=self.resync_wanted.set)
         self._client = client
 
     @property
@@ -39,7 +42,7 @@ class Cache:
     @property
     def fresh(self) -> bool:
         """Nothing may be decided while this is false."""
-        return self.complete and all(watcher.fresh for watcher in self.watchers)
+        return self.complete and self.kopf_watches.fresh and all(watcher.fresh for watcher in self.watchers)
 
     def put(self, document: Json) -> None:
         kind, (namespace, name) = document["kind"], key_of(document)

@@ -95,9 +95,10 @@ class DiskKeeper:
             await self._writer.write(lambda: self._client.create(LEASES.path(self._namespace), body))
 
     async def _fail(self, pod: Pod) -> None:
-        await pods.mark(self._writer, Mark(pod, record=pod.record._replace(failed_at=time.time()), halt=True))
+        record = pod.record._replace(failed_at=time.time(), cause="it wrote more than the size of its ephemeral disk")
+        await pods.mark(self._writer, Mark(pod, record=record, halt=True))
         if workload := self._snapshot.owner_of(pod):
-            message = f"{pod.name} failed on {pod.node}: it wrote more than the size of its ephemeral disk"
+            message = f"{pod.name} failed on {pod.node}: {record.cause}"
             await self._reporter.post(workload, [Event("DiskOverfull", message, warning=True)])
 
     async def _give_up(self, lease: DiskLease) -> None:

@@ -19,7 +19,8 @@ def registry(client: Client, cache: Cache, start: Step, stop: Step) -> kopf.Oper
     @kopf.on.login(registry=handlers)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         # Our session signs its own requests, so a rotated token needs no new login.
-        return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=client.new_session())
+        session = client.new_session(cache.kopf_watches)
+        return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=session)
 
     @kopf.on.startup(registry=handlers)
     async def on_startup(**_: Any) -> None:
@@ -33,8 +34,6 @@ def registry(client: Client, cache: Cache, start: Step, stop: Step) -> kopf.Oper
     async def on_event(event: Any, **_: Any) -> None:
         document = event["object"]
         cache.stores[document["kind"]].apply_event(event["type"], document)
-        if event["type"] is None:
-            cache.resync_wanted.set()
 
     for resource in OWN_KINDS:
         kopf.on.event(names.GROUP, names.VERSION, resource.plural, id=resource.plural, registry=handlers)(on_event)
@@ -48,8 +47,7 @@ def kopf_settings(longest_shutdown: float) -> kopf.OperatorSettings:
     settings.networking.connect_timeout = 10
     settings.networking.request_timeout = 60
     settings.networking.error_backoffs = [0.2, 0.5, *[1.0] * 60]
-    settings.watching.server_timeout = 20
-    settings.watching.client_timeout = 25
+    settings.watching.client_timeout = 15  # `Cache.kopf_watches` has the server end each stream sooner.
     settings.watching.reconnect_backoff = 0.01
     settings.queueing.idle_timeout = 1
     settings.queueing.exit_timeout = 0.2

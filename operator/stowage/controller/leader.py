@@ -4,9 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
-from stowage.controller import metrics
+from stowage.controller import metrics, pods, set_aside
 from stowage.controller.admitter import Admitter
 from stowage.controller.applier import Applier, Outdated
 from stowage.controller.binder import Binder
@@ -16,9 +17,11 @@ from stowage.controller.history import Outcome
 from stowage.controller.janitor import Janitor
 from stowage.controller.nodes import NodeKeeper
 from stowage.controller.pacing import make_way
+from stowage.controller.pod_events import PodEvents
 from stowage.controller.queue import EvaluationQueue, Request
 from stowage.controller.reporter import Reporter
 from stowage.controller.settings import Settings
+from stowage.controller.time_limit import TimeLimit, TimeLimitExceeded
 from stowage.controller.triggers import Triggers
 from stowage.controller.writer import Writer
 from stowage.errors import StowageError
@@ -45,11 +48,13 @@ class Leader:
     def __init__(self, writer: Writer, settings: Settings, spawn: Spawn) -> None:
         self._writer, self._cache, self._snapshot = writer, writer.cache, writer.cache.snapshot
         self._settings, self._spawn = settings, spawn
-        self._queue = EvaluationQueue(self._priority)
+        self._queue = EvaluationQueue(self._priority, namespace_of=self._namespace)
         self._nodes, self._janitor, self._reporter = NodeKeeper(writer), Janitor(writer), Reporter(writer)
         self._triggers = Triggers(self._snapshot, self._queue, self._nodes, self._janitor)
         self._admitter, self._disks = Admitter(writer), DiskKeeper(writer, self._reporter)
         self._failures: dict[str, int] = {}
+        self._time_limit, self._set_aside = TimeLimit(settings.evaluation_seconds), set_aside.SetAside()
+        self._pod_events = PodEvents(writer.client, writer.cache, lambda uid: self._queue.add(uid, "pod"))
 
     async def run(self) -> None:
         self._cache.on_change = self._on_change
@@ -60,18 +65,26 @@ class Leader:
         self._spawn(self._janitor.run())
         self._spawn(Collector(self._writer).run())
         self._spawn(self._disks.run())
+        self._spawn(self._pod_events.run())
         while True:
             await self._next_turn()
-            request, started = self._queue.take(), time.monotonic()
+            request, started, used = self._queue.take(), time.monotonic(), time.process_time()
             try:
                 self._begin(request)
+            except TimeLimitExceeded:
+                workload = self._snapshot.workloads.get(request.uid)
+                self._spawn(self._note_overrun(request, workload.generation if workload else 0))
             except Exception as error:
                 # One workload that trips a fault must not take the others' scheduler down.
                 self._spawn(self._try_again(request, error))
+            # Processor time, so that a frozen process does not hold a namespace back afterwards.
+            self._queue.charge(self._namespace(request.uid), time.process_time() - used)
             await make_way(started)
 
     def _on_change(self, kind: str, namespace: str, change: Change) -> None:
         self._disks.notice(kind, change)
+        if kind == "Pod":
+            self._pod_events.notice(*change)
         if kind in ("ControllerRevision", "Deployment") and self._cache.disowned:
             self._janitor.check_all()
         if kind != "Lease":
@@ -94,10 +107,12 @@ class Leader:
 
     def _begin(self, request: Request) -> None:
         workload = self._snapshot.workloads.get(request.uid)
-        if is_party(request.uid):
-            self._decide(request, partial(evaluate_guests, self._snapshot, request.uid))
-        elif workload is None or workload.deleting:
+        if not is_party(request.uid) and (workload is None or workload.deleting):
             self._forget(request.uid)
+        elif self._set_aside.includes(request.uid, workload.generation if workload else 0):
+            self._queue.done(request.uid)
+        elif workload is None:
+            self._decide(request, partial(evaluate_guests, self._snapshot, request.uid))
         elif recipes := self._admitter.missing(workload):
             self._spawn(self._admit(request, self._admitter.admit(recipes, self._priority(workload.uid))))
         else:
@@ -121,6 +136,31 @@ class Leader:
         await asyncio.sleep(min(retry_in, 1.0))
         self._queue.done(request.uid)
 
+    async def _note_overrun(self, request: Request, generation: int) -> None:
+        """Set the workload aside, and say so in the log and in its status."""
+        uid, workload = request.uid, self._snapshot.workloads.get(request.uid)
+        metrics.EVALUATIONS.labels(request.trigger, "failed").inc()
+        backoff = self._set_aside.note_overrun(uid, generation)
+        self._queue.add_later(uid, "retry", backoff + 0.01)
+        if backoff:
+            message = set_aside.explain(self._snapshot, workload, self._time_limit.seconds)
+            log.warning("%s: %s", f"{workload.namespace}/{workload.name}" if workload else uid, message)
+            if workload:
+                self._triggers.on_plan(Plan(workload))  # It holds no room, and waits for nothing.
+                await self._reporter.write_set_aside(workload, Outcome(request.trigger, time.time(), error=message))
+            else:
+                await self._tell_guests(uid, message)
+        self._queue.done(uid)
+
+    async def _tell_guests(self, party: str, message: str) -> None:
+        namespace = self._namespace(party)
+        writer, guests = self._writer.within(namespace), self._snapshot.pods.owned_by(namespace, party)
+        with suppress(ApiError):
+            await writer.each(
+                [pod for pod in guests if not pod.node and pod.waiting_message != message],
+                lambda pod: pods.say_why_waiting(writer, pod, message, "", time.time(), reason="SchedulerError"),
+            )
+
     async def _note_failure(self, request: Request, error: Exception) -> float:
         """Returns the back-off."""
         workload, expected = self._snapshot.workloads.get(request.uid), isinstance(error, StowageError)
@@ -132,10 +172,11 @@ class Leader:
             await self._reporter.write_failure(workload, Outcome(request.trigger, time.time(), error=cause))
         return retry_in
 
-    def _decide(self, request: Request, decide: Callable[[float], Plan]) -> None:
+    def _decide(self, request: Request, decide: Callable[[float, Callable[[], float]], Plan]) -> None:
         """Nothing else runs between reading the snapshot and reserving the room, so two plans never share any."""
         now, started = time.time(), time.perf_counter()
-        plan = decide(now)
+        plan = self._time_limit.run(partial(decide, now, self._time_limit.left))
+        self._set_aside.discard(request.uid)
         spent = time.perf_counter() - started
         metrics.EVALUATION_SECONDS.observe(spent)
         self._triggers.on_plan(plan)
@@ -215,10 +256,15 @@ class Leader:
     def _forget(self, uid: str) -> None:
         self._failures.pop(uid, None)
         self._reporter.forget(uid)
+        self._set_aside.discard(uid)
         self._admitter.expire_refusals(uid, None)
         for trigger in ("timer", "retry"):
             self._queue.add_later(uid, trigger, None)
         self._queue.done(uid)
+
+    def _namespace(self, uid: str) -> str:
+        workload = self._snapshot.workloads.get(uid)
+        return workload.namespace if workload else uid.partition("/")[0]
 
     def _priority(self, uid: str) -> int:
         workload = self._snapshot.workloads.get(uid)

@@ -15,8 +15,23 @@ async def mark(writer: Writer, change: Mark) -> None:
     metadata: Json = {"labels": change.labels} if change.labels else {}
     if change.record:
         metadata["annotations"] = {names.RECORD_ANNOTATION: change.record.encode()}
-    # A deadline that has passed makes the kubelet end the containers and keep their logs.
-    await _patch(writer, change.pod, metadata, {"spec": {"activeDeadlineSeconds": 1}} if change.halt else {})
+    if change.halt:
+        await _halt(writer, change.pod, metadata)
+    else:
+        await _patch(writer, change.pod, metadata)
+
+
+async def _halt(writer: Writer, pod: Pod, metadata: Json) -> None:
+    """End a pod's containers, and keep the pod for its record."""
+    try:
+        # A deadline that has passed makes the kubelet end the containers and keep their logs.
+        await _patch(writer, pod, metadata, {"spec": {"activeDeadlineSeconds": 1}})
+    except ApiError as error:
+        # A deadline brings the pod under quotas with the scope Terminating, and a policy may forbid it.
+        if error.code not in (400, 403, 422):
+            raise
+        await _patch(writer, pod, metadata | {"finalizers": [names.RESULT_FINALIZER]})
+        await delete(writer, pod._replace(guarded=False))
 
 
 async def adopt(writer: Writer, pod: Pod, workload: Workload) -> None:
@@ -28,8 +43,10 @@ async def release(writer: Writer, pod: Pod) -> None:
     await _patch(writer, pod, unguarded | _while_unfinished(writer, pod))
 
 
-async def say_why_waiting(writer: Writer, pod: Pod, message: str, nominated: str, now: float) -> None:
-    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+async def say_why_waiting(
+    writer: Writer, pod: Pod, message: str, nominated: str, now: float, reason: str = "Unschedulable"
+) -> None:
+    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
     if not pod.waiting_message:
         condition["lastTransitionTime"] = format_time(now)
     # Without the version, a late write would say this of a pod that has been bound since.

@@ -23,6 +23,8 @@ TRIGGERS = (
 )
 # Tenants set their own priorities. So a priority is only a head start, and busy work of a high one starves nobody.
 _HEAD_START_PER_PRIORITY = 0.1  # Seconds.
+# A namespace owes the others as much time as its evaluations took. Once it owes this many seconds, it is paused.
+_MOST_DEBT = 0.25
 
 
 class Request(NamedTuple):
@@ -36,15 +38,22 @@ class Request(NamedTuple):
 
 
 class EvaluationQueue:
-    def __init__(self, priority_of: Callable[[str], int], clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        priority_of: Callable[[str], int],
+        clock: Callable[[], float] = time.monotonic,
+        namespace_of: Callable[[str], str] = lambda uid: "",
+    ) -> None:
         self.stirred = asyncio.Event()
-        self._priority_of, self._clock = priority_of, clock
+        self._priority_of, self._clock, self._namespace_of = priority_of, clock, namespace_of
         self._requests: dict[str, Request] = {}
         self._heap: list[tuple[float, int, int, str]] = []  # Turn, arrival, priority and UID.
         self._taken: set[str] = set()
         self._resting: dict[str, tuple[asyncio.TimerHandle, float]] = {}  # With when an edit may cut the rest short.
         self._timers: dict[tuple[str, str], asyncio.TimerHandle] = {}
         self._arrivals = itertools.count()
+        self._debt_free_at: dict[str, float] = {}  # By namespace, as is the next.
+        self._paused: dict[str, list[tuple[float, int, int, str]]] = {}  # What was taken off the heap meanwhile.
 
     def __len__(self) -> int:
         return len(self._requests)
@@ -67,7 +76,23 @@ class EvaluationQueue:
         if delay is not None:
             self._timers[uid, trigger] = asyncio.get_running_loop().call_later(delay, self.add, uid, trigger)
 
+    def charge(self, namespace: str, seconds: float) -> None:
+        """Record an evaluation that has just ended, so that no namespace gets more than half of the time."""
+        now = self._clock()
+        self._debt_free_at = {name: at for name, at in self._debt_free_at.items() if at > now - seconds}
+        self._debt_free_at[namespace] = self._debt_free_at.get(namespace, now - seconds) + 2 * seconds
+        if (debt := self._debt_free_at[namespace] - now) > _MOST_DEBT and namespace not in self._paused:
+            self._paused[namespace] = []
+            asyncio.get_running_loop().call_later(debt, self._resume, namespace)
+
+    def _resume(self, namespace: str) -> None:
+        for entry in self._paused.pop(namespace):
+            heapq.heappush(self._heap, entry)
+        self.stirred.set()
+
     def next_priority(self) -> int | None:
+        while self._paused and self._heap and (namespace := self._namespace_of(self._heap[0][-1])) in self._paused:
+            self._paused[namespace].append(heapq.heappop(self._heap))
         return self._heap[0][2] if self._heap else None
 
     def take(self) -> Request:

@@ -10,6 +10,7 @@ from stowage.api.names import Json
 from stowage.controller import logs, metrics
 from stowage.controller.applier import Outdated
 from stowage.controller.history import Outcome, with_evaluation
+from stowage.controller.set_aside import TOO_COSTLY
 from stowage.controller.writer import Writer
 from stowage.kube.client import ApiError
 from stowage.kube.resources import DEPLOYMENTS, EVENTS, WORKLOADS
@@ -18,7 +19,7 @@ from stowage.model.spec import digest_of
 from stowage.model.times import format_time
 from stowage.model.workload import Workload
 from stowage.scheduler.plan import Event, Plan
-from stowage.scheduler.status import deployment_status, workload_status
+from stowage.scheduler.status import Verdict, conditions, deployment_status, workload_status
 
 log = logging.getLogger(__name__)
 
@@ -71,12 +72,29 @@ class Reporter:
         evaluations = with_evaluation(Plan(workload), outcome, {"evaluations": before})
         if before and before[-1]["message"] == evaluations[-1]["message"]:
             return
+        await self._try_to_write(workload, {"evaluations": evaluations})
+        await self.post(workload, [Event("EvaluationFailed", outcome.error, warning=True)])
+
+    async def write_set_aside(self, workload: Workload, outcome: Outcome) -> None:
+        """Say in the conditions that the workload is too costly to evaluate. Each later try writes it again."""
+        before, unmet = workload.status, Verdict(False, TOO_COSTLY, outcome.error)
+        verdicts = {"Placed": unmet, "Ready": unmet, "Stalled": unmet._replace(holds=True)}
+        kept = [each for each in before.get("conditions") or () if each["type"] not in (*verdicts, "Reconciling")]
+        status = {
+            "observedGeneration": workload.generation,
+            "conditions": kept + conditions(verdicts, before, workload.generation, outcome.time),
+            "evaluations": with_evaluation(Plan(workload), outcome, before),
+        }
+        if any(before.get(field) != value for field, value in status.items()):
+            await self._try_to_write(workload, status)
+            await self.post(workload, [Event(TOO_COSTLY, outcome.error, warning=True)])
+
+    async def _try_to_write(self, workload: Workload, status: Json) -> None:
         version = self._cache.stores[workload.kind].version_of((workload.namespace, workload.name), workload.uid)
-        body = {"metadata": {"resourceVersion": version}, "status": {"evaluations": evaluations}}
+        body = {"metadata": {"resourceVersion": version}, "status": status}
         path = WORKLOADS[workload.kind].path(workload.namespace, workload.name, "status")
         with suppress(ApiError):
-            await self._within(workload.namespace).once(partial(self._client.patch, path, body))
-        await self.post(workload, [Event("EvaluationFailed", outcome.error, warning=True)])
+            await self._within(workload.namespace).write(partial(self._client.patch, path, body))
 
     async def write_deployments(self, plan: Plan) -> None:
         workload, snapshot = plan.workload, self._cache.snapshot

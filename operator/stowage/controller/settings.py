@@ -15,6 +15,12 @@ def _at_least_two_seconds(text: str) -> str:
     return text
 
 
+def _at_least_a_tenth(text: str) -> str:
+    if parse_duration(text) < 0.1:
+        raise ValueError("must be at least 100ms")
+    return text
+
+
 Period = Annotated[str, AfterValidator(_at_least_two_seconds)]
 
 
@@ -53,6 +59,12 @@ class Settings(BaseModel):
     """Create the pods of a large plan already bound, once the first has shown that admission leaves them as planned."""
     resync_period: Period = "1m"
     """How often Stowage's own kinds are checked against a full list."""
+    evaluation_limit: Annotated[str, AfterValidator(_at_least_a_tenth)] = "1s"
+    """The most processor time that one evaluation may take. It never gets more than a third of the Lease's duration."""
+
+    @property
+    def evaluation_seconds(self) -> float:
+        return min(parse_duration(self.evaluation_limit), parse_duration(self.lease_duration) / 3)
 
     @property
     def tuning(self) -> Tuning:

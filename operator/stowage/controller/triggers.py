@@ -1,6 +1,7 @@
 """From a change in the cluster to the workloads that it concerns. A change says only whom to look at."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from stowage.api import names
 from stowage.controller import metrics
@@ -8,6 +9,7 @@ from stowage.controller.janitor import Janitor
 from stowage.controller.nodes import NodeKeeper
 from stowage.controller.pacing import paced
 from stowage.controller.queue import EvaluationQueue
+from stowage.controller.time_limit import TimeLimit, TimeLimitExceeded
 from stowage.model.limits import Quota
 from stowage.model.pod import Pod
 from stowage.model.snapshot import Change, Hold, Snapshot
@@ -16,6 +18,8 @@ from stowage.scheduler import wakeups
 from stowage.scheduler.plan import Blocked, Plan
 from stowage.scheduler.reconcile.members import silent_majority
 from stowage.scheduler.waiters import Waiter, Waiters
+
+_TIME_TO_JUDGE = TimeLimit(0.1)  # Whether a change could help one workload.
 
 
 class Triggers:
@@ -163,6 +167,8 @@ class Triggers:
                 self._queue.add(workload.uid, "pod")
         if new and new.guarded and new.deleting:
             self._janitor.check(new)
+        if old and old.is_nominee and not (new and _has_room_on(new, old.nominated)):
+            self._freed.append((old.nominated, old))
         if old and old.holds_room:
             left = not new or not new.holds_room or new.node != old.node
             if (
@@ -221,7 +227,11 @@ class Triggers:
     async def _wake_paced(self, waiters: Iterable[Waiter], could_help: Callable[[Blocked], bool], trigger: str) -> None:
         """For questions that grow with the size of a burst."""
         async for uid, blocked in paced(waiters):
-            if any(map(could_help, blocked)):
+            try:
+                helps = _TIME_TO_JUDGE.run(partial(any, map(could_help, blocked)))
+            except TimeLimitExceeded:
+                helps = True
+            if helps:
                 self._queue.add(uid, trigger)
 
 
@@ -245,3 +255,7 @@ def _allows_more(old: Quota, new: Quota) -> bool:
         key not in new.hard or new.hard[key] - new.used.get(key, 0) > hard - old.used.get(key, 0)
         for key, hard in old.hard.items()
     )
+
+
+def _has_room_on(pod: Pod, node: str) -> bool:
+    return (pod.holds_room and pod.node == node) or (pod.is_nominee and pod.nominated == node)

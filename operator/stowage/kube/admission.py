@@ -1,5 +1,7 @@
 """Asking the API server what it would make of a template: a strict dry run."""
 
+from stowage.api import names
+from stowage.api.names import Json
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import CLAIMS, PODS
 from stowage.model.manifests import Recipe, claim_manifest, pod_manifest
@@ -8,6 +10,7 @@ from stowage.model.record import Record
 from stowage.model.snapshot import Admission
 
 _UNUSED_ATTEMPT = -1
+_RECORD_ROOM = 1024  # Bytes of a pod's annotations that its record may come to need.
 
 
 async def admit(client: Client, recipe: Recipe) -> Admission:
@@ -20,25 +23,66 @@ async def admit(client: Client, recipe: Recipe) -> Admission:
             if error.code != 409 and not is_over_quota(error):
                 return Admission(refusal=refusal(error, f"{group.path}.volumeClaimTemplates[{position}]"))
     manifest = pod_manifest(recipe, recipe.pod_name(0, _UNUSED_ATTEMPT), Record(group.name), canary=False)
-    # A workload that is only being planned has no UID to own a pod with.
-    del manifest["metadata"]["ownerReferences"]
+    metadata = manifest["metadata"]
+    metadata["annotations"][names.RECORD_ANNOTATION] += " " * _RECORD_ROOM
+    # Blocking an owner's deletion can take a right that someone who only plans does not have.
+    metadata["ownerReferences"] = [owner | {"blockOwnerDeletion": False} for owner in metadata["ownerReferences"]]
     try:
-        return Admission(read_pod(await client.create(PODS.path(namespace), manifest, dry_run=True)).shape)
+        admitted = await client.create(PODS.path(namespace), manifest, dry_run=True)
     except ApiError as error:
         # Quota is checked last, so the template itself is sound.
         return Admission() if is_over_quota(error) else Admission(refusal=refusal(error, f"{group.path}.template"))
+    if change := forbidden_change(manifest, admitted):
+        return Admission(refusal=f"{group.path}.template: {change}")
+    return Admission(read_pod(admitted).shape)
+
+
+def forbidden_change(sent: Json, admitted: Json) -> str:
+    """Describe what admission changed of the fields by which Stowage knows and places a pod, if anything."""
+    before, after = _identity(sent), _identity(admitted)
+    for field, value in before.items():
+        if after[field] != value:
+            what = f"changes {field} to {str(after[field])[:100]}" if after[field] else f"removes {field}"
+            return f"an admission webhook or policy {what}, so Stowage cannot manage the pod; exempt Stowage's pods"
+    return ""
+
+
+def _identity(pod: Json) -> Json:
+    metadata, spec = pod["metadata"], pod["spec"]
+    labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    owners = metadata.get("ownerReferences") or ()
+    return {
+        "spec.schedulerName": spec.get("schedulerName"),
+        "spec.nodeName": spec.get("nodeName"),
+        "metadata.name": metadata["name"],
+        "metadata.ownerReferences": [owner["uid"] for owner in owners if owner.get("controller")],
+        f"the annotation {names.RECORD_ANNOTATION}": annotations.get(names.RECORD_ANNOTATION),
+        f"the finalizer {names.RESULT_FINALIZER}": names.RESULT_FINALIZER in (metadata.get("finalizers") or ()),
+        **{f"the label {key}": labels.get(key) for key in names.POD_LABELS},
+    }
 
 
 def is_over_quota(error: ApiError) -> bool:
     return error.code == 403 and ("exceeded quota" in str(error) or "status unknown for quota" in str(error))
 
 
+def is_outage(error: ApiError) -> bool:
+    """Whether admission failed to answer, rather than answering no."""
+    return error.transient or error.webhook_failed
+
+
+def outage(error: ApiError) -> str:
+    return f"pods cannot be created: {str(error).removeprefix('Internal error occurred: ')}"
+
+
 def refusal(error: ApiError, path: str) -> str:
     """The server's objection, in terms of the workload's own fields. Any other error is raised again."""
     message = str(error)
-    if error.transient or error.code == 404 or (error.code == 403 and " cannot create resource " in message):
+    if is_outage(error) or error.code == 404 or (error.code == 403 and " cannot create resource " in message):
         raise error
     causes = (error.status.get("details") or {}).get("causes") or ()
+    if any(cause.get("field") == "metadata.annotations" and "Too long" in cause.get("message", "") for cause in causes):
+        return f"{path}.metadata.annotations: too long; a pod may have 256 KiB, of which Stowage needs 1 KiB"
     if error.code == 422 and causes:
         return "; ".join(f"{path}.{cause.get('field', 'spec')}: {cause.get('message', '')}" for cause in causes[:5])
     if (unknown := message.partition("strict decoding error: ")[2]).startswith("unknown field"):

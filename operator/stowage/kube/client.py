@@ -35,9 +35,12 @@ class ApiError(StowageError):
     @property
     def refused(self) -> bool:
         """The server said no, so nothing was written. After any other failure the write may have landed."""
-        if self.code == 500:
-            return "failed calling webhook" in str(self)
-        return 400 <= self.code < 500 and self.code != 408
+        return self.webhook_failed or (400 <= self.code < 500 and self.code != 408)
+
+    @property
+    def webhook_failed(self) -> bool:
+        """An admission webhook gave no answer, so the refusal says nothing about the object."""
+        return self.code == 500 and "failed calling webhook" in str(self)
 
     @property
     def transient(self) -> bool:
@@ -52,13 +55,13 @@ class Client:
         self.on_error: Callable[[ApiError], None] = lambda error: None
         self.session = self.new_session()
 
-    def new_session(self) -> aiohttp.ClientSession:
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """A session that signs its own requests."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self.credentials.ssl_context),
             headers={"User-Agent": f"stowage/{__version__}"},
             proxy=self.credentials.proxy,
-            middlewares=(self._authorize,),
+            middlewares=(*middlewares, self._authorize),
             auto_decompress=True,
             skip_auto_headers=("Accept-Encoding",),
             read_bufsize=2**20,

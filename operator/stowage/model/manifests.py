@@ -82,6 +82,9 @@ def pod_spec(recipe: Recipe, slot: Slot = 0, carried: Selector = ()) -> Json:
         _add_disk(
             spec, group.disk.size, sticky_volume(group.disk) if recipe.workload.keeps_disks_of(group) else scratch
         )
+    for kind in spec.keys() & {"initContainers", "containers"}:
+        # The kubelet then puts the end of a failed container's log in the pod's status.
+        spec[kind] = [{"terminationMessagePolicy": "FallbackToLogsOnError", **container} for container in spec[kind]]
     _outlast_disconnection(spec, recipe)
     if carried:
         _require(spec, carried)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.model.failures import read_failure
 from stowage.model.record import Record, decode_record
 from stowage.model.selectors import Labels, Selector
 from stowage.model.shape import Shape, read_shape
@@ -46,8 +47,10 @@ class Pod(NamedTuple):
     finished_at: float | None = None
     disrupted_at: float | None = None  # When it was evicted, preempted or shut down with its node.
     reason: str = ""
+    failure: str = ""  # Why its containers are down, as far as its status says.
+    annotation_bytes: int = 0  # Only while it has no node.
     waiting_message: str = ""
-    nominated: str = ""
+    nominated: str = ""  # Also read from other schedulers' pods, while they have no node.
     guarded: bool = False  # Has the finalizer that keeps it until its result is recorded.
 
     @property
@@ -65,6 +68,11 @@ class Pod(NamedTuple):
     @property
     def holds_room(self) -> bool:
         return bool(self.node) and not self.finished
+
+    @property
+    def is_nominee(self) -> bool:
+        """Whether another scheduler has made room for it on the `nominated` node, and has yet to bind it."""
+        return bool(self.nominated) and not (self.ours or self.node or self.deleting or self.finished)
 
     @property
     def overdue_at(self) -> float:
@@ -92,6 +100,8 @@ def read_pod(document: Json) -> Pod:
     shape = read_shape(spec, status, namespace, metadata["name"])
     labels = {sys.intern(key): sys.intern(value) for key, value in (metadata.get("labels") or {}).items()}
     own: Json = {"daemon": controller.get("kind") in ("DaemonSet", "Node")}
+    if not spec.get("nodeName"):
+        own["nominated"] = status.get("nominatedNodeName", "")
     if spec.get("schedulerName") == names.SCHEDULER_NAME:
         record = _record(metadata, labels)
         shape = without_carried(shape, record.carried)
@@ -105,6 +115,8 @@ def read_pod(document: Json) -> Pod:
             "guarded": names.RESULT_FINALIZER in (metadata.get("finalizers") or ()),
         }
         annotations = metadata.get("annotations") or {}
+        if not spec.get("nodeName"):
+            own["annotation_bytes"] = annotation_bytes(annotations)
         if not own["owner"] and names.RECORD_ANNOTATION not in annotations:
             # With the namespace in it, no forged owner reference can join the pods of another.
             party = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
@@ -121,6 +133,10 @@ def read_pod(document: Json) -> Pod:
         deletion_asked=None if due is None else due - metadata.get("deletionGracePeriodSeconds", 0),
         **own,
     )
+
+
+def annotation_bytes(annotations: Labels) -> int:
+    return sum(len(key) + len(value.encode()) for key, value in annotations.items())
 
 
 def with_first_deletion(pod: Pod, before: Pod | None) -> Pod:
@@ -176,6 +192,7 @@ def _read_progress(status: Json) -> Json:
         "finished_at": max(ends, default=0.0) or None,
         "disrupted_at": since("DisruptionTarget"),
         "reason": status.get("reason", ""),
+        "failure": read_failure(status),
         "waiting_message": scheduled.get("message", "") if scheduled.get("status") == "False" else "",
         "nominated": status.get("nominatedNodeName", ""),
     }

@@ -6,7 +6,7 @@ from stowage.api import names
 from stowage.model.pod import Key, Pod
 from stowage.model.requests import Resources
 from stowage.model.selectors import NOTHING, Selector
-from stowage.model.shape import PodTerm
+from stowage.model.shape import PodTerm, Port
 
 # Counted like a resource: the pods that keep a node from being empty.
 OCCUPANTS = "@occupants"
@@ -25,6 +25,7 @@ class PodIndex:
         self._behind_reservation: dict[Key, Pod | None] = {}
         self._buckets: dict[Hashable, dict[Key, Pod]] = {}
         self._terms: dict[PodTerm, None] = {}
+        self._port_lists: dict[tuple[Port, ...], None] = {}
         self._label_keys: set[str] = set()  # Only those that a rule has asked about are indexed.
         self._on_use = on_use
 
@@ -48,8 +49,12 @@ class PodIndex:
     def using_claim(self, namespace: str, claim: str) -> Collection[Pod]:
         return self._bucket("claim", namespace, claim)
 
-    def using_port(self, number: int) -> Collection[Pod]:
-        return self._bucket("port", number)
+    def port_lists(self) -> Collection[tuple[Port, ...]]:
+        """Return the distinct lists of host ports that pods hold."""
+        return self._port_lists.keys()
+
+    def with_ports(self, ports: tuple[Port, ...]) -> Collection[Pod]:
+        return self._bucket("ports", ports)
 
     def with_volumes(self) -> Collection[Pod]:
         return self._bucket("volumes")
@@ -84,6 +89,9 @@ class PodIndex:
     def guarded(self) -> Collection[Pod]:
         return self._bucket("guarded")
 
+    def nominees(self) -> Collection[Pod]:
+        return self._bucket("nominee")
+
     def put(self, pod: Pod) -> None:
         if pod.key in self._behind_reservation and not (pod.node or pod.deleting):
             self._behind_reservation[pod.key] = pod
@@ -110,10 +118,13 @@ class PodIndex:
 
     def _labelled(self, key: str, values: Iterable[str]) -> list[Collection[Pod]]:
         if key not in self._label_keys:
-            self._label_keys.add(key)
+            buckets: dict[Hashable, dict[Key, Pod]] = {}
             for pod in self._pods.values():
                 if key in pod.labels and pod.holds_room:
-                    self._buckets.setdefault(("label", key, pod.labels[key]), {})[pod.key] = pod
+                    buckets.setdefault(("label", key, pod.labels[key]), {})[pod.key] = pod
+            # The key comes last, so that an evaluation which is interrupted leaves no partial index in use.
+            self._buckets.update(buckets)
+            self._label_keys.add(key)
         return [self._bucket("label", key, value) for value in dict.fromkeys(values)]
 
     def _set(self, key: Key, pod: Pod | None) -> None:
@@ -138,6 +149,11 @@ class PodIndex:
             self._on_use(pod.node, resource)
         if ("node", pod.node) not in self._buckets:
             del self.used[pod.node]
+        if ports := pod.shape.ports:
+            if ("ports", ports) in self._buckets:
+                self._port_lists[ports] = None
+            else:
+                self._port_lists.pop(ports, None)
         for term in pod.shape.terms_binding_others(pod.labels):
             if ("term", term) in self._buckets:
                 self._terms[term] = None
@@ -151,12 +167,15 @@ def _buckets_of(pod: Pod, label_keys: set[str]) -> set[Hashable]:
         buckets.add(("owner", pod.namespace, pod.controller))
     elif pod.ours:
         buckets.add(("orphan", pod.namespace, pod.labels.get(names.KIND_LABEL), pod.workload_name))
+    if pod.is_nominee:
+        buckets.add(("nominee",))
     if pod.guarded:
         buckets.add(("guarded",))
     if pod.holds_room:
         shape = pod.shape
         buckets.update((("node", pod.node), ("namespace", pod.namespace)))
-        buckets.update(("port", port.number) for port in shape.ports)
+        if shape.ports:
+            buckets.add(("ports", shape.ports))
         buckets.update(("claim", pod.namespace, claim.name) for claim in shape.claims)
         if shape.claims or shape.inline_disks:
             buckets.add(("volumes",))

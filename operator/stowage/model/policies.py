@@ -20,6 +20,7 @@ class Update:
     order: str = "stop-first"
     delay: float = 0.0
     max_failure_ratio: float = 0.0
+    max_restarts: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Migrate:
     max_parallel: int = 1
     min_healthy_time: float = 10.0
     healthy_deadline: float = 300.0
+    order: str | None = None  # None: it depends on the pod's volumes.
 
 
 @dataclass(frozen=True)

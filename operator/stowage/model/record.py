@@ -31,6 +31,8 @@ class Record(NamedTuple):
     failed_at: float = 0.0
     watched_since: float = 0.0  # When it turned healthy, if a rollout's delay followed.
     tick: int = 0  # The run of a schedule that it belongs to.
+    cause: str = ""  # Why it failed. Halting a pod overwrites that in its status.
+    proven: int = 0  # Of a per-node pod: the version in whose rollout it has been healthy.
 
     @property
     def slot(self) -> int | str:

@@ -36,10 +36,6 @@ class Port(NamedTuple):
     protocol: str
     address: str  # Empty for every address.
 
-    def clashes(self, other: "Port") -> bool:
-        same_address = not self.address or not other.address or self.address == other.address
-        return self.number == other.number and self.protocol == other.protocol and same_address
-
 
 class PodTerm(NamedTuple):
     """A term of pod affinity or anti-affinity. A required one has no weight; a repelling one a negative weight."""

@@ -51,6 +51,7 @@ class Admission(NamedTuple):
 
     shape: Shape | None = None  # None when it gave no pod: then the template stands in.
     refusal: str = ""
+    outage: str = ""  # Why no verdict could be had. That blocks new pods, and makes no spec invalid.
 
 
 class Dependent(NamedTuple):
@@ -118,8 +119,10 @@ class Snapshot:
         self.holds: dict[str, tuple[Hold, ...]] = {}
         self.short_of_quota: dict[str, str] = {}  # Those with pods that fit but for the quota, with their namespace.
 
+        self.start_failures: dict[str, str] = {}  # By the pod's UID: what the kubelet says only in events.
         self._objects = {kind: Scoped() for kind in (*_READERS, "Service", "Job")}
         self._revisions = Scoped()  # By namespace and owner, then by name.
+        self._deployments = Scoped()  # Likewise.
         self._selecting: dict[str, NodeLabel] = {}
         self._table: NodeTable | None = None
         for document in filter(is_read, documents):
@@ -203,6 +206,10 @@ class Snapshot:
         )
         return found if found and (found.owner, found.version) == (workload.uid, version) else None
 
+    def deployments(self, workload: Workload) -> list[Controls]:
+        owned = self._deployments.within(f"{workload.namespace}/{workload.uid}")
+        return [deployment for name, deployment in owned.items() if name == workload.version_name(deployment.version)]
+
     def left_behind(self) -> set[Dependent]:
         """What belongs to a workload that is not here."""
         ownerless = (pod for pod in self.pods if pod.owner and pod.owner not in self.workloads)
@@ -253,10 +260,11 @@ class Snapshot:
         old, new = change = self._objects[kind].set(namespace, name, value)
         if kind in ("Service", "Job"):
             self._index_workload(old, new)
-        elif kind == "ControllerRevision":
-            for revision, entry in ((old, None), (new, new)):
-                if revision:
-                    self._revisions.set(f"{namespace}/{revision.owner}", name, entry)
+        elif kind in ("ControllerRevision", "Deployment"):
+            by_owner = self._deployments if kind == "Deployment" else self._revisions
+            for owned, entry in ((old, None), (new, new)):
+                if owned:
+                    by_owner.set(f"{namespace}/{owned.owner}", name, entry)
         elif kind == "Node" and old != new:
             self._combine(name)
         elif kind == "NodeLabel" and old != new:

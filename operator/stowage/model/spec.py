@@ -55,6 +55,18 @@ class Group:
     migrate: Migrate
     disconnect: Disconnect
 
+    @cached_property
+    def writes_to_shared_path(self) -> bool:
+        """Whether a pod writes to a path that a copy on another node may have too. A host path may be a mount."""
+        spec = self.template["spec"]
+        containers = (*spec["containers"], *spec.get("initContainers", ()))
+        written = {m.get("name") for each in containers for m in each.get("volumeMounts", ()) if not m.get("readOnly")}
+        return any(
+            not source.get("readOnly") and source.get("type") not in ("Socket", "CharDevice")
+            for volume in spec.get("volumes", ())
+            if volume["name"] in written and isinstance(source := volume.get("hostPath") or volume.get("nfs"), dict)
+        )
+
 
 @dataclass(frozen=True)
 class Spec:

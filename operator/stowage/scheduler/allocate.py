@@ -56,6 +56,7 @@ class _Allocator:
         self._placer: Placer | None = None
         self._placing: tuple[object, ...] = ()
         self._slow = 0
+        self._time_to_keep = context.time_left() / 2  # For the rest of the evaluation.
         self._searches = 0  # For exchanges. They have a limit of their own, so that they keep no pod waiting.
         self._held: dict[str, list[Pod]] = {}  # By node.
 
@@ -67,13 +68,20 @@ class _Allocator:
     def _storage(self) -> Storage:
         return Storage(self._draft)
 
+    def is_done(self) -> bool:
+        """Whether the other pods are left to the evaluation that this plan's pods bring about."""
+        return self._slow >= MOST_SLOW_PLACEMENTS or self._is_short_of_time()
+
+    def _is_short_of_time(self) -> bool:
+        return bool(self._plan.place) and self._context.time_left() < self._time_to_keep
+
     def is_sociable(self, want: Want) -> bool:
         """Whether a new pod elsewhere could make a node feasible for it."""
         shape = self._shape(want)
         return bool(shape.affinity or shape.topology_spreads)
 
     def place_now(self, want: Want) -> bool:
-        if want.order is Order.INSTEAD or self._slow >= MOST_SLOW_PLACEMENTS:
+        if want.order is Order.INSTEAD or self.is_done():
             return False
         shape = self._shape(want)
         if self._obstacle(want, shape) or not (want.pod or self.allowance.allows(shape)):
@@ -100,12 +108,14 @@ class _Allocator:
         if not movable or any(self.is_sociable(placement.want) for placement in placements):
             return False
         for _, run in groupby(movable, lambda position: self._kind(placements[position].want)):
+            if self._is_short_of_time():
+                break
             positions = list(run)
             placer = self.placer_for(placements[positions[0]].want)
             positions = [p for p in positions if not placer.reads_labels or placer.serves(placements[p].pod.labels)]
             alike = [placements[position] for position in positions]
             exchanger = Exchanger(placer, alike, MOST_SLOW_PLACEMENTS - self._searches)
-            exchanger.improve()
+            exchanger.improve(until=self._is_short_of_time)
             self._searches += exchanger.searches
             for position, placement in zip(positions, alike, strict=True):
                 changed |= placement is not placements[position]
@@ -113,8 +123,8 @@ class _Allocator:
         return changed
 
     def place_later(self, want: Want) -> Unplaced | None:
-        if self._slow >= MOST_SLOW_PLACEMENTS:
-            return None  # Left to the evaluation that this plan's pods bring about.
+        if self.is_done():
+            return None
         shape = self._shape(want)
         if obstacle := self._obstacle(want, shape):
             return Unplaced(want, shape, obstacle=obstacle)
@@ -173,8 +183,8 @@ class _Allocator:
 
     def _obstacle(self, want: Want, shape: Shape) -> str:
         """What keeps a pod off every node, whatever the nodes are like."""
-        if not want.pod and (refusal := self._context.refusal(want.recipe)):
-            return refusal
+        if not want.pod and (obstacle := self._context.obstacle(want.recipe)):
+            return obstacle
         return f"held by the scheduling gates {', '.join(shape.gates)}" if shape.gates else ""
 
     def _choose(self, want: Want, placer: Placer, volumes: Volumes | None) -> Explanation | None:

@@ -100,7 +100,7 @@ class Backlog:
                 elif want.pod.record.carried != rules:
                     plan.stop.append(Stop(want.pod, "stale", STALE))
                     continue
-            elif full or give_way or context.refusal(want.recipe) or not self.allowance.allows(shape):
+            elif full or give_way or context.obstacle(want.recipe) or not self.allowance.allows(shape):
                 continue
             else:
                 self.allowance.charge(shape)

@@ -1,5 +1,7 @@
 """What every step of one evaluation shares."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stowage.model.manifests import Recipe, pod_spec
@@ -10,13 +12,18 @@ from stowage.model.workload import Workload
 from stowage.scheduler.plan import Plan
 
 
+def unlimited() -> float:
+    return math.inf
+
+
 @dataclass
 class Context:
     snapshot: Snapshot
     workload: Workload
     now: float
     plan: Plan
-    _admitted: dict[tuple[str, int], tuple[Recipe, Shape, str]] = field(default_factory=dict)
+    time_left: Callable[[], float] = unlimited  # In seconds, for this evaluation.
+    _admitted: dict[tuple[str, int], tuple[Recipe, Shape, str, str]] = field(default_factory=dict)
 
     @property
     def stopped(self) -> bool:
@@ -35,11 +42,18 @@ class Context:
     def refusal(self, recipe: Recipe) -> str:
         return self._admission(recipe)[2]
 
-    def _admission(self, recipe: Recipe) -> tuple[Recipe, Shape, str]:
+    def outage(self, recipe: Recipe) -> str:
+        return self._admission(recipe)[3]
+
+    def obstacle(self, recipe: Recipe) -> str:
+        """Why no pod can be created from this recipe now, or nothing."""
+        return self.refusal(recipe) or self.outage(recipe)
+
+    def _admission(self, recipe: Recipe) -> tuple[Recipe, Shape, str, str]:
         key = recipe.group.name, recipe.version
         if key not in self._admitted or self._admitted[key][0].group is not recipe.group:
             namespace, known = self.workload.namespace, self.snapshot.admissions.get(self.workload.uid)
-            shape, refusal = (known and known.get(recipe.fingerprint())) or Admission()
+            shape, refusal, outage = (known and known.get(recipe.fingerprint())) or Admission()
             if shape is None:
                 shape = read_shape(
                     with_defaults(pod_spec(recipe), self.snapshot.limit_ranges(namespace)), {}, namespace
@@ -49,5 +63,5 @@ class Context:
             elif shape.inline_disks:
                 where, kind = f"{recipe.group.path}.template.spec.volumes", shape.inline_disks[0].kind
                 refusal = f"{where}: an inline {kind} disk is added by admission, and not supported"
-            self._admitted[key] = recipe, shape, refusal
+            self._admitted[key] = recipe, shape, refusal, outage
         return self._admitted[key]

@@ -1,6 +1,6 @@
 """The scheduler: from a snapshot, a workload and the time, to a plan. Nothing here has an effect."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from stowage.model.manifests import Recipe, claim_manifest
@@ -8,7 +8,7 @@ from stowage.model.snapshot import Snapshot
 from stowage.model.workload import Workload
 from stowage.scheduler import report
 from stowage.scheduler.allocate import allocate
-from stowage.scheduler.context import Context
+from stowage.scheduler.context import Context, unlimited
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.plan import Plan
 from stowage.scheduler.reconcile import dependencies, remains, rollout, schedule, steward, versions
@@ -18,9 +18,10 @@ from stowage.scheduler.reconcile.survey import Survey, Ticks, survey
 from stowage.scheduler.reconcile.versions import History
 
 
-def evaluate(snapshot: Snapshot, workload: Workload, now: float) -> Plan:
+def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Callable[[], float] = unlimited) -> Plan:
+    """Decide what to do about one workload. If `time_left` runs low, some placements are left to the next plan."""
     plan = Plan(workload, stopped=workload.stop, rebalanced=workload.status.get("rebalanced") or "")
-    context = Context(snapshot, workload, now, plan)
+    context = Context(snapshot, workload, now, plan, time_left)
     if workload.deleting:
         return plan
 
@@ -54,6 +55,8 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float) -> Plan:
     plan.adopt = [member.pod for member in members if not member.pod.controller and not member.pod.deleting]
     in_use = (member.pod.version for member in members if member.alive)
     plan.prune = versions.prunable(history, in_use, snapshot.tuning.kept_versions)
+    numbers = {revision.number for revision in history.revisions}
+    plan.stale_deployments = [each for each in snapshot.deployments(workload) if each.version not in numbers]
     report.summarize(context, stored, pods, progress, fillers)
     plan.watches_nodes = history.current.spec.per_node or history.current.settings.auto_rebalance
     _follow_up_on_blocked(context, pods)

@@ -5,6 +5,7 @@ cannot. It never creates, stops or preempts one, and none preempts.
 """
 
 import zlib
+from collections.abc import Callable
 from functools import lru_cache
 
 import yaml
@@ -22,7 +23,7 @@ from stowage.model.spec import Spec
 from stowage.model.translate import translate
 from stowage.model.workload import Workload
 from stowage.scheduler.allocate import allocate
-from stowage.scheduler.context import Context
+from stowage.scheduler.context import Context, unlimited
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.plan import Plan, Waiting, Want
 
@@ -37,7 +38,7 @@ def is_party(key: str) -> bool:
     return "/" in key
 
 
-def evaluate_guests(snapshot: Snapshot, party: str, now: float) -> Plan:
+def evaluate_guests(snapshot: Snapshot, party: str, now: float, time_left: Callable[[], float] = unlimited) -> Plan:
     namespace = party.partition("/")[0]
     pods = [pod for pod in snapshot.pods.owned_by(namespace, party) if not pod.deleting and not pod.finished]
     pods.sort(key=lambda pod: (pod.created, pod.name))
@@ -57,7 +58,7 @@ def evaluate_guests(snapshot: Snapshot, party: str, now: float) -> Plan:
     if wants:
         draft = Draft(snapshot, workload, _LOWEST_PRIORITY)
         draft.seats[_GROUP] = {index: pod.node for index, pod in enumerate(pods) if pod.node}
-        allocate(Context(snapshot, workload, now, plan), draft, wants, {_GROUP: len(pods)})
+        allocate(Context(snapshot, workload, now, plan, time_left), draft, wants, {_GROUP: len(pods)})
         _keep_all_waiting(plan, wants)
     return plan
 

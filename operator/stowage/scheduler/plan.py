@@ -13,7 +13,7 @@ from stowage.model.runs import Calendar
 from stowage.model.shape import Shape
 from stowage.model.slots import Slot
 from stowage.model.snapshot import Hold
-from stowage.model.workload import Results, Workload
+from stowage.model.workload import Controls, Results, Workload
 from stowage.scheduler.explanation import Explanation, Rejection
 
 
@@ -123,7 +123,7 @@ class GroupReport(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Why a workload has not had its first start."""
+    """Why the spec that was applied has not started yet."""
 
     reason: str
     message: str
@@ -155,6 +155,7 @@ class Plan:
     release: list[Pod] = field(default_factory=list)  # From their finalizer.
     discard: list[Pod] = field(default_factory=list)  # Ended pods that need not be kept.
     prune: list[Revision] = field(default_factory=list)
+    stale_deployments: list[Controls] = field(default_factory=list)  # Their revision has been deleted.
 
     # What other workloads must respect until this one's next plan.
     holds: tuple[Hold, ...] = ()
@@ -171,6 +172,7 @@ class Plan:
     rollout_counts: list[RolloutCounts] = field(default_factory=list)
     failed_counts: dict[int, list[RolloutCounts]] = field(default_factory=dict)  # Of a version reverted just now.
     rollout_message: str = ""
+    cause: str = ""  # One pod that is down, and why.
     awaits_person: bool = False  # The canaries are healthy, and only a promotion is lacking.
     warnings: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)

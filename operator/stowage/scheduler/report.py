@@ -1,10 +1,15 @@
 """The part of a plan that only tells: counts, warnings and events."""
 
+from collections import defaultdict
+
+from stowage.api.base import MAX_COUNT
 from stowage.model.revision import Revision
+from stowage.model.slots import Slot
 from stowage.scheduler.context import Context
 from stowage.scheduler.explanation import counted
-from stowage.scheduler.plan import Event, GroupReport, Order, Plan, RolloutCounts, Wait
+from stowage.scheduler.plan import Blocked, Event, GroupReport, Order, Placement, Plan, RolloutCounts, Wait
 from stowage.scheduler.reconcile import rollout
+from stowage.scheduler.reconcile.causes import first_cause
 from stowage.scheduler.reconcile.filling import Filler
 from stowage.scheduler.reconcile.members import silent_majority
 from stowage.scheduler.reconcile.outdated import misplaced
@@ -17,15 +22,22 @@ def summarize(context: Context, stored: History, pods: Survey, groups: list[Prog
     plan, current = context.plan, context.plan.current
     assert current
     plan.warnings += context.workload.warnings
-    plan.groups = [_group(filler, pods) for filler in fillers]
+    bound: dict[tuple[str, int], dict[Slot, Placement]] = defaultdict(dict)  # By group and run.
+    for placement in plan.place:
+        if not placement.waits_for:
+            bound[placement.want.record.group, placement.want.record.tick][placement.want.slot] = placement
+    plan.groups = [_group(filler, pods, bound[filler.fleet.group.name, filler.fleet.tick]) for filler in fillers]
     plan.problem = plan.problem or next(filter(None, (context.refusal(fleet.recipe) for fleet in pods.fleets)), "")
     plan.events += _fallbacks(plan)
+    plan.cause = first_cause(pods.fleets)
     if silent := silent_majority(context.snapshot.table):
         plan.warn(f"{len(silent)} nodes fell silent at once: their pods are not replaced until most answer again")
     if current.rollout.state == "none":
         return
     controls = context.snapshot.controls(context.workload, current.number)
     plan.rollout_message = rollout.describe(context, current.rollout, groups, controls)
+    if plan.cause and current.rollout.active:
+        plan.rollout_message += f"; {plan.cause}"
     plan.awaits_person = rollout.awaits_person(current.rollout, groups)
     plan.rollout_counts = [rollout_counts(progress) for progress in groups]
     before = {revision.number: revision for revision in stored.revisions}
@@ -52,15 +64,10 @@ def summarize_wait(context: Context, wait: Wait) -> None:
         plan.groups.append(GroupReport(name, desired, 0, 0, 0, 0, 0, 0, 0, None))
 
 
-def _group(filler: Filler, pods: Survey) -> GroupReport:
+def _group(filler: Filler, pods: Survey, bound: dict[Slot, Placement]) -> GroupReport:
     fleet, context, plan = filler.fleet, filler.fleet.context, filler.fleet.context.plan
     name, seats = fleet.group.name, fleet.seats + fleet.parked
     running = {seat.slot: member for seat in seats if (member := seat.running)}
-    bound = {
-        placement.want.slot: placement
-        for placement in plan.place
-        if (placement.want.record.group, placement.want.record.tick) == (name, fleet.tick) and not placement.waits_for
-    }
     serving = [
         seat
         for seat in seats
@@ -76,8 +83,12 @@ def _group(filler: Filler, pods: Survey) -> GroupReport:
         plan.warn(f"group {name}: {counted(astray, 'pod')} misplaced, on nodes that no longer meet the rules")
     if fleet.spec.type == "service" and len(nodes) > 1 and len(shared := set(nodes.values())) == 1:
         plan.warn(f"group {name}: all {len(nodes)} replicas share node {shared.pop()}")
+    if fleet.over_limit:
+        message = f"a workload has at most {MAX_COUNT} pods, so {counted(fleet.over_limit, 'node')} must go without"
+        shape = context.shape(fleet.recipe)
+        plan.blocked.append(Blocked(name, fleet.over_limit, message, (), fleet.recipe, shape, frozenset()))
     between_runs = plan.calendar and plan.calendar.rule and not plan.calendar.running
-    if fleet.spec.per_node and not (fleet.desired or context.stopped or between_runs):
+    if fleet.spec.per_node and not (fleet.desired or fleet.over_limit or context.stopped or between_runs):
         plan.warn(f"group {name}: no node matches")
     if fleet.group.disk and fleet.group.disk.sticky and not context.snapshot.tuning.sticky_disks:
         plan.warn(
@@ -92,7 +103,7 @@ def _group(filler: Filler, pods: Survey) -> GroupReport:
 
     return GroupReport(
         name=name,
-        desired=fleet.desired,
+        desired=fleet.desired + fleet.over_limit,
         pods=len({seat.slot for seat in fleet.seats if seat.holder or seat.canary} | nodes.keys()),
         placed=len(nodes),
         ready=len(serving),

@@ -125,7 +125,7 @@ def _placed(plan: Plan) -> Verdict:
 def _ready(plan: Plan) -> Verdict:
     """Ready means that the spec of this generation runs in full."""
     current = plan.current
-    if plan.problem or current is None:
+    if plan.problem or plan.wait or current is None:
         return _not_started(plan)
     if plan.stopped:
         return Verdict(False, "Stopped", "spec.stop is set")
@@ -150,7 +150,7 @@ def _ready(plan: Plan) -> Verdict:
     if current.spec.to_completion:
         wanted = min(wanted, sum(group.max_concurrent or wanted for group in current.spec.groups))
     failed = sum(group.failed for group in plan.groups)
-    message = f"{ready} of {wanted} pods ready" + (f", {failed} failed" if failed else "")
+    message = f"{ready} of {wanted} pods ready" + (f", {failed} failed" if failed else "") + _cause(plan)
     return Verdict(ready >= wanted, "Ready" if ready >= wanted else "PodsNotReady", message)
 
 
@@ -162,12 +162,16 @@ def _complete(plan: Plan) -> Verdict:
     desired, completed, failed = (
         sum(getattr(g, key) for g in plan.groups) for key in ("desired", "completed", "failed")
     )
-    message = f"{completed} of {desired} completed" + (f", {failed} failed" if failed else "")
+    message = f"{completed} of {desired} completed" + (f", {failed} failed" if failed else "") + _cause(plan)
     if plan.stopped:
         return Verdict(False, "Stopped", "spec.stop is set")
     if completed + failed < desired or not desired:
         return Verdict(False, "Running", message)
     return Verdict(not failed, "Failed" if failed else "Complete", message)
+
+
+def _cause(plan: Plan) -> str:
+    return f"; {plan.cause}" if plan.cause else ""
 
 
 def _last_run(calendar: Calendar) -> Verdict:

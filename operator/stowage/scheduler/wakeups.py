@@ -12,6 +12,7 @@ from typing import NamedTuple
 from stowage.api import names
 from stowage.model.node import Node
 from stowage.model.pod import Pod
+from stowage.model.ports import PortIndex
 from stowage.model.selectors import Labels, Selector, matches
 from stowage.model.snapshot import Snapshot
 from stowage.model.table import NodeTable
@@ -66,7 +67,7 @@ class FreedRoom:
         if gone and _was_in_the_way(self._snapshot, blocked, gone):
             return True
         if "port" in codes and _is_blamed(blocked, node, "port"):
-            return gone is None or any(port.clashes(held) for port in blocked.shape.ports for held in gone.shape.ports)
+            return gone is None or PortIndex(blocked.shape.ports).first_clash(gone.shape.ports) is not None
         return "resources" in codes and self._could_fit(blocked) and _is_blamed(blocked, node, "resources")
 
     def may_meet(self, need: Need) -> bool:

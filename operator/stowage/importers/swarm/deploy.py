@@ -234,6 +234,7 @@ def read_restart_policy(draft: Draft, entry: Entry) -> None:
     pace = {"delay": format_duration(fields["delay"].seconds()), "delayFunction": "constant"}
     draft.pod.pop("restartPolicy", None)
     draft.spec.pop("restart", None)
+    draft.spec.get("update", {}).pop("maxRestarts", None)
     draft.spec["reschedule"] = {"unlimited": False, "attempts": 0}
     if condition == "none":
         draft.pod["restartPolicy"] = "Never"
@@ -246,6 +247,7 @@ def read_restart_policy(draft: Draft, entry: Entry) -> None:
             draft.spec["restart"] = limit | {"mode": "fail"}
         elif condition == "on-failure":
             draft.spec["restart"] = {"mode": "delay"}  # Rescheduling would also replace a pod that exited with 0.
+            section(draft.spec, "update")["maxRestarts"] = 2  # As many as any other new pod gets.
         else:
             draft.spec["reschedule"] = pace | {"unlimited": True}
         if "delay" in given:

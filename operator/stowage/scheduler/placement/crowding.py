@@ -4,15 +4,17 @@
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from stowage.api.units import format_quantity
 from stowage.model.pod import Pod
+from stowage.model.pod_index import PodIndex
+from stowage.model.ports import PortIndex
 from stowage.model.shape import Port, Shape
 from stowage.model.spec import Cap
-from stowage.model.table import Mask
+from stowage.model.table import Amounts, Mask
 from stowage.scheduler.explanation import NODES
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.eligibility import Filter
@@ -46,24 +48,42 @@ class Room:
 
 
 class PortUse:
-    def __init__(self, draft: Draft, port: Port) -> None:
-        self._port = port
-        self._users = np.zeros(len(draft.table), np.int64)
-        for pod, row in draft.pods(lambda pods: pods.using_port(port.number)):
+    """Which nodes already have one of a pod's host ports in use."""
+
+    def __init__(self, draft: Draft, ports: tuple[Port, ...]) -> None:
+        self._ports, self._nodes = ports, len(draft.table)
+        self._first_clash = cache(PortIndex(ports).first_clash)
+        # By the position of the first port that they clash with: how many pods there are on each node.
+        self._users: dict[int, Amounts] = {}
+        for pod, row in draft.pods(self._clashing):
             self.account(pod, row, 1)
         for row, holds in draft.holds.items():
-            self._users[row] += any(port.clashes(held) for hold in holds for held in hold.ports)
+            for hold in holds:
+                self._count(hold.ports, row, 1)
 
     def clashes(self, pod: Pod) -> bool:
-        return any(self._port.clashes(port) for port in pod.shape.ports)
+        return self._first_clash(pod.shape.ports) is not None
 
     def account(self, pod: Pod, row: int, sign: int) -> bool:
-        if clashes := self.clashes(pod):
-            self._users[row] += sign
-        return clashes
+        return self._count(pod.shape.ports, row, sign)
 
     def filters(self) -> Iterator[Filter]:
-        yield Filter("port", f"host port {self._port.number}/{self._port.protocol} in use on {NODES}", self._users == 0)
+        for position, users in sorted(self._users.items()):
+            port = self._ports[position]
+            yield Filter("port", f"host port {port.number}/{port.protocol} in use on {NODES}", users == 0)
+
+    def _clashing(self, pods: PodIndex) -> Iterator[Pod]:
+        for ports in pods.port_lists():
+            if self._first_clash(ports) is not None:
+                yield from pods.with_ports(ports)
+
+    def _count(self, ports: tuple[Port, ...], row: int, sign: int) -> bool:
+        if (position := self._first_clash(ports)) is None:
+            return False
+        if position not in self._users:
+            self._users[position] = np.zeros(self._nodes, np.int64)
+        self._users[position][row] += sign
+        return True
 
 
 class CapUse:

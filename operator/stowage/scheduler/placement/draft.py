@@ -31,6 +31,11 @@ class Draft:
         self._index = PodIndex(lambda *_: None)  # Of the added pods, filled only when asked.
         self._unindexed: dict[Key, Pod] = {}
         self._used: dict[str, Amounts] = {}
+        # The room that another scheduler has freed for a pod counts as that pod's.
+        self.nominees = {pod.key for pod in snapshot.pods.nominees()}
+        for pod in snapshot.pods.nominees():
+            if pod.nominated in self.table.row_of:
+                self.account(pod._replace(node=pod.nominated), 1)
 
     def used(self, resource: str) -> Amounts:
         """With the room that is held for others. The array follows later changes to the draft."""

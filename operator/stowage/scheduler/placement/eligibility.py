@@ -109,9 +109,10 @@ def comparison_mask(table: NodeTable, rule: Comparison) -> Mask:
         return table.attribute(operand.key) if isinstance(operand, Attribute) else column_of([operand] * len(table))
 
     def compute() -> Mask:
-        left, right = side(rule.left), side(rule.right)
-        if len(right.values) == 1:
-            return left.where(lambda value: rule.holds(value, right.values[0]))
+        left = side(rule.left)
+        if isinstance(literal := rule.right, str):
+            return left.where(lambda value: rule.holds(value, literal))
+        right = side(rule.right)
         pairs = column_of(zip(left.codes.tolist(), right.codes.tolist(), strict=True))
         return pairs.where(lambda pair: rule.holds(left.values[pair[0]], right.values[pair[1]]))
 
@@ -137,6 +138,8 @@ def _requirement_mask(table: NodeTable, requirement: Requirement) -> Mask:
     column = table.label(requirement.key)
     if requirement.operator == "In":  # Each local volume has one of its own: too many to remember.
         return column.among(requirement.values)
+    if requirement.operator == "NotIn":
+        return ~column.among(requirement.values)
     return table.remember(("requirement", requirement), lambda: column.where(requirement.accepts))
 
 

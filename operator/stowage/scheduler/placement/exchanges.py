@@ -5,7 +5,7 @@ value from which another pod moves on, and so forth.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +33,9 @@ class Exchanger:
         self._most_searches = most_searches
         self.searches = 0  # Over all nodes.
 
-    def improve(self) -> None:
+    def improve(self, until: Callable[[], bool]) -> None:
         for level in range(1, len(self._placer.balances)):
-            while (chain := self._find_chain(level)) and self._try(chain, level):
+            while not until() and (chain := self._find_chain(level)) and self._try(chain, level):
                 pass
 
     def _find_chain(self, level: int) -> list[_Move]:

@@ -162,7 +162,7 @@ class Neighbours:
 
     def _count_for_own_rules(self, other: Pod, row: int, sign: int) -> bool:
         changed = False
-        if self._attracts(other):
+        if self._attracts(other) and other.key not in self._draft.nominees:  # It may never come.
             for _, domains in self._affinity:
                 changed |= domains.add(row, sign)
         for term, domains in self._own_terms:

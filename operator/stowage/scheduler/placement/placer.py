@@ -37,7 +37,7 @@ class Placer:
         self._node_filters = [ready, available, *rules, *taints]
         self.eligible = passing(table, self._node_filters)
         self._room = Room(draft, shape)
-        self._ports = [PortUse(draft, port) for port in shape.ports]
+        self._ports = [PortUse(draft, shape.ports)] if shape.ports else []
         # To Kubernetes, a paused or draining node is a tainted one.
         self._neighbours = Neighbours(draft, sample, passing(table, rules), passing(table, [available, *taints]))
         self.reads_labels = self._neighbours.reads_labels

@@ -64,4 +64,13 @@ def _unfitness(seat: Seat, takes_seat: bool) -> tuple[bool, ...]:
     tried = any(member.pod.canary and not member.outdated for member in seat.members)
     vacated, old = takes_seat and not seat.holder, seat.holder
     costs_nothing = takes_seat and old and old.node and old.node.ready and not _old_pod_serves(seat)
-    return not seat.canary, not tried, not vacated, not costs_nothing, bool(seat.outgoing), not seat.has_old_pod
+    cut_off = any(member.cut_off for member in seat.members)
+    return (
+        not seat.canary,
+        not tried,
+        cut_off,
+        not vacated,
+        not costs_nothing,
+        bool(seat.outgoing),
+        not seat.has_old_pod,
+    )

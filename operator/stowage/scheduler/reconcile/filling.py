@@ -132,6 +132,8 @@ class Filler:
                 exclusive = True
             elif pod.deleting and self._context.reached(pod.overdue_at):
                 continue
+            elif stopping and not canary and self.fleet.stops_before_moving(pod):
+                exclusive = True
             elif stopping and recipe.group.update.order == "stop-first":
                 replaced = bool(member.outdated) and recipe is self.fleet.recipe and not (canary or pod.canary)
                 exclusive |= replaced or recipe.spec.per_node or recipe.spec.to_completion
@@ -139,11 +141,9 @@ class Filler:
         return leaving, exclusive
 
     def _held_by_lost_pod(self, seat: Seat) -> bool:
-        """A lost pod may still run. It is replaced only if a second copy can do no harm, or the spec says so."""
         disconnect = self.fleet.group.disconnect
         for member in seat.in_state(State.LOST):
-            writes = any(use.writable for use in member.pod.shape.claims)
-            if disconnect.replace or (disconnect.replace is None and not writes):
+            if self.fleet.replaces_lost(member):
                 self.give_up(member)
                 continue
             self.held.add(seat.slot)

@@ -10,7 +10,7 @@ from stowage.model.slots import Slot, node_token
 from stowage.model.spec import Group, Spec
 from stowage.model.workload import Results
 from stowage.scheduler.context import Context
-from stowage.scheduler.reconcile.members import Member
+from stowage.scheduler.reconcile.members import Member, State
 from stowage.scheduler.reconcile.seats import Seat
 
 
@@ -29,6 +29,7 @@ class Fleet:
     only_old: set[Slot] = field(default_factory=set)
     only_new: set[Slot] = field(default_factory=set)
     closed: set[Slot] = field(default_factory=set)  # Nodes that take no new pod, and have only a canary.
+    over_limit: int = 0  # Nodes that get no slot, as the workload has as many as it may.
     # Of work that runs to completion. Slots that are done have no seat.
     results: Results | None = None
     completed: int = 0
@@ -81,6 +82,27 @@ class Fleet:
     @property
     def slots_hold_data(self) -> bool:
         return bool(self.group.claim_templates) or self.context.workload.keeps_disks_of(self.group)
+
+    def stops_before_moving(self, pod: Pod) -> str:
+        """Name what keeps a pod from running beside its copy on another node, if anything does."""
+        if self.is_single_writer(pod):
+            return "a sticky disk" if pod.shape.disk else "a single-writer claim"
+        if order := self.group.migrate.order:
+            return "migrate.order stop-first" if order == "stop-first" else ""
+        shared = self.group.writes_to_shared_path or self.refill.group.writes_to_shared_path
+        return "a writable host path or NFS volume" if shared else ""
+
+    def replaces_lost(self, member: Member) -> bool:
+        """A lost pod may still run. It is replaced only if a second copy can do no harm, or the spec says so."""
+        replace = self.group.disconnect.replace
+        return not any(use.writable for use in member.pod.shape.claims) if replace is None else replace
+
+    def silent_node_of(self, seat: Seat) -> str:
+        """Name the node that does not answer, if this slot can only wait for it."""
+        if running := seat.running:
+            return running.pod.node if running.cut_off else ""
+        cut_off = (member for member in seat.members if member.cut_off)
+        return next((m.pod.node for m in cut_off if m.state is not State.LOST or not self.replaces_lost(m)), "")
 
     def is_single_writer(self, pod: Pod) -> bool:
         """It writes to a claim or a sticky disk that a second pod must not, or could not, write to."""

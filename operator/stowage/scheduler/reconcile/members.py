@@ -38,6 +38,7 @@ class Member:
     state: State
     record: Record  # The pod's, with what this evaluation has learnt.
     node: Node | None
+    group: str  # The group whose slot it is in. After a rename, that is not the one in its record.
     outdated: str = ""  # Why it must be replaced, if it must.
 
     @property
@@ -48,6 +49,11 @@ class Member:
     def draining(self) -> bool:
         drain = self.node and self.node.drain
         return bool(drain and not (drain.ignore_system and self.record.node))
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it may still run on a node that does not answer."""
+        return self.pod.holds_room and not (self.node and self.node.ready)
 
     def healthy_at(self, check: str, min_time: float) -> float | None:
         """When it is healthy if nothing happens to it; None while it is not even on the way."""
@@ -71,17 +77,17 @@ def classify(context: Context, spec: Spec, group: Group, pod: Pod) -> Member:
     elif _is_lost(context, spec, group, node):
         state = State.LOST
     elif pod.deleting:
-        state = State.STOPPING
+        state = State.FAILED if _was_halted_by_deletion(pod) else State.STOPPING
     else:
         record = _count_exits(context, group, pod)
         state = State.FAILED if record.failed_at else State.LIVE
-    return Member(pod, state, record, node)
+    return Member(pod, state, record, node, record.group)
 
 
 def _outcome(pod: Pod, spec: Spec) -> State:
     """A pod that exits because it was told to has neither succeeded nor failed, whatever its exit code."""
     ended = pod.record.failed_at or pod.finished_at or float("inf")
-    if pod.deletion_asked is not None:
+    if pod.deletion_asked is not None and not _was_halted_by_deletion(pod):
         # Within one second, the grace period tells: only a pod that still runs is given one.
         still_ran = pod.deletion_asked < ended or (pod.deletion_asked == ended and pod.deletion_due != ended)
         if still_ran or not pod.guarded:
@@ -91,6 +97,11 @@ def _outcome(pod: Pod, spec: Spec) -> State:
     if (pod.disrupted_at is not None and pod.disrupted_at <= ended) or pod.reason not in _OWN_FAULT:
         return State.GONE if pod.deleting else State.SET_BACK
     return State.SUCCEEDED if pod.phase == "Succeeded" and spec.to_completion else State.FAILED
+
+
+def _was_halted_by_deletion(pod: Pod) -> bool:
+    """Where a failed pod may not be given a deadline it is deleted instead, and the finalizer keeps its record."""
+    return bool(pod.record.failed_at) and pod.guarded
 
 
 def _broke_its_storage_limit(pod: Pod) -> bool:
@@ -108,7 +119,7 @@ def _count_exits(context: Context, group: Group, pod: Pod) -> Record:
     if not record.exits_since or (restart.interval and context.now > record.exits_since + restart.interval):
         record = record._replace(exits_since=context.now, exits_before=record.exits_seen)
     failed = pod.exits - record.exits_before > restart.attempts
-    return record._replace(exits_seen=pod.exits, failed_at=context.now if failed else 0.0)
+    return record._replace(exits_seen=pod.exits, failed_at=context.now * failed, cause=pod.failure * failed)
 
 
 def _is_lost(context: Context, spec: Spec, group: Group, node: Node | None) -> bool:

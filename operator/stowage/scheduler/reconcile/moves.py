@@ -83,11 +83,11 @@ def _find_room(filler: Filler, seat: Seat, old: Member, waiting: Member) -> None
 
 def _relocate(filler: Filler, seat: Seat, old: Member, waiting: Member | None = None) -> None:
     fleet = filler.fleet
-    if fleet.is_single_writer(old.pod):
-        what = "a sticky disk" if old.pod.shape.disk else "a single-writer claim"
+    what = fleet.stops_before_moving(old.pod)
+    if what and fleet.group.migrate.order != "stop-first":
         fleet.context.plan.warn(f"group {fleet.group.name}: a pod with {what} stops before it moves")
     stop = Stop(old.pod, "drain", f"{old.pod.node} is draining", evict=True)
-    filler.fill(seat, fleet.refill, waiting, old=stop, order=Order.EITHER)
+    filler.fill(seat, fleet.refill, waiting, old=stop, order=Order.INSTEAD if what else Order.EITHER)
 
 
 def _has_arrived(fleet: Fleet, member: Member) -> bool:

@@ -12,15 +12,17 @@ from stowage.scheduler.reconcile.members import Member, State
 from stowage.scheduler.reconcile.versions import History
 
 
-def mark_outdated(table: NodeTable, history: History, group: Group, run: str, everyone: list[Member]) -> None:
+def mark_outdated(
+    table: NodeTable, history: History, group: Group, run: str, members: list[Member], everyone: list[Member]
+) -> None:
     """A rule that the pod's own version already had replaces nothing: there a label changed, and the pod stays."""
     earlier = {revision.number: revision.spec.by_name.get(group.name) for revision in history.revisions}
     over_cap: dict[Cap, set[Key]] = {}
-    for member in everyone:
+    for member in members:
         pod = member.pod
         if member.record.group != group.name:
-            continue
-        if member.record.template != group.digest:
+            member.outdated = f"its group is now {group.name}"
+        elif member.record.template != group.digest:
             member.outdated = "the pod template changed"
         elif member.record.run != run:
             member.outdated = "a new run has begun"

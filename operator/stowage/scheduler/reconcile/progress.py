@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from stowage.api.units import format_duration
 from stowage.model.revision import Rollout
 from stowage.model.slots import Slot, decode_slots
+from stowage.scheduler.explanation import counted
+from stowage.scheduler.reconcile.causes import with_cause
 from stowage.scheduler.reconcile.fleet import Fleet
 from stowage.scheduler.reconcile.members import Member, State
 from stowage.scheduler.reconcile.retries import ended_at
@@ -19,7 +21,11 @@ class Progress:
     healthy: int = 0
     unsettled: int = 0  # Slots that still have an old pod, or whose new one is not healthy.
     empty: int = 0
+    cut_off: dict[Slot, str] = field(default_factory=dict)  # Those of them that only wait for a node, with its name.
+    # The slots whose new pod has been healthy. Nodes are too many for the revision, so per-node pods record it.
     proven: set[Slot] = field(default_factory=set)
+    to_mark: list[Member] = field(default_factory=list)
+    gained: bool = False  # One has proved itself since the last evaluation.
     failures: set[Slot] = field(default_factory=set)
     latest_failure: str = ""
 
@@ -38,6 +44,12 @@ class Progress:
         if not self.fleet.promoted:
             return self.healthy >= self.desired and (self.healthy > 0 or not self.fleet.seats)
         return not self.unsettled and self.empty == self.never_had_room and (self.healthy > 0 or not self.fleet.seats)
+
+    @property
+    def only_waits_for_nodes(self) -> bool:
+        """Whether all that is left to do is on nodes that do not answer."""
+        settled = self.unsettled == len(self.cut_off) and self.empty == self.never_had_room
+        return self.fleet.promoted and bool(self.cut_off) and settled
 
     @property
     def too_many_failures(self) -> bool:
@@ -77,10 +89,12 @@ def measure(fleet: Fleet) -> Progress:
         healthy = fleet.is_healthy(newcomer)
         progress.placed += newcomer is not None
         progress.healthy += healthy
-        if healthy or (newcomer and token in proven):
-            progress.proven.add(token)
+        was_healthy = newcomer is not None and (token in proven or newcomer.record.proven == fleet.recipe.version)
+        if newcomer and (healthy or was_healthy):
+            _note_proven(progress, newcomer, token, stored=token in proven)
         if rollout.active and token not in progress.failures:
-            late = _lateness(fleet, newcomer, token in proven) if newcomer and not healthy else ""
+            late = _too_many_restarts(fleet, newcomer) if newcomer and not (healthy or was_healthy) else ""
+            late = late or (_lateness(fleet, newcomer, was_healthy) if newcomer and not healthy else "")
             if failure := late or _crash(fleet, seat) or (newcomer and _exit_during_delay(fleet, newcomer)):
                 progress.failures.add(token)
                 progress.latest_failure = failure
@@ -90,7 +104,28 @@ def measure(fleet: Fleet) -> Progress:
             progress.empty += 1
         elif seat.has_old_pod or not healthy:
             progress.unsettled += 1
+            # A new pod that never proved itself may be why its node fell silent, so it keeps its place in the window.
+            if (was_healthy or not newcomer) and (node := fleet.silent_node_of(seat)):
+                progress.cut_off[seat.slot] = node
     return progress
+
+
+def _note_proven(progress: Progress, member: Member, token: Slot, stored: bool) -> None:
+    if member.record.proven == progress.fleet.recipe.version:
+        return
+    progress.gained |= not stored
+    if stored or isinstance(token, int):  # Earlier releases stored nodes too. Each stays until its pod is marked.
+        progress.proven.add(token)
+    if isinstance(token, str):
+        progress.to_mark.append(member)
+
+
+def _too_many_restarts(fleet: Fleet, member: Member) -> str:
+    allowed, pod = fleet.group.update.max_restarts, member.pod
+    # A pod that the version left in place has exits from before it.
+    if allowed is None or pod.exits <= allowed or pod.created < int(fleet.rollout.started):
+        return ""
+    return with_cause(f"{pod.name} was not healthy after {counted(allowed, 'restart')}", fleet.context, member)
 
 
 def _lateness(fleet: Fleet, member: Member, was_healthy: bool) -> str:
@@ -104,14 +139,18 @@ def _lateness(fleet: Fleet, member: Member, was_healthy: bool) -> str:
     # Time that its node spent down is not held against it.
     due = deadline(fleet.rollout, max(since, fleet.rollout.started, member.node.up_since), update.healthy_deadline)
     late = due != float("inf") and fleet.context.reached(due)
-    return f"{pod.name} was not healthy within {format_duration(update.healthy_deadline)}" if late else ""
+    if not late:
+        return ""
+    return with_cause(
+        f"{pod.name} was not healthy within {format_duration(update.healthy_deadline)}", fleet.context, member
+    )
 
 
 def _crash(fleet: Fleet, seat: Seat) -> str:
     for member in seat.in_state(State.FAILED):
         own = member.pod.version == fleet.recipe.version and not member.outdated
         if own and ended_at(member) >= int(fleet.rollout.started):
-            return f"{member.pod.name} failed"
+            return with_cause(f"{member.pod.name} failed", fleet.context, member)
     return ""
 
 
@@ -129,4 +168,5 @@ def _exit_during_delay(fleet: Fleet, member: Member) -> str:
             member.record = member.record._replace(watched_since=healthy_at * (healthy_at >= fleet.rollout.started))
         return ""
     exited = pod.last_exit is not None and int(since) <= pod.last_exit <= since + update.delay
-    return f"{pod.name} exited during the delay of {format_duration(update.delay)}" if exited else ""
+    message = f"{pod.name} exited during the delay of {format_duration(update.delay)}"
+    return with_cause(message, fleet.context, member) if exited else ""

@@ -35,7 +35,7 @@ _MOST_MOVES = 100  # Per evaluation, to keep it short. The new pods bring on the
 class _Kind(NamedTuple):
     row: int
     misplaced: bool
-    single_writer: bool
+    stops_first: str
     avoided: frozenset[str]
 
 
@@ -112,7 +112,7 @@ class _Balancer:
         return not under_way
 
     def _best_move(self) -> tuple[Seat, Member, str] | None:
-        obstacle = self._fleet.context.refusal(self._fleet.recipe)
+        obstacle = self._fleet.context.obstacle(self._fleet.recipe)
         if not (obstacle or self._allowance.allows(self._shape)):
             obstacle = self._allowance.shortfall(self._shape, 1)
         ranks = [balance.ranks[balance.domains.codes].tolist() for balance in self._balances]
@@ -123,9 +123,8 @@ class _Balancer:
         ):
             seat, member = self._movable[kind][-1]
             if node := self._destination(seat, member, has_room, kind.avoided):
-                if kind.single_writer:
-                    what = "a sticky disk" if member.pod.shape.disk else "a single-writer claim"
-                    self._warn(f"pods with {what} are not rebalanced")
+                if kind.stops_first:
+                    self._warn(f"pods with {kind.stops_first} are not rebalanced")
                 elif not obstacle:
                     return seat, member, node
                 else:
@@ -145,7 +144,7 @@ class _Balancer:
         pod, failed = member.pod, seat.in_state(State.FAILED, State.SET_BACK)
         avoided = frozenset((pod.node, *member.record.avoid, *(other.pod.node for other in failed)))
         row = self._table.row_of[pod.node]
-        return _Kind(row, pod.key in self._misplaced, self._fleet.is_single_writer(pod), avoided)
+        return _Kind(row, pod.key in self._misplaced, self._fleet.stops_before_moving(pod), avoided)
 
     def _destination(self, seat: Seat, member: Member, has_room: Mask, avoided: frozenset[str]) -> str | None:
         pod, row = member.pod, self._table.row_of[member.pod.node]

@@ -2,6 +2,7 @@
 
 from stowage.scheduler.context import Context
 from stowage.scheduler.plan import Event, Mark, Stop
+from stowage.scheduler.reconcile.causes import with_cause
 from stowage.scheduler.reconcile.fleet import Fleet
 from stowage.scheduler.reconcile.members import Member, State
 from stowage.scheduler.reconcile.retries import ended_at
@@ -57,10 +58,10 @@ def _is_over(member: Member) -> bool:
 
 
 def _record_exits(context: Context, member: Member) -> None:
-    if member.record == member.pod.record:
-        return
-    failed = member.state is State.FAILED
-    context.plan.marks.append(Mark(member.pod, record=member.record, halt=failed))
-    if failed:
-        message = f"{member.pod.name} failed on {member.pod.node}: its restart attempts are spent"
-        context.plan.events.append(Event("PodFailed", message, warning=True))
+    pod, failed = member.pod, member.state is State.FAILED
+    unhalted = failed and pod.holds_room and not (pod.deleting or pod.shape.has_deadline)
+    if member.record != pod.record or unhalted:
+        context.plan.marks.append(Mark(pod, record=member.record, halt=failed))
+    if member.record != pod.record and failed:
+        message = f"{pod.name} failed on {pod.node}, and its restart attempts are spent"
+        context.plan.events.append(Event("PodFailed", with_cause(message, context, member), warning=True))

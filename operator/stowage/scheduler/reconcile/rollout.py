@@ -4,21 +4,25 @@ running ⇄ paused, and from either: successful, failed, or cancelled by a newer
 A running rollout with canaries is promoted once. All of this is stored on the version's revision.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 
 from stowage.api.units import format_duration
 from stowage.model.revision import Rollout
-from stowage.model.slots import decode_slots, encode_slots
+from stowage.model.slots import Slot, encode_slots
 from stowage.model.workload import Controls
 from stowage.scheduler.context import Context
 from stowage.scheduler.explanation import counted
+from stowage.scheduler.reconcile.causes import first_cause
 from stowage.scheduler.reconcile.fleet import Fleet
 from stowage.scheduler.reconcile.members import silent_majority
 from stowage.scheduler.reconcile.progress import Progress, deadline
 from stowage.scheduler.reconcile.versions import History
 
 _PAUSES_KEPT = 20
+# Of all groups, so that the state fits an annotation. Failures beyond these count for as long as their pods show them.
+_FAILED_NODES_KEPT = 8000
 # An evaluation that comes this long after it was due shows that no operator was running.
 _ABSENCE = 60.0
 
@@ -76,7 +80,7 @@ def describe(context: Context, rollout: Rollout, groups: list[Progress], control
     shown = groups if rollout.promoted else [progress for progress in groups if not progress.fleet.promoted]
     count = f"{sum(p.healthy for p in shown)} of {sum(p.desired for p in shown)}"
     if rollout.promoted:
-        return f"{count} pods healthy"
+        return f"{count} pods healthy{_silent_nodes(groups)}"
     if awaits_person(rollout, groups):
         return f"{count} canaries healthy; waiting for promotion"
     return (
@@ -84,6 +88,13 @@ def describe(context: Context, rollout: Rollout, groups: list[Progress], control
         if controls and controls.promote
         else f"{count} canaries healthy"
     )
+
+
+def _silent_nodes(groups: list[Progress]) -> str:
+    fleets = [progress.fleet for progress in groups]
+    nodes = sorted({fleet.silent_node_of(seat) for fleet in fleets for seat in fleet.seats if seat.members} - {""})
+    more = f" and {len(nodes) - 3} more" if len(nodes) > 3 else ""
+    return f"; waiting for {', '.join(nodes[:3])}{more} to answer" if nodes else ""
 
 
 def _hold_reason(context: Context) -> str:
@@ -112,16 +123,22 @@ def _track(context: Context, history: History, rollout: Rollout, groups: list[Pr
     for progress in groups:
         name = progress.fleet.group.name
         only_lacks_room = not progress.most_placed and not replaces_a_group
-        if not progress.done and not only_lacks_room:
-            gained = not progress.proven <= decode_slots(rollout.proven.get(name))
+        held_up = progress.only_waits_for_nodes or context.outage(progress.fleet.recipe)
+        if not (progress.done or only_lacks_room or held_up):
             since = rollout.progress_at.get(name, context.now)
-            clocks[name] = context.now if gained or _waited_for_operator(rollout, progress, since) else since
+            clocks[name] = context.now if progress.gained or _waited_for_operator(rollout, progress, since) else since
     return replace(
         rollout,
         progress_at=clocks,
         proven={name: slots for name, slots in proven.items() if slots},
         most_placed={progress.fleet.group.name: progress.most_placed for progress in groups},
-        failures={p.fleet.group.name: encode_slots(p.failures) for p in groups if p.failures},
+        failures={p.fleet.group.name: encode_slots(_failures_to_keep(p, len(groups))) for p in groups if p.failures},
+    )
+
+
+def _failures_to_keep(progress: Progress, groups: int) -> Iterable[Slot]:
+    return (
+        sorted(progress.failures)[: _FAILED_NODES_KEPT // groups] if progress.fleet.spec.per_node else progress.failures
     )
 
 
@@ -148,8 +165,8 @@ def _failure(context: Context, rollout: Rollout, progress: Progress) -> str:
         waiting = (
             member.pod.waiting_message for member in progress.fleet.members if member.alive and not member.outdated
         )
-        why = next((f": {message}" for message in waiting if message), "")
-        return f"group {group.name} made no progress in {format_duration(allowed)}{why}"
+        why = next((f": {message}" for message in (*waiting, first_cause([progress.fleet])) if message), "")
+        return f"group {group.name} made no progress in {format_duration(allowed)}{why}{_silent_nodes([progress])}"
     return ""
 
 

@@ -20,6 +20,8 @@ def tend(fleet: Fleet, progress: Progress) -> Filler:
     if fleet.spec.type == "service":
         moves.leave_draining_nodes(filler)
     _relabel(filler)
+    for member in progress.to_mark if fleet.rollout.active else ():
+        member.record = member.record._replace(proven=fleet.recipe.version)
     remains.tidy(fleet)
     return filler
 
@@ -29,11 +31,12 @@ def _relabel(filler: Filler) -> None:
     fleet = filler.fleet
     adopting, version = fleet.promoted and not fleet.rollout.abandoned, fleet.recipe.version
     # Selectors go by these, so any that was taken off is put back.
-    identity = {**fleet.context.workload.selector, names.GROUP_LABEL: fleet.group.name}
+    selector = fleet.context.workload.selector
     for seat in fleet.seats + fleet.parked:
         for member in (seat.holder, seat.outgoing, seat.canary):
             if member is None or member.pod.name in filler.stopped:
                 continue
+            identity = selector | {names.GROUP_LABEL: member.record.group}
             labels = {key: value for key, value in identity.items() if member.pod.labels.get(key) != value}
             if member.pod.labels.get(names.TRACK_LABEL) != "stable" and member is not seat.canary:
                 labels[names.TRACK_LABEL] = "stable"

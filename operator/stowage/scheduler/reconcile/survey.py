@@ -1,21 +1,24 @@
 """From a workload's pods to its fleets: which slots each group should have, and who is in them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count as naturals
 from typing import NamedTuple
 
 import numpy as np
 
+from stowage.api.base import MAX_COUNT
 from stowage.model.manifests import Recipe
 from stowage.model.slots import Slot
-from stowage.model.spec import Group
+from stowage.model.spec import Group, Spec
 from stowage.scheduler.context import Context
 from stowage.scheduler.placement import eligibility
 from stowage.scheduler.placement.leavers import Seated, choose_leavers
 from stowage.scheduler.reconcile.fleet import Fleet, run_of
 from stowage.scheduler.reconcile.members import Member, State, classify
 from stowage.scheduler.reconcile.outdated import mark_outdated
+from stowage.scheduler.reconcile.renames import renamed_groups
 from stowage.scheduler.reconcile.results import tally_results
 from stowage.scheduler.reconcile.seats import Seat, seat_members
 from stowage.scheduler.reconcile.versions import History
@@ -42,20 +45,54 @@ class Survey:
 
 def survey(context: Context, history: History, ticks: Ticks) -> Survey:
     spec, earlier = history.current.spec, _before_promotion(history)
-    kept = [group for group in earlier.current.spec.groups if group.name not in spec.by_name]
+    continued = spec.by_name | renamed_groups(earlier.current.spec, spec)
+    kept = [group for group in earlier.current.spec.groups if group.name not in continued]
     groups = {group.name: group for group in (*spec.groups, *kept)}
-    members = [
-        classify(context, spec, groups.get(pod.record.group, spec.groups[0]), pod)
-        for pod in sorted(context.snapshot.pods_of(context.workload), key=lambda pod: pod.name)
-    ]
+    members = _classify_all(context, history, groups)
     # Pods of runs that have ended are the latest run's to clear away.
     latest = [member for member in members if member.record.tick not in ticks.overlapping]
-    fleets = [_Surveyor(context, history, group, latest, ticks.latest).fleet(ticks.open) for group in spec.groups]
-    others = [_Surveyor(context, earlier, group, latest, 0).fleet(True) for group in kept]
+    fleets = _fleets(context, history, spec.groups, latest, ticks.latest, ticks.open)
+    others = _fleets(context, earlier, kept, latest, 0, True)
     for tick in ticks.overlapping:
         own = [member for member in members if member.record.tick == tick]
-        others += [_Surveyor(context, history, group, own, tick).fleet(True) for group in spec.groups]
-    return Survey(fleets, others, [member for member in members if member.record.group not in groups])
+        others += _fleets(context, history, spec.groups, own, tick, True)
+    return Survey(fleets, others, [member for member in members if member.group not in groups])
+
+
+def _classify_all(context: Context, history: History, groups: dict[str, Group]) -> list[Member]:
+    spec, members = history.current.spec, []
+    renamed = {revision.number: renamed_groups(revision.spec, spec) for revision in history.revisions}
+    for pod in sorted(context.snapshot.pods_of(context.workload), key=lambda pod: pod.name):
+        group = groups.get(pod.record.group)
+        if group is None and pod.holds_room:
+            group = renamed.get(pod.version, {}).get(pod.record.group)
+        members.append(member := classify(context, spec, group or spec.groups[0], pod))
+        if group:
+            member.group = group.name
+    return members
+
+
+def _fleets(
+    context: Context, history: History, groups: Sequence[Group], members: list[Member], tick: int, is_open: bool
+) -> list[Fleet]:
+    by_group: dict[str, list[Member]] = defaultdict(list)
+    for member in members if groups else ():
+        by_group[member.group].append(member)
+    fleets = [_Surveyor(context, history, g, by_group[g.name], members, tick).fleet(is_open) for g in groups]
+    if history.current.spec.per_node:
+        _keep_within_limit(fleets)
+    return fleets
+
+
+def _keep_within_limit(fleets: list[Fleet]) -> None:
+    """Take empty slots away from the last groups until per-node work has no more than any other may. No pod stops."""
+    excess = sum(fleet.desired for fleet in fleets) - MAX_COUNT
+    for fleet in reversed(fleets):
+        if excess <= 0:
+            return
+        dropped = set([seat.slot for seat in fleet.seats if not seat.members][-excess:])
+        fleet.seats = [seat for seat in fleet.seats if seat.slot not in dropped]
+        fleet.over_limit, excess = len(dropped), excess - len(dropped)
 
 
 def _before_promotion(history: History) -> History:
@@ -68,13 +105,15 @@ def _before_promotion(history: History) -> History:
 
 
 class _Surveyor:
-    def __init__(self, context: Context, history: History, group: Group, everyone: list[Member], tick: int) -> None:
+    def __init__(
+        self, context: Context, history: History, group: Group, members: list[Member], everyone: list[Member], tick: int
+    ) -> None:
         self._context, self._history, self._group, self._tick = context, history, group, tick
         current = history.current
         self._recipe = Recipe(context.workload, current.spec, group, current.number)
         self._promoted = current.rollout.promotes(group.name)
-        mark_outdated(context.snapshot.table, history, group, run_of(self._recipe, tick), everyone)
-        self._members = [member for member in everyone if member.record.group == group.name]
+        mark_outdated(context.snapshot.table, history, group, run_of(self._recipe, tick), members, everyone)
+        self._members = members
         by_slot: dict[Slot, list[Member]] = {}
         for member in self._members:
             by_slot.setdefault(member.record.slot, []).append(member)
@@ -106,14 +145,21 @@ class _Surveyor:
         if self._promoted and not self._history.current.rollout.abandoned:
             return self._recipe
         running = {m.pod.version for m in self._members if m.alive and not m.pod.canary}
-        earlier = [r for r in reversed(self._history.revisions[:-1]) if self._group.name in r.spec.by_name]
+        forms = {revision.number: self._form_in(revision.spec) for revision in self._history.revisions[:-1]}
+        earlier = [r for r in reversed(self._history.revisions[:-1]) if forms[r.number]]
         choices = [r for r in earlier if r.rollout.stable] + [r for r in earlier if r.number in running]
         choices += [] if self._promoted else [r for r in earlier if r.rollout.promoted]
-        if not choices:
+        if not choices or not (group := forms[choices[0].number]):
             return self._recipe
-        return Recipe(
-            self._context.workload, choices[0].spec, choices[0].spec.by_name[self._group.name], choices[0].number
-        )
+        return Recipe(self._context.workload, choices[0].spec, group, choices[0].number)
+
+    def _form_in(self, earlier: Spec) -> Group | None:
+        """Return the group as an earlier version had it, under today's name."""
+        name = self._group.name
+        for old, new in renamed_groups(earlier, self._history.current.spec).items():
+            if new.name == name:
+                return replace(earlier.by_name[old], name=name)
+        return earlier.by_name.get(name)
 
     def _slots(self, fleet: Fleet) -> tuple[list[Slot], list[Slot]]:
         """Those to keep filled, and those that are parked."""

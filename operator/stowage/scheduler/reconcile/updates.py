@@ -29,7 +29,11 @@ def roll(filler: Filler, progress: Progress) -> None:
     if not due:
         return
     window = 0 if fleet.spec.to_completion else fleet.group.update.max_parallel
-    counted = (seat for seat in fleet.seats if not _replaceable(seat) and not progress.has_failed(seat))
+    counted = (
+        seat
+        for seat in fleet.seats
+        if not (_replaceable(seat) or progress.has_failed(seat) or seat.slot in progress.cut_off)
+    )
     in_flight = sum(_is_in_flight(fleet, seat) for seat in counted) - min(progress.never_had_room, fleet.known_blocked)
     for seat, old in sorted(due, key=lambda pair: (pair[1].pod.ready, not pair[0].outgoing, not pair[1].draining)):
         if not window or in_flight < window or not old.pod.ready:
@@ -55,7 +59,7 @@ def _is_in_flight(fleet: Fleet, seat: Seat) -> bool:
 
 def _replace(filler: Filler, seat: Seat, old: Member) -> None:
     fleet = filler.fleet
-    if fleet.group.update.order == "stop-first" and not old.draining:
+    if fleet.stops_before_moving(old.pod) if old.draining else fleet.group.update.order == "stop-first":
         order = Order.INSTEAD
     elif fleet.spec.per_node or len(fleet.seats) > 1 or not old.pod.ready:
         order = Order.EITHER

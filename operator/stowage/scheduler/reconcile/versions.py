@@ -10,6 +10,7 @@ from stowage.model.settings import Settings
 from stowage.model.spec import Spec
 from stowage.model.workload import Workload
 from stowage.scheduler.context import Context
+from stowage.scheduler.plan import Wait
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class History:
         return History((*self.revisions[:-1], replace(self.current, rollout=rollout)))
 
     def followed_by(self, spec: Spec, settings: Settings, now: float, revert: Revert | None = None) -> "History":
-        number = self.current.number + 1 if self.revisions else self.last_reported + 1
+        number = max(self.current.number if self.revisions else 0, self.last_reported) + 1
         rollout = Rollout("none" if spec.to_completion else "running", started=now, settings=settings)
         cancelled = {"state": "cancelled", "message": f"superseded by version {number}"}
         earlier = [replace(r, rollout=r.rollout.ended(**cancelled)) if r.rollout.active else r for r in self.revisions]
@@ -41,7 +42,7 @@ def recipes(workload: Workload, spec: Spec, version: int) -> Iterator[Recipe]:
 
 
 def with_applied_spec(context: Context, history: History) -> History:
-    """A spec that is invalid, or that the API server refuses, leaves the last valid one in force, counts and all."""
+    """A spec that is invalid, or that the API server refuses or cannot check, leaves the last valid one in force."""
     workload, plan = context.workload, context.plan
     plan.problem = workload.problem
     if workload.spec and history.revisions and not _asks_for_new_version(workload, history.current):
@@ -49,10 +50,13 @@ def with_applied_spec(context: Context, history: History) -> History:
         return history.with_rollout(replace(history.current.rollout, settings=settings))
     if workload.spec:
         extended = history.followed_by(workload.spec, workload.settings, context.now)
-        refusals = (context.refusal(recipe) for recipe in recipes(workload, workload.spec, extended.current.number))
-        plan.problem = next(filter(None, refusals), "")
-        if not plan.problem:
+        new = list(recipes(workload, workload.spec, extended.current.number))
+        plan.problem = next(filter(None, map(context.refusal, new)), "")
+        outage = "" if plan.problem else next(filter(None, map(context.outage, new)), "")
+        if not (plan.problem or outage):
             return extended
+        if outage:
+            plan.wait = Wait("AdmissionUnavailable", f"the spec has not been checked yet, as {outage}")
     plan.stopped |= bool(history.revisions) and history.current.settings.stop
     return history
 

@@ -1,0 +1,71 @@
+"""Finding out why a bound pod does not start, where only the kubelet's events say it: a missing Secret, for one."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from stowage.controller.cache import Cache
+from stowage.kube.client import ApiError, Client
+from stowage.kube.resources import EVENTS
+from stowage.model.failures import shorten
+from stowage.model.pod import Pod
+from stowage.tasks import run_all
+
+log = logging.getLogger(__name__)
+
+_PERIOD = 3.0
+_LONGEST_BACKOFF = 30.0
+_REASONS = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox")
+
+
+class PodEvents:
+    """Keeps `Snapshot.start_failures` up to date. Events are many, so they are listed only while a pod is stuck."""
+
+    def __init__(self, client: Client, cache: Cache, wake: Callable[[str], None]) -> None:
+        self._client, self._snapshot, self._wake = client, cache.snapshot, wake
+        self._starting: dict[str, dict[str, Pod]] = {}  # By namespace, then by UID.
+        self._due: dict[str, float] = {}  # By namespace.
+
+    def notice(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.uid in self._starting.get(old.namespace, ()):
+            del self._starting[old.namespace][old.uid]
+        if new and _is_starting(new):
+            self._starting.setdefault(new.namespace, {})[new.uid] = new
+            if not (old and _is_starting(old)):
+                self._due.pop(new.namespace, None)
+        elif old:
+            self._snapshot.start_failures.pop(old.uid, None)
+
+    async def run(self) -> None:
+        for pod in self._snapshot.pods:
+            self.notice(None, pod)
+        while True:
+            await asyncio.sleep(_PERIOD)
+            self._starting = {namespace: pods for namespace, pods in self._starting.items() if pods}
+            self._due = {namespace: due for namespace, due in self._due.items() if namespace in self._starting}
+            await run_all(map(self._look_up, list(self._starting)))
+
+    async def _look_up(self, namespace: str) -> None:
+        now = time.time()
+        ages = [now - (pod.bound_at or pod.created) for pod in self._starting[namespace].values()]
+        if max(ages, default=0.0) < _PERIOD or now < self._due.get(namespace, 0.0):
+            return
+        self._due[namespace] = now + min(min(ages) / 2, _LONGEST_BACKOFF)
+        try:
+            warnings = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
+            events = await self._client.items(EVENTS.path(namespace), warnings)
+        except ApiError as error:
+            log.warning("listing the events of %s: %s", namespace, error)
+            return
+        # A volume's own error is followed by one that only says that the wait for it timed out.
+        events.sort(key=lambda event: ("timed out" not in event.get("message", ""), event.get("lastTimestamp") or ""))
+        latest = {event["involvedObject"].get("uid"): event for event in events if event.get("reason") in _REASONS}
+        for uid in latest.keys() & self._starting[namespace].keys():
+            if self._snapshot.start_failures.get(uid) != (message := shorten(latest[uid].get("message", ""))):
+                self._snapshot.start_failures[uid] = message
+                self._wake(self._starting[namespace][uid].owner)
+
+
+def _is_starting(pod: Pod) -> bool:
+    return bool(pod.owner and pod.uid and pod.node and pod.phase == "Pending" and not (pod.failure or pod.deleting))

@@ -1,0 +1,89 @@
+"""Knowing whether a watch still delivers what happens in the cluster."""
+
+import time
+from collections.abc import Callable, Iterable
+
+import aiohttp
+
+from stowage.kube.resources import Resource
+
+# A stream that ends on time is the only proof that a quiet watch is alive, so streams are short.
+_STREAM_SECONDS = 10
+_SHORTEST_STREAM = 0.9  # One that was cut shorter proves nothing.
+_LONGEST_SILENCE = _STREAM_SECONDS + 5.0
+_GRACE_AFTER_ERROR = 2.0
+
+
+class Freshness:
+    """How long one kind's watch can be trusted."""
+
+    def __init__(self) -> None:
+        self.failures = 0  # Since the last stream that ended on time.
+        self._trusted_until = 0.0
+
+    @property
+    def fresh(self) -> bool:
+        return time.monotonic() < self._trusted_until
+
+    @property
+    def stream_seconds(self) -> int:
+        """After a failure, one short stream shows soonest that all is well again."""
+        return 1 if self.failures else _STREAM_SECONDS
+
+    def note_news(self) -> None:
+        self._trusted_until = time.monotonic() + _LONGEST_SILENCE
+
+    def note_end(self, opened: float) -> bool:
+        """Record the end of a stream, and return whether it lasted long enough to count."""
+        if lasted := time.monotonic() - opened >= _SHORTEST_STREAM:
+            self.failures = 0
+            self.note_news()
+        return lasted
+
+    def note_failure(self, *, events_lost: bool = False) -> None:
+        self.failures += 1
+        self._trusted_until = 0.0 if events_lost else min(self._trusted_until, time.monotonic() + _GRACE_AFTER_ERROR)
+
+
+class WatchMonitor:
+    """A middleware for the session of a library that runs watches and does not say how they fare."""
+
+    def __init__(self, resources: Iterable[Resource], on_list: Callable[[], None]) -> None:
+        self._by_path = {resource.path(): Freshness() for resource in resources}
+        self._on_list = on_list
+        self._unfinished: set[Freshness] = set()
+
+    @property
+    def fresh(self) -> bool:
+        return all(freshness.fresh for freshness in self._by_path.values())
+
+    async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        # The server's address may have a path of its own.
+        freshness = next((each for path, each in self._by_path.items() if request.url.path.endswith(path)), None)
+        if freshness is None:
+            return await send(request)
+        if is_watch := request.url.query.get("watch") == "true":
+            if freshness in self._unfinished:  # The last stream broke or hung, which only the library saw.
+                freshness.note_failure()
+            self._unfinished.add(freshness)
+            request.url = request.url.update_query(timeoutSeconds=freshness.stream_seconds)
+        try:
+            response = await send(request)
+        except aiohttp.ClientError:
+            freshness.note_failure()
+            raise
+        opened = time.monotonic()
+
+        def on_complete() -> None:
+            if is_watch:
+                self._unfinished.discard(freshness)
+                freshness.note_end(opened)
+            else:
+                freshness.note_news()
+                self._on_list()
+
+        if response.status == 200:
+            response.content.on_eof(on_complete)
+        else:
+            freshness.note_failure()
+        return response

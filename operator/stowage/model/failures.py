@@ -1,0 +1,42 @@
+"""Reading from a pod's status why it does not run, in a line that fits a condition or an event."""
+
+from stowage.api.names import Json
+
+_LONGEST = 400
+_LOG_LINES = 3
+_PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
+_START_ERRORS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "PostStartHookError")
+
+
+def read_failure(status: Json) -> str:
+    """Return the first real cause, or nothing while no container is down for a fault."""
+    reason = status.get("reason") if status.get("phase") == "Failed" else None
+    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    # The exit code of a container that the kubelet killed says nothing about it. An earlier exit may.
+    causes = (_container_failure(each, killed=bool(reason)) for each in containers if not each.get("ready"))
+    own = next(filter(None, causes), "") if reason in (None, "", "DeadlineExceeded") else ""
+    return shorten(own or (reason and (status.get("message") or reason)) or "")
+
+
+def shorten(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+
+
+def _container_failure(container: Json, killed: bool) -> str:
+    name, state = container.get("name"), container.get("state") or {}
+    waiting = state.get("waiting") or {}
+    if waiting.get("reason") in _PULL_ERRORS:
+        # The kubelet alternates between the error, and a back-off that quotes it.
+        detail = waiting.get("message", "").rpartition("ErrImagePull: ")[2]
+        return f"image {container.get('image')} cannot be pulled: {detail}".removesuffix(": ")
+    if waiting.get("reason") in _START_ERRORS:
+        return f"container {name} cannot start: {waiting.get('message') or waiting['reason']}"
+    earlier = (container.get("lastState") or {}).get("terminated")
+    ended = earlier if killed else state.get("terminated") or earlier
+    if not ended or ended.get("reason") == "ContainerStatusUnknown" or not (ended.get("exitCode") or waiting):
+        return ""
+    how = " (out of memory)" if ended.get("reason") == "OOMKilled" else ""
+    lines = [line for line in ended.get("message", "").splitlines() if line.strip()][-_LOG_LINES:]
+    output = " | ".join(lines)[-(_LONGEST - 120) :]
+    return f"container {name} exited with {ended.get('exitCode', 0)}{how}: {output}".removesuffix(": ")
