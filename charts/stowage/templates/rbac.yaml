@@ -20,9 +20,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
     verbs: [list, watch]
+  # The operator adds a budget of its own beside one that would let too many pods go.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [list, watch]
+    verbs: [get, list, watch, create, delete]
   # Mirrored labels, and the taint of a pause or drain.
   - apiGroups: [""]
     resources: [nodes]

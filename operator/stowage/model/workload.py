@@ -42,6 +42,7 @@ class Workload:
     schedule: Schedule | None = None
     auto_rebalance: bool = False
     sticky_disks: bool = False  # Whether the installation has them.
+    scale: int | None = None  # What the scale subresource answers: spec.replicas, also while the spec is invalid.
 
     def keeps_disks_of(self, group: Group) -> bool:
         return self.sticky_disks and bool(group.disk and group.disk.sticky)
@@ -102,8 +103,17 @@ def read_workload(document: Json, previous: Workload | None = None) -> Workload:
         deleting="deletionTimestamp" in metadata,
         annotations={k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith(f"{names.GROUP}/")},
         status=document.get("status") or {},
+        scale=_scale(document),
         **parsed,
     )
+
+
+def _scale(document: Json) -> int | None:
+    """A Service's `replicas` defaults to 1 in every mode. A Job's has no default."""
+    replicas = spec.get("replicas") if isinstance(spec := document.get("spec"), dict) else None
+    if isinstance(replicas, int):
+        return replicas
+    return 1 if document["kind"] == "Service" else None
 
 
 @dataclass(frozen=True)
