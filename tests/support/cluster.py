@@ -12,7 +12,7 @@ from stowage.kube.client import MERGE_PATCH, ApiError
 from stowage.kube.resources import NAMESPACES, NODES, PODS, Resource
 from stowage.sandbox.control_plane import SERVICE_ACCOUNTS
 from stowage.sandbox.simulated import behavior, nodes
-from tests.support.waiting import wait_for
+from tests.support.waiting import scaled, wait_for
 
 
 def condition(thing, kind):
@@ -231,7 +231,7 @@ def _is_live(pod):
 def run_program(command, *, input=None, check=True, env=None):
     __tracebackhide__ = True
     command = [str(word) for word in command]
-    done = subprocess.run(command, input=input or "", env=env, capture_output=True, text=True, timeout=150)
+    done = subprocess.run(command, input=input or "", env=env, capture_output=True, text=True, timeout=scaled(150))
     if check and done.returncode:
         raise AssertionError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done

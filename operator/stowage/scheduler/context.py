@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from stowage.model.confidential import confidential_values, without_values
 from stowage.model.manifests import Recipe, pod_spec
 from stowage.model.requests import with_defaults
 from stowage.model.shape import Shape, read_shape
@@ -63,5 +64,8 @@ class Context:
             elif shape.inline_disks:
                 where, kind = f"{recipe.group.path}.template.spec.volumes", shape.inline_disks[0].kind
                 refusal = f"{where}: an inline {kind} disk is added by admission, and not supported"
+            if refusal:
+                # A policy may quote what it refuses, and the refusal goes into the status, events and plans.
+                refusal = without_values(refusal, confidential_values(recipe.group.template))
             self._admitted[key] = recipe, shape, refusal, outage
         return self._admitted[key]

@@ -1,0 +1,16 @@
+"""A refusal by admission does not repeat a password of the template."""
+
+from stowage.model.snapshot import Admission, Snapshot
+from stowage.scheduler.evaluate import evaluate, recipes_to_admit
+from tests.support.objects import node, service, template
+
+
+def test_a_refusal_that_quotes_an_argument_loses_it():
+    made = template()
+    made["spec"]["containers"][0]["args"] = ["--password=hunter2"]
+    snapshot = Snapshot([node("a"), service(template=made)])
+    [workload] = snapshot.workloads.values()
+    refused = Admission(refusal="spec.template: the policy forbids --password=hunter2 in app")
+    snapshot.admissions[workload.uid] = {each.fingerprint(): refused for each in recipes_to_admit(snapshot, workload)}
+
+    assert evaluate(snapshot, workload, 0).problem == "spec.template: the policy forbids (hidden) in app"
