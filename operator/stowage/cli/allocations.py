@@ -2,22 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.api.units import format_duration
+from stowage.cli.common import selector_of
 from stowage.cli.details import age, by_prefix
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
-from stowage.kube.resources import NODES, PODS, WORKLOADS
+from stowage.kube.resources import NODES, PODS, REVISIONS, WORKLOADS
 from stowage.model.confidential import commands_of, without_values
-from stowage.model.node import NodeObject, read_node
+from stowage.model.node import read_node
 from stowage.model.pod import Pod, read_pod
-from stowage.model.policies import Disconnect
-from stowage.model.spec import Spec
-from stowage.model.workload import read_workload
+from stowage.model.snapshot import Snapshot
+from stowage.scheduler.pod_status import PodStatuses, depends_on_workload
 from stowage.ui.tenants import read_tenant
 
 HEADINGS = ("ID", "WORKLOAD", "GROUP", "VERSION", "NODE", "DESIRED", "STATUS", "READY", "RESTARTS", "AGE")
@@ -32,6 +32,7 @@ class Allocation(NamedTuple):
     state: str  # pending, running, complete, failed or lost.
     reason: str
     simulated: bool
+    node_down: bool
 
     @property
     def workload(self) -> str:
@@ -59,7 +60,7 @@ class Allocation(NamedTuple):
             "desired": "stop" if pod.deleting or self.state == "failed" else "run",
             "status": self.state,
             "reason": self.reason,
-            "ready": pod.ready and self.state == "running",
+            "ready": pod.ready and self.state == "running" and not self.node_down,
             "restarts": sum(status.get("restartCount", 0) for status in statuses),
             "created": self.document["metadata"]["creationTimestamp"],
         }
@@ -77,46 +78,22 @@ def node_title(name: str, simulated: bool) -> str:
     return f"{name} (simulated)" if simulated else name
 
 
-def state_of(pod: Pod, nodes: Mapping[str, NodeObject] | None, spec: Spec | None, now: float) -> tuple[str, str]:
-    """The state, and why. `nodes` is None for someone who may not read them."""
-    if pod.record.failed_at:
-        return "failed", "its restart attempts are spent"
-    if pod.finished:
-        if pod.deletion_asked is not None and pod.deletion_asked < (pod.finished_at or float("inf")):
-            return "complete", "it was stopped"
-        if pod.phase == "Failed":
-            return "failed", ""
-        return (
-            ("failed", "it exited, and was meant to keep running")
-            if spec and not spec.to_completion
-            else ("complete", "")
-        )
-    if not pod.node:
-        return "pending", pod.waiting_message
-    if nodes is not None:
-        if pod.node not in nodes:
-            return "lost", "its node is gone"
-        group = spec.by_name.get(pod.record.group) if spec else None
-        down_since = nodes[pod.node].down_since
-        if down_since is not None and now >= down_since + (group.disconnect if group else Disconnect()).lost_after:
-            return "lost", f"its node has been down for {format_duration(int(now - down_since))}"
-    return "running" if pod.phase == "Running" else "pending", ""
-
-
 async def read_allocations(client: Client, documents: Sequence[Json]) -> list[Allocation]:
     """In the order of workload, group and index."""
     pods = [(document, pod) for document in documents if (pod := read_pod(document)).ours]
     nodes = await _nodes(client, {pod.node for _, pod in pods if pod.node})
-    # Only a pod that has exited or is on a node that is down is judged by its workload's spec.
-    down = {name for name, node in (nodes or {}).items() if node.down_since is not None}
-    owners = {_owner(pod) for _, pod in pods if pod.phase == "Succeeded" or pod.node in down}
-    specs = dict(zip(owners, await asyncio.gather(*(_spec(client, *owner) for owner in owners)), strict=True))
-    allocations, now = [], time.time()
+    snapshot = Snapshot(nodes or ())
+    owners = {_owner(pod) for _, pod in pods if depends_on_workload(pod, snapshot)}
+    for found in await asyncio.gather(*(_workload_with_revisions(client, *owner) for owner in owners)):
+        for document in found:
+            snapshot.put(document)
+    allocations, statuses = [], PodStatuses(snapshot, time.time(), nodes_known=nodes is not None)
     for document, pod in sorted(pods, key=lambda pair: _order(pair[1])):
-        state, reason = state_of(pod, nodes, specs.get(_owner(pod)), now)
-        node = (nodes or {}).get(pod.node)
-        simulated = node is not None and node.labels.get(names.SIMULATED_LABEL) == "true"
-        allocations.append(Allocation(document, pod, state, reason or _trouble(document), simulated))
+        status, node = statuses.of(pod), snapshot.nodes.get(pod.node)
+        reason = status.reason or _trouble(document)
+        allocations.append(
+            Allocation(document, pod, status.state, reason, bool(node and node.simulated), status.node_down)
+        )
     return allocations
 
 
@@ -184,20 +161,32 @@ def _order(pod: Pod) -> tuple[object, ...]:
     return pod.namespace, pod.workload_name, pod.record.group, pod.record.index, pod.record.node, pod.created, pod.name
 
 
-async def _spec(client: Client, namespace: str, kind: str, name: str) -> Spec | None:
-    document = await client.find(WORKLOADS[kind].path(namespace, name)) if name and kind in WORKLOADS else None
-    return read_workload(document).spec if document else None
+async def _workload_with_revisions(client: Client, namespace: str, kind: str, name: str) -> list[Json]:
+    """Returns as much of them as the user may read."""
+    found = []
+    with _unless_forbidden():
+        if name and kind in WORKLOADS and (workload := await client.find(WORKLOADS[kind].path(namespace, name))):
+            found.append(workload)
+            found += await client.items(REVISIONS.path(namespace), selector_of(workload))
+    return found
 
 
-async def _nodes(client: Client, wanted: set[str]) -> dict[str, NodeObject] | None:
-    documents: Sequence[Json | None]
+async def _nodes(client: Client, wanted: set[str]) -> list[Json] | None:
+    """Returns None to someone who may not read nodes."""
+    nodes = None
+    with _unless_forbidden():
+        if len(wanted) <= _FEW_NODES:
+            nodes = [node for name in wanted if (node := await client.find(NODES.path(name=name)))]
+        # Whether the pods of a node that is down are lost depends on how many other nodes answer.
+        if nodes is None or any(read_node(node).down_since is not None for node in nodes):
+            nodes = await client.items(NODES.path())
+    return nodes
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
     try:
-        if len(wanted) > _FEW_NODES:
-            documents = await client.items(NODES.path())
-        else:
-            documents = [await client.find(NODES.path(name=name)) for name in wanted]
+        yield
     except ApiError as error:
         if error.code != 403:
             raise
-        return None
-    return {document["metadata"]["name"]: read_node(document) for document in documents if document}

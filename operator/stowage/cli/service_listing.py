@@ -104,10 +104,12 @@ async def show_services(client: "Client", services: list[Json], namespace: str, 
 
 
 async def show_tasks(client: "Client", services: list[Json], listing: Listing) -> None:
+    from stowage.cli.allocations import read_allocations
+
     pods = []
     for service in services:
         pods += await client.items(PODS.path(service["metadata"]["namespace"]), common.selector_of(service))
-    listing.show(task_rows(pods, datetime.now(UTC)), TASK_HEADINGS, "ID")
+    listing.show(task_rows(await read_allocations(client, pods), datetime.now(UTC)), TASK_HEADINGS, "ID")
 
 
 def _key(document: Json) -> tuple[str, str]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from stowage.api import names
 from stowage.api.names import Json
 from stowage.api.units import format_duration, parse_quantity
 from stowage.importers.go_template import Struct
 from stowage.importers.pods import Port
 from stowage.importers.swarm.deploy import restart_policy_of
+
+if TYPE_CHECKING:
+    from stowage.cli.allocations import Allocation
 
 SERVICE_HEADINGS = {
     "ID": "ID", "Name": "NAME", "Mode": "MODE", "Replicas": "REPLICAS", "Image": "IMAGE", "Ports": "PORTS",
@@ -17,7 +20,6 @@ TASK_HEADINGS = {
     "ID": "ID", "Name": "NAME", "Image": "IMAGE", "Node": "NODE", "DesiredState": "DESIRED STATE",
     "CurrentState": "CURRENT STATE", "Error": "ERROR", "Ports": "PORTS",
 }  # fmt: skip
-_STARTING = ("ContainerCreating", "PodInitializing")
 
 
 def published_ports(core_service: Json | None) -> list[Port]:
@@ -52,55 +54,38 @@ def _published(core_service: Json | None) -> Iterable[str]:
         yield f"{'' if spec['type'] == 'ClusterIP' else '*:'}{number}->{port['targetPort']}/{port['protocol'].lower()}"
 
 
-def task_rows(pods: Iterable[Json], now: datetime) -> list[Json]:
+def task_rows(allocations: Iterable["Allocation"], now: datetime) -> list[Json]:
     """A task's ID is its pod's name, so that it can be handed to kubectl."""
-
-    def order(pod: Json) -> tuple[str, int, str]:
-        labels = pod["metadata"]["labels"]
-        return labels[names.WORKLOAD_LABEL], int(labels.get(names.INDEX_LABEL, 0)), pod["spec"].get("nodeName", "")
-
-    return [_task_row(pod, now) for pod in sorted(pods, key=order)]
+    ordered = sorted(allocations, key=lambda each: (each.pod.workload_name, each.pod.record.index, each.pod.node))
+    return [_task_row(each, now) for each in ordered]
 
 
-def _task_row(pod: Json, now: datetime) -> Json:
-    metadata, labels = pod["metadata"], pod["metadata"]["labels"]
-    state, error = _task_state(pod)
-    since = pod["status"].get("startTime") or metadata["creationTimestamp"]
+def _task_row(allocation: "Allocation", now: datetime) -> Json:
+    pod, document = allocation.pod, allocation.document
+    since = document["status"].get("startTime") or document["metadata"]["creationTimestamp"]
     age = max(0, int((now - datetime.fromisoformat(since)).total_seconds()))
-    ended = "deletionTimestamp" in metadata or state in ("Complete", "Failed")
-    ports = [port for port in _container(pod).get("ports") or () if "hostPort" in port]
+    ports = [port for port in _container(document).get("ports") or () if "hostPort" in port]
     return {
-        "ID": metadata["name"],
-        "Name": f"{labels[names.WORKLOAD_LABEL]}.{labels.get(names.INDEX_LABEL, 0)}",
-        "Image": _container(pod)["image"],
-        "Node": pod["spec"].get("nodeName", ""),
-        "DesiredState": "Shutdown" if ended else "Running",
-        "CurrentState": f"{state} {format_duration(age - age % 60 if age >= 600 else age)} ago",
-        "Error": error,
+        "ID": pod.name,
+        "Name": f"{pod.workload_name}.{pod.record.index}",
+        "Image": _container(document)["image"],
+        "Node": pod.node,
+        "DesiredState": "Shutdown" if pod.deleting or allocation.state in ("complete", "failed") else "Running",
+        "CurrentState": f"{_task_state(allocation)} {format_duration(age - age % 60 if age >= 600 else age)} ago",
+        "Error": "" if allocation.state == "complete" else allocation.reason,
         "Ports": ",".join(
             f"*:{port['hostPort']}->{port['containerPort']}/{port['protocol'].lower()}" for port in ports
         ),
     }
 
 
-def _task_state(pod: Json) -> tuple[str, str]:
-    status = pod["status"]
-    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
-    states = [container.get("state") or {} for container in status.get("containerStatuses") or ()]
-    if status["phase"] == "Succeeded":
-        return "Complete", ""
-    if status["phase"] == "Failed":
-        codes = [code for state in states if (code := state.get("terminated", {}).get("exitCode"))]
-        return "Failed", status.get("message") or (f"task: non-zero exit ({codes[0]})" if codes else "")
-    if not pod["spec"].get("nodeName"):
-        return "Pending", conditions.get("PodScheduled", {}).get("message", "")
-    if conditions.get("Ready", {}).get("status") == "True":
-        return "Running", ""
-    waits = [state["waiting"] for state in states if "waiting" in state]
-    problem = next(
-        (wait.get("message") or wait.get("reason") for wait in waits if wait.get("reason") not in _STARTING), ""
-    )
-    return "Preparing" if status["phase"] == "Pending" else "Starting", problem or ""
+def _task_state(allocation: "Allocation") -> str:
+    """Returns Docker's word for the allocation's state."""
+    if allocation.state == "pending":
+        return "Preparing" if allocation.pod.node else "Pending"
+    if allocation.state == "running":
+        return "Running" if allocation.pod.ready or allocation.node_down else "Starting"
+    return {"complete": "Complete", "failed": "Failed", "lost": "Orphaned"}[allocation.state]
 
 
 def inspection(service: Json, published: Sequence[Port]) -> Struct:

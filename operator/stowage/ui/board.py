@@ -1,6 +1,7 @@
 """The view of a cluster. A node's part is made anew only when it changes, so following 1,000 nodes is cheap."""
 
 import re
+import time
 from collections import Counter
 
 from stowage.api.attributes import LABEL
@@ -9,6 +10,7 @@ from stowage.api.units import format_quantity
 from stowage.model.node import Node
 from stowage.model.pod import Key
 from stowage.model.snapshot import Change, Snapshot, Tuning
+from stowage.scheduler.pod_status import PodStatuses
 from stowage.ui.tenants import Tenant, read_tenant
 
 DEFAULT_RACK_LABEL = "rack"
@@ -42,7 +44,7 @@ class Board(Snapshot):
         self._forget(kind, key, change)
         if kind == "Pod":
             tenant = self.tenants[key] = read_tenant(document, change.new)
-            if tenant.state == "waiting":
+            if not (tenant.pod.node or tenant.pod.finished or tenant.pod.deleting):
                 self._waiting[key] = tenant
         elif kind == "Deployment" and change.new.status.get("state") in ("running", "paused"):
             self._rollouts[key] = _rollout(document, key)
@@ -55,7 +57,8 @@ class Board(Snapshot):
 
     def view(self) -> Json:
         """Callers must not change it: its parts are shared with later views."""
-        nodes = [self._node(name) for name in self.nodes.keys() | self.pods.used.keys()]
+        statuses = self.statuses(self.taken_at or time.time())
+        nodes = [self._node(name, statuses) for name in self.nodes.keys() | self.pods.used.keys()]
         nodes.sort(key=lambda node: [_natural(node[key]) for key in ("datacenter", "rack", "name")])
         stale = f"this may be out of date: the watch of {', '.join(self.stale)} has stopped, and is being retried"
         racks = self.rack_label == DEFAULT_RACK_LABEL or not self.nodes or any(node["rack"] for node in nodes)
@@ -67,9 +70,12 @@ class Board(Snapshot):
             "namespace": self.namespace or None,
             "nodes": nodes,
             "rollouts": [rollout for key, rollout in sorted(self._rollouts.items()) if self.shows(key[0])],
-            "blocked": self._blocked(),
+            "blocked": self._blocked(statuses),
             "warnings": [*self.missing, *unracked, *([stale] if self.stale else [])],
         }
+
+    def statuses(self, now: float) -> PodStatuses:
+        return PodStatuses(self, now, self.nodes_known)
 
     def shows(self, namespace: str) -> bool:
         return self.namespace in ("", namespace)
@@ -90,7 +96,7 @@ class Board(Snapshot):
         for name in outdated:
             self._drawn.pop(name, None)
 
-    def _node(self, name: str) -> Json:
+    def _node(self, name: str, statuses: PodStatuses) -> Json:
         if name not in self._drawn:
             node, used = self.nodes.get(name), self.pods.used.get(name, {})
             tenants = [self.tenants[pod.key] for pod in self.pods.on_node(name) if self.shows(pod.namespace)]
@@ -103,18 +109,18 @@ class Board(Snapshot):
                 "state": _state(node) if node else "gone" if self.nodes_known else "unknown",
                 "simulated": bool(node and node.simulated),
                 **{key: _gauge(key, used.get(key, 0), offered.get(key, 0)) for key in _GAUGES},
-                "pods": [tenant.to_json() for tenant in tenants],
+                "pods": [tenant.to_json(statuses.of(tenant.pod)) for tenant in tenants],
             }
         return self._drawn[name]
 
-    def _blocked(self) -> list[Json]:
+    def _blocked(self, statuses: PodStatuses) -> list[Json]:
         """A workload's status also counts the pods that were never made, as for want of quota."""
         counts, messages, pods = Counter[str](), dict[str, str](), dict[str, list[Json]]()
         for tenant in sorted(self._waiting.values(), key=lambda each: _natural(each.pod.name)):
             if self.shows(tenant.pod.namespace) and tenant.waiting_message:
                 counts[tenant.owner] += 1
                 messages.setdefault(tenant.owner, tenant.waiting_message)
-                pods.setdefault(tenant.owner, []).append(tenant.to_json())
+                pods.setdefault(tenant.owner, []).append(tenant.to_json(statuses.of(tenant.pod)))
         for workload in self.workloads.values():
             status, owner = workload.status, f"{workload.namespace}/{workload.kind.lower()}/{workload.name}"
             count = sum(group.get("blocked", 0) for group in status.get("groups") or ())

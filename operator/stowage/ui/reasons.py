@@ -34,9 +34,13 @@ class _Decision(BaseModel):
 def explain(board: Board, tenant: Tenant, now: float) -> Json:
     """A placement is told as it was decided then. What keeps a pod off each node is worked out now."""
     pod, node = tenant.pod, board.nodes.get(tenant.pod.node)
-    filters = _filters(board, pod, now) if tenant.state == "waiting" and pod.ours else []
+    status = board.statuses(now).of(pod)
+    facts = tenant.to_json(status)
+    filters = _filters(board, pod, now) if facts["state"] == "waiting" and pod.ours else []
     return {
-        **tenant.to_json(),
+        **facts,
+        "status": status.state,
+        "reason": status.reason if pod.node else "",
         "node": pod.node or None,
         "simulated": bool(node and node.simulated),
         "version": pod.version or None,

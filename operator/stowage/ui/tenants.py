@@ -5,23 +5,24 @@ from typing import NamedTuple
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.model.pod import Pod
+from stowage.scheduler.pod_status import PodStatus
 
 
 class Tenant(NamedTuple):
     pod: Pod
     owner: str  # As in default/job/web.
-    state: str  # waiting, starting, unready, ready, stopping or ended.
+    ready: bool
     waiting_message: str
     scheduler: str
     explanation: str  # The annotation, unchecked.
 
-    def to_json(self) -> Json:
+    def to_json(self, status: PodStatus) -> Json:
         pod = self.pod
         return {
             "namespace": pod.namespace,
             "name": pod.name,
             "workload": self.owner,
-            "state": self.state,
+            "state": _state(self, status),
             "canary": pod.canary,
             "stowage": pod.ours,
         }
@@ -33,7 +34,7 @@ def read_tenant(document: Json, pod: Pod) -> Tenant:
     return Tenant(
         pod=pod,
         owner=f"{pod.namespace}/{_owner(document, pod)}",
-        state=_state(pod, ready=conditions.get("Ready", {}).get("status") == "True"),
+        ready=conditions.get("Ready", {}).get("status") == "True",
         waiting_message=str(scheduled.get("message") or "") if scheduled.get("status") == "False" else "",
         scheduler=str(document["spec"].get("schedulerName") or "default-scheduler"),
         explanation=(document["metadata"].get("annotations") or {}).get(names.EXPLANATION_ANNOTATION, ""),
@@ -54,13 +55,16 @@ def _owner(document: Json, pod: Pod) -> str:
     return f"{'job.batch' if controller.get('apiVersion') == 'batch/v1' else kind}/{name}"
 
 
-def _state(pod: Pod, ready: bool) -> str:
-    if pod.finished:
-        return "ended"
+def _state(tenant: Tenant, status: PodStatus) -> str:
+    """Returns the map's word for the status: waiting, starting, unready, ready, stopping or ended."""
+    pod = tenant.pod
+    if status.state in ("complete", "failed"):
+        return "ended" if pod.finished else "stopping"
     if pod.deleting:
         return "stopping"
-    if not pod.node:
-        return "waiting"
-    if pod.phase == "Pending":
-        return "starting"
-    return "ready" if ready else "unready"
+    # The word must not change when the pod turns lost, as no event would have the node drawn again.
+    if status.node_down:
+        return "unready"
+    if status.state == "pending":
+        return "starting" if pod.node else "waiting"
+    return "ready" if tenant.ready else "unready"

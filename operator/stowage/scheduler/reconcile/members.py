@@ -67,14 +67,14 @@ class Member:
         return None if since is None else since + (min_time and min_time + _TIME_GRAIN)
 
 
-def classify(context: Context, spec: Spec, group: Group, pod: Pod) -> Member:
+def classify(context: Context, spec: Spec, group: Group, pod: Pod, *, nodes_known: bool = True) -> Member:
     node = context.snapshot.nodes.get(pod.node)
     record = pod.record
     if pod.finished:
         state = _outcome(pod, spec)
     elif not pod.node:
         state = State.GONE if pod.deleting else State.WAITING
-    elif _is_lost(context, spec, group, node):
+    elif nodes_known and _is_lost(context, spec, group, node):
         state = State.LOST
     elif pod.deleting:
         state = State.FAILED if _was_halted_by_deletion(pod) else State.STOPPING

@@ -29,7 +29,8 @@ export function podDetails(pod) {
     h("h2", {}, pod.name),
     facts({
       Workload: [bareName(pod.workload), " ", h("small", {}, scopeOf(pod.workload))],
-      State: podState(pod),
+      State: ["lost", "failed"].includes(pod.status) ? pod.status : podState(pod),
+      Reason: pod.reason,
       Version: pod.version && String(pod.version),
       Node: pod.node && [nodeLink(pod.node), pod.simulated && " (simulated)"],
       Requests: `${pod.requests.cpu} CPU, ${pod.requests.memory} memory`,

@@ -1,0 +1,88 @@
+"""`alloc`, `service ps` and the page give the state that the scheduler goes by."""
+
+import pytest
+
+from stowage.scheduler.pod_status import PodStatuses
+from stowage.ui.board import Board
+from stowage.ui.reasons import explain
+from tests.support.maps import allocation
+from tests.support.objects import group, job, node, service, template
+from tests.support.world import World
+
+
+def states(world, **options):
+    statuses = PodStatuses(world.snapshot, world.now, **options)
+    return {pod.node: statuses.of(pod).state for pod in world.pods(ended=True)}
+
+
+def settled(workload, nodes="abc"):
+    world = World(*map(node, nodes))
+    world.apply(workload)
+    world.advance(60)
+    return world
+
+
+def test_a_pod_is_lost_when_the_scheduler_gives_it_up():
+    world = settled(service(replicas=1))
+    world.node_down("a")
+    world.advance(29)
+    assert states(world) == {"a": "running"}
+    world.advance(2)
+    assert (states(world)["a"], world.nodes_of()["b"]) == ("lost", 1)
+
+
+@pytest.mark.parametrize(
+    ("workload", "down"), [(service(mode="global"), "a"), (service(replicas=3), "ab")], ids=["per node", "most nodes"]
+)
+def test_a_pod_that_the_scheduler_keeps_is_not_lost(workload, down):
+    world = settled(workload)
+    world.node_down(*down)
+    world.advance(120)
+    assert not world.stops()
+    assert states(world) == dict.fromkeys("abc", "running")
+
+
+def test_the_version_in_force_says_when_a_pod_is_lost():
+    world = settled(service(replicas=1, disconnect={"lostAfter": "1h"}))
+    world.edit(priority=1000, disconnect=None)
+    world.node_down("a")
+    world.advance(120)
+    assert states(world) == {"a": "running"}
+
+
+def test_no_pod_is_lost_to_someone_who_may_not_read_nodes():
+    world = settled(service(replicas=1))
+    with world.operator_down():
+        world.remove_node("a")
+        assert (states(world), states(world, nodes_known=False)) == ({"a": "lost"}, {"a": "running"})
+
+
+def test_batch_work_that_was_evicted_is_not_complete_whatever_its_exit_code():
+    world = settled(job("web", group(template=template()), type="batch"))
+    [pod] = world.pods()
+    evicted = pod._replace(phase="Succeeded", disrupted_at=world.now, finished_at=world.now + 1)
+    statuses = PodStatuses(world.snapshot, world.now + 2)
+    assert (statuses.of(evicted).state, statuses.of(evicted._replace(disrupted_at=None)).state) == (
+        "failed",
+        "complete",
+    )
+
+
+def test_a_pod_that_failed_stays_failed_while_it_is_deleted():
+    world = settled(service(replicas=1))
+    [pod] = world.pods()
+    ended = pod._replace(phase="Failed", finished_at=world.now)
+    statuses = PodStatuses(world.snapshot, world.now + 9)
+    for asked, state in ((world.now + 5, "failed"), (world.now - 5, "complete")):
+        assert statuses.of(ended._replace(deletion_asked=asked, deletion_due=asked + 30)).state == state
+
+
+def test_the_page_tells_a_lost_pod_from_another_controllers_pod_on_a_node_that_is_down():
+    board = Board("test")
+    for document in (node("a", ready="Unknown"), node("b"), allocation("kept", "a"), allocation("lost", "gone")):
+        board.put(document)
+    shown = [explain(board, board.tenants["default", name], 600) for name in ("kept", "lost")]
+    assert [(each["state"], each["status"], each["reason"]) for each in shown] == [
+        ("unready", "running", "its node has been down for 10m"),
+        ("unready", "lost", "its node is gone"),
+    ]
