@@ -27,6 +27,7 @@ class FaultyProxy:
         self._asked_for = set()
         self._old_tokens = set()  # Replaced, and not yet refused.
         self.injected = Counter()
+        self.on_reply = lambda path, status, body: None  # Each reply of the API server that is not a watch.
         self.kubeconfig = folder / "proxied-kubeconfig"
         self._cluster, self._random = cluster, random.Random(seed)
         self._token_file = folder / "token"
@@ -124,6 +125,7 @@ class FaultyProxy:
                     name: reply.headers[name] for name in ("Content-Type", "Retry-After") if name in reply.headers
                 }
                 response = web.Response(status=reply.status, body=await reply.read(), headers=headers)
+                self.on_reply(request.path, reply.status, response.body)
         except (aiohttp.ClientError, OSError):
             return _hang_up(request)
         if fault == "lost reply":

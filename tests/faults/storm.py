@@ -1,8 +1,9 @@
-"""Rollouts, drains and preemptions, with faults thrown in from a seed, and the checker watching throughout."""
+"""Rollouts, drains and preemptions, with faults thrown in from a seed, and the checkers watching throughout."""
 
 import asyncio
 import math
 import random
+import re
 import signal
 import time
 from collections import Counter
@@ -17,7 +18,13 @@ from stowage.sandbox.control_plane import API_SERVER, CONTROLLER_MANAGER, ETCD
 from stowage.sandbox.sandbox import LEASE_NAMESPACE
 from stowage.sandbox.simulated.behavior import annotations
 from tests.faults import checker
-from tests.faults.proxy import WATCH_FAULTS, FaultyProxy
+from tests.faults.binding_checker import BindingChecker
+from tests.faults.observer import observe
+from tests.faults.other_scheduler import BACKFILL_REPLICAS, SHARED_NODES, TOLERATIONS, OtherScheduler
+from tests.faults.proxy import CALL_FAULTS, WATCH_FAULTS, FaultyProxy
+from tests.faults.stateful import VOLUME_FAULTS, StatefulWork, is_stateful
+from tests.faults.volume_checker import VolumeChecker
+from tests.faults.webhook import WEBHOOK_FAULTS, FlappingWebhook
 from tests.support.cluster import condition, name_of
 from tests.support.objects import group, job, node_label, service, template
 from tests.support.waiting import wait_for
@@ -28,14 +35,30 @@ _CHANGING = _NODES[2:]  # The first two hold the pods that nothing may touch.
 _QUICK = {"minHealthyTime": "1s"}
 # A plan made just before a change may be written after it, and under faults long after.
 _AFTERMATH = 60
+_PATH_OF_A_POD = re.compile(r"/api/v1/namespaces/([^/]+)/pods/([^/]+)")
+_ENDED = re.compile(rb'"phase":"(Failed|Succeeded)"')
+_PREEMPTION = "kube-scheduler preempts"
 
 
 class Storm:
-    def __init__(self, cluster, start_operator, folder, seed):
+    """`rate` is the share of the operators' calls that fail. `pause` is the mean time between actions, and
+    `webhook_outage` that for which the webhook goes wrong, both in seconds.
+    """
+
+    def __init__(self, cluster, start_operator, folder, seed, *, rate=0.08, pause=0.6, webhook_outage=4.0):
+        self._rate, self._pause, self._webhook_outage = rate, pause, webhook_outage
         self.cluster, self._start_operator = cluster, start_operator
         self.random = random.Random(seed)
         self.proxy = FaultyProxy(cluster, folder, seed)
-        self.checker = checker.Checker(node_millicores=2000, surging=("surging", "canary"))
+        self.checker = checker.Checker(
+            2000, surging=("surging", "canary"), shared_nodes=SHARED_NODES, nodes=len(_NODES)
+        )
+        self.binding_checker, self.volume_checker = BindingChecker(2000), VolumeChecker()
+        self.webhook = FlappingWebhook(cluster, folder, self._allow_invalid)
+        self.other_scheduler = OtherScheduler(cluster, self.checker, self.random)
+        self.stateful = StatefulWork(cluster, self.checker, self.random)
+        self.proxy.on_reply = self._notice_reply
+        self._webhook_faults = []
         self.done = Counter()
         self.operators = []
         self._services = {"rolling": [4, 1], "surging": [3, 1], "canary": [3, 1]}  # Replicas and image.
@@ -46,15 +69,19 @@ class Storm:
     def __enter__(self):
         cluster = self.cluster
         self._exit.enter_context(self.proxy)
+        self._exit.enter_context(self.webhook)
+        self.other_scheduler.start()
+        self.stateful.start()
         for name in _NODES:
             cluster.add_node(name, cpu="2", labels={"calm": str(name not in _CHANGING)}, wait=False)
         cluster.wait_for_nodes()
         for name in _NODES[:2]:
             cluster.add_pod(f"foreign-{name}", name, requests={"cpu": "500m"})
         cluster.wait_for_ready_pods(None, 2)
-        watching = asyncio.run_coroutine_threadsafe(self._watch(), cluster.plane.api.loop)
-        self._exit.callback(watching.cancel)
-        self._watching = watching
+        observing = observe(cluster.client, self.checker, self.binding_checker, self.volume_checker)
+        self._watching = asyncio.run_coroutine_threadsafe(observing, cluster.plane.api.loop)
+        self._exit.callback(self._watching.cancel)
+        self.other_scheduler.add_work()
         self.operators = [
             self._start_operator(*self._flags, kubeconfig=self.proxy.kubeconfig, wait=False) for _ in range(2)
         ]
@@ -77,26 +104,46 @@ class Storm:
 
     @property
     def faults(self):
-        return self.proxy.injected + Counter({name: self.done[name] for name in PROCESS_FAULTS + GENTLE_FAULTS[2:]})
+        """By actor, how often each of its faults really happened."""
+        counts = {
+            "proxy": (self.proxy.injected, (*CALL_FAULTS, *WATCH_FAULTS, "old token")),
+            "unseen changes": (self.done, _UNSEEN_CHANGES),
+            "processes": (self.done, PROCESS_FAULTS),
+            "webhook": (self.webhook.injected, WEBHOOK_FAULTS),
+            "kube-scheduler": ({_PREEMPTION: len(self.binding_checker.nominees)}, (_PREEMPTION,)),
+            "volumes": (self.stateful.injected, VOLUME_FAULTS),
+        }
+        return {actor: Counter({name: seen.get(name, 0) for name in names}) for actor, (seen, names) in counts.items()}
+
+    @property
+    def violations(self):
+        return self.checker.violations + self.binding_checker.violations + self.volume_checker.violations
 
     def blow(self, actions):
         """Each named action in turn, with a short pause between them."""
-        self.proxy.rate = 0.08
+        self.proxy.rate = self._rate
         for action in actions:
             self._revive()
             if getattr(self, action)() is not False:  # False: it found nothing to act on.
                 self.done[action] += 1
-            time.sleep(self.random.uniform(0.2, 1.0))
+            time.sleep(self._pause * self.random.uniform(1 / 3, 5 / 3))
             self._check()
+
+    def missing_actions(self):
+        """Yields actions until each fault of the webhook, kube-scheduler and the volumes has happened."""
+        actors = {"webhook": "flap_webhook", "kube-scheduler": "run_other_scheduler", "volumes": "run_stateful"}
+        while missing := [action for actor, action in actors.items() if not all(self.faults[actor].values())]:
+            yield from missing
 
     def settle(self):
         """Stop the faults, and wait until everything is as asked."""
         self.proxy.rate = 0.0
+        self.webhook.recover()
         self._break_watches("cut watch")
         self._undrain()
         if self.cluster.get("stsvc", "urgent"):
             self.preempt()
-        wait_for(self._has_converged, "everything to converge", 150)
+        wait_for(lambda: self.violations or self._has_converged(), "everything to converge", 150)
         self._check()
         assert not any("Traceback" in operator.log for operator in self.operators)
 
@@ -110,7 +157,16 @@ class Storm:
 
     def _check(self):
         assert not self._watching.done(), self._watching.exception()
-        assert not self.checker.violations, self.checker.violations
+        assert not self.violations, self.violations
+
+    def _allow_invalid(self, refused):
+        namespace, workload = refused["metadata"]["namespace"], checker.label(refused, "workload")
+        self.checker.allow_invalid(namespace, workload, time.monotonic() + _AFTERMATH)
+
+    def _notice_reply(self, path, status, body):
+        self.webhook.notice_reply(body)
+        if (pod := _PATH_OF_A_POD.match(path)) and (status == 404 or _ENDED.search(body)):
+            self.binding_checker.note_direct_answer(*pod.groups())
 
     def _lease(self):
         return self.cluster.run(self.cluster.client.get(LEASES.path(LEASE_NAMESPACE, "stowage")))["spec"]
@@ -150,6 +206,21 @@ class Storm:
             self.cluster.delete("stjob", old)
 
     # What goes wrong
+
+    def flap_webhook(self):
+        """Each of its faults comes once before any comes again. A rollout makes the calls that meet it."""
+        if self.webhook.fault is None:
+            self._webhook_faults = self._webhook_faults or self.random.sample(WEBHOOK_FAULTS, len(WEBHOOK_FAULTS))
+            self.webhook.fail(self._webhook_faults.pop(), self._webhook_outage * self.random.uniform(0.25, 1.75))
+        elif self.webhook.is_recovering:
+            return False
+        return self.roll_out()
+
+    def run_other_scheduler(self):
+        return self.other_scheduler.step()
+
+    def run_stateful(self):
+        return self.stateful.step()
 
     def break_watches(self):
         self._break_watches(self.random.choice(WATCH_FAULTS))
@@ -193,7 +264,7 @@ class Storm:
         time.sleep(LEASE_SECONDS + 1)
         frozen = process.running
         process.signal(signal.SIGCONT)
-        wait_for(lambda: not process.running, "the thawed leader to exit", 15)
+        wait_for(lambda: not process.running, "the thawed leader to exit")
         return frozen
 
     def restart_api_server(self):
@@ -265,65 +336,36 @@ class Storm:
         ]
         self._excuse(name)
         self.checker.wanted_images[name] = f"app:{version}"
-        pods = template(f"app:{version}", cpu="200m")
+        pods = template(f"app:{version}", cpu="200m", tolerations=TOLERATIONS)
         self.cluster.apply(service(name, replicas, template=pods, update=update | _QUICK, migrate=_QUICK))
 
     def _has_converged(self):
         self._revive()
-        pods = [pod for pod in self.cluster.pods() if checker.is_stowages(pod)]
+        pods = [pod for pod in self.cluster.pods() if not checker.is_foreign(pod)]
+        self.other_scheduler.assert_converged()
+        self.stateful.assert_converged()
+        pods = [pod for pod in pods if not is_stateful(checker.label(pod, "workload"))]
+        assert [
+            name_of(pod) for pod in pods if not checker.is_stowages(pod) and pod["status"]["phase"] == "Pending"
+        ] == []
         assert [name_of(pod) for pod in pods if "deletionTimestamp" in pod["metadata"]] == []
         running = Counter(
             (checker.label(p, "workload"), checker.image(p), checker.is_ready(p)) for p in pods if checker.is_live(p)
         )
         wanted = {(name, f"app:{version}", True): replicas for name, (replicas, version) in self._services.items()}
-        filler = running.pop(("filler", "app:1", True), 0)
+        filler, backfill = (running.pop((name, "app:1", True), 0) for name in ("filler", "backfill"))
         assert running == wanted | {("steady", "app:1", True): 2, ("agent", "app:1", True): len(_NODES)}
-        free = [
-            2000
-            - sum(
-                checker.millicores(p)
-                for p in self.cluster.pods()
-                if checker.holds_room(p) and p["spec"]["nodeName"] == n
-            )
-            for n in _NODES
-        ]
-        assert filler == 14 or max(free) < 500, (filler, free)
+        free = dict.fromkeys((*_NODES, *SHARED_NODES), 2000)
+        for pod in filter(checker.holds_room, self.cluster.pods()):
+            if pod["spec"]["nodeName"] in free:
+                free[pod["spec"]["nodeName"]] -= checker.millicores(pod)
+        assert filler == 14 or all(free[node] < 500 for node in _NODES), (filler, free)
+        assert backfill == BACKFILL_REPLICAS or all(free[node] < 500 for node in SHARED_NODES), (backfill, free)
         for workload in self.cluster.list("stsvc") + self.cluster.list("stjob"):
-            goal = (
-                "Complete"
-                if name_of(workload).startswith("batch")
-                else "Valid"
-                if name_of(workload) == "filler"
-                else "Ready"
-            )
-            assert condition(workload, goal).get("status") == "True", (name_of(workload), workload.get("status"))
+            if not is_stateful(name := name_of(workload)):
+                goal = {"batch": "Complete", "filler": "Valid", "backfill": "Valid"}.get(name.split("-")[0], "Ready")
+                assert condition(workload, goal).get("status") == "True", (name, workload.get("status"))
         return True
-
-    async def _watch(self):
-        client, path, version = self.cluster.client, self.cluster.path("pods"), None
-        while True:
-            try:
-                if version is None:
-                    listing = await client.get(path)
-                    self._catch_up({pod["metadata"]["uid"]: pod for pod in listing["items"]})
-                    version = listing["metadata"]["resourceVersion"]
-                async for event in client.watch(path, version, seconds=5):
-                    version = event["object"]["metadata"]["resourceVersion"]
-                    if event["type"] != "BOOKMARK":
-                        self.checker.observe(event["object"], time.monotonic(), gone=event["type"] == "DELETED")
-                        self.checker.check_room()
-                self.checker.check_duplicates(time.monotonic())
-            except ApiError as error:
-                version = None if error.code == 410 else version
-                await asyncio.sleep(0.2)
-
-    def _catch_up(self, pods):
-        for uid, pod in list(self.checker.pods.items()):
-            if uid not in pods:
-                self.checker.observe(pod, time.monotonic(), gone=True)
-        for pod in pods.values():
-            self.checker.observe(pod, time.monotonic())
-        self.checker.check_room()
 
 
 def _ended_for_a_reason(operator):
@@ -333,11 +375,7 @@ def _ended_for_a_reason(operator):
 
 
 WORK = ("roll_out", "scale", "drain", "preempt", "run_batch")
-GENTLE_FAULTS = (
-    "break_watches",
-    "rotate_token",
-    "delete_pod_unseen",
-    "recreate_workload_unseen",
-    "replace_node_unseen",
-)
+_UNSEEN_CHANGES = ("delete_pod_unseen", "recreate_workload_unseen", "replace_node_unseen")
+GENTLE_FAULTS = ("break_watches", "rotate_token", *_UNSEEN_CHANGES)
+NEIGHBOURS = ("flap_webhook", "run_other_scheduler", "run_stateful")
 PROCESS_FAULTS = ("kill_leader", "freeze_leader", "restart_api_server", "restart_etcd")

@@ -1,9 +1,11 @@
 """A short storm of faults. `make soak` runs a long one."""
 
+from itertools import chain, cycle
+
 import pytest
 
 from tests.faults.injection import Injection, injected
-from tests.faults.proxy import CALL_FAULTS, FaultyProxy
+from tests.faults.proxy import FaultyProxy
 from tests.faults.storm import GENTLE_FAULTS, PROCESS_FAULTS, WORK, Storm
 from tests.support.objects import job, service, template
 from tests.support.waiting import wait_for
@@ -20,10 +22,11 @@ def test_nothing_is_lost_or_doubled_and_everything_converges_after_one_fault_of_
         cluster.wait_for_ready_pods("steady", 2)
         faults = [*GENTLE_FAULTS * 2, *PROCESS_FAULTS]
         storm.random.shuffle(faults)
-        storm.blow(action for number, fault in enumerate(faults) for action in (WORK[number % len(WORK)], fault))
+        storm.blow(chain.from_iterable(zip(cycle(WORK), faults)))
         storm.settle()
-    assert storm.proxy.injected.total() > 20
-    assert {*CALL_FAULTS, *faults} - {"break_watches", "rotate_token"} <= set(storm.faults)
+    assert storm.faults["proxy"].total() > 20
+    for actor in ("proxy", "unseen changes", "processes"):
+        assert all(storm.faults[actor].values()), storm.faults[actor]
 
 
 def test_a_success_that_the_watch_has_not_shown_survives_a_decision_to_stop_the_pod(cluster, start_operator, tmp_path):
