@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stowage.dev/crd-revision: '1'
+    stowage.dev/crd-revision: '2'
   name: nodelabels.stowage.dev
 spec:
   group: stowage.dev
@@ -143,10 +143,13 @@ spec:
             - message: 'labels: keys under kubernetes.io and k8s.io belong to Kubernetes'
               rule: '!has(self.labels) || self.labels.all(k, !k.matches(''^([^/]*[.])?(kubernetes|k8s)[.]io/''))'
           status:
+            default:
+              observedGeneration: -1
             description: What the operator last saw.
             properties:
               conditions:
-                description: Valid; and Drained in a drain.
+                description: Valid; Drained in a drain; Reconciling while its nodes are updated or drained; Stalled when it
+                  is not valid.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -189,7 +192,8 @@ spec:
                 description: How many nodes it covers.
                 type: integer
               observedGeneration:
-                description: The generation that this describes.
+                default: -1
+                description: The generation that this describes; -1 until the operator has seen the object.
                 type: integer
               remaining:
                 description: In a drain, how many of Stowage's pods have yet to go.

@@ -4,6 +4,7 @@ _LOWER_BOUNDS = ("minimum", "minLength", "minItems")
 _UPPER_BOUNDS = ("maximum", "maxLength", "maxItems", "maxProperties")
 _FIXED = ("type", "default", "x-kubernetes-list-type", "x-kubernetes-list-map-keys")
 _RESTRICTIONS = ("pattern", "format", "not")
+_MAY_GAIN_A_DEFAULT = (".stowage.dev.status", ".stowage.dev.status.observedGeneration")
 
 
 def breaks(old, new):
@@ -29,6 +30,9 @@ def breaks(old, new):
 
 def _schema_breaks(old, new, path):
     tighter = [key for key in _FIXED if old.get(key) != new.get(key)]
+    # A first default in a status refuses nothing, and changes no spec.
+    if "default" in tighter and "default" not in old and path.endswith(_MAY_GAIN_A_DEFAULT):
+        tighter.remove("default")
     tighter += [key for key in _RESTRICTIONS if key in new and old.get(key) != new[key]]
     tighter += [key for key in _LOWER_BOUNDS if key in new and (key not in old or new[key] > old[key])]
     tighter += [key for key in _UPPER_BOUNDS if key in new and (key not in old or new[key] < old[key])]

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stowage.dev/crd-revision: '1'
+    stowage.dev/crd-revision: '2'
   name: jobs.stowage.dev
 spec:
   group: stowage.dev
@@ -673,10 +673,13 @@ spec:
             - message: 'replicas: only for a service or batch job with one group'
               rule: '!has(self.replicas) || (size(self.groups) == 1 && self.type in [''service'', ''batch''])'
           status:
+            default:
+              observedGeneration: -1
             description: What the operator last saw.
             properties:
               conditions:
-                description: Valid, Placed and Ready; Complete for work that runs to completion; Reverted after a revert.
+                description: Valid, Placed and Ready; Complete for work that runs to completion; Reverted after a revert;
+                  Reconciling while it is on its way to Ready; Stalled when it will not get there.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -847,7 +850,8 @@ spec:
                   type: object
                 type: array
               observedGeneration:
-                description: The generation that this describes.
+                default: -1
+                description: The generation that this describes; -1 until the operator has seen the object.
                 type: integer
               ready:
                 description: How many of them are ready.

@@ -6,11 +6,11 @@ from stowage.api.deployment import DeploymentSpec
 from stowage.api.names import Json
 from stowage.api.node_label import NodeLabelSpec
 from stowage.api.openapi import structural_schema
-from stowage.api.status import DeploymentStatus, NodeLabelStatus, WorkloadStatus
+from stowage.api.status import UNOBSERVED, DeploymentStatus, NodeLabelStatus, WorkloadStatus
 from stowage.api.workloads import JobSpec, ServiceSpec
 
 # Raise this with each release that changes a schema: an upgrade applies newer CRDs and never older ones.
-REVISION = 1
+REVISION = 2
 REVISION_ANNOTATION = "stowage.dev/crd-revision"
 
 
@@ -26,12 +26,14 @@ def _definition(
     kind: str, short_name: str, description: str, spec: type[Model], status: type[Model], columns: list[Json]
 ) -> Json:
     plural = f"{kind.lower()}s"
-    root = {
+    root: Json = {
         "description": description,
         "type": "object",
         "required": ["spec"],
         "properties": {"spec": structural_schema(spec), "status": structural_schema(status)},
     }
+    if "observed_generation" in status.model_fields:
+        root["properties"]["status"]["default"] = {"observedGeneration": UNOBSERVED}
     subresources: Json = {"status": {}}
     if status is WorkloadStatus:
         root |= cel(("self.metadata.name.size() <= 63", "metadata.name: at most 63 characters, as it labels the pods"))

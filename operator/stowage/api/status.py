@@ -7,6 +7,8 @@ from pydantic import Field
 from stowage.api.base import Model, schema
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+# Without an observedGeneration, kstatus takes an object for ready.
+UNOBSERVED = -1
 
 
 class Condition(Model):
@@ -116,8 +118,8 @@ class Evaluation(Model):
 class WorkloadStatus(Model):
     """What the operator last saw."""
 
-    observed_generation: int | None = None
-    """The generation that this describes."""
+    observed_generation: int = UNOBSERVED
+    """The generation that this describes; -1 until the operator has seen the object."""
     version: int | None = None
     """The version being run. A change to counts, stop, rebalance, dependsOn or periodic makes no new one."""
     deployment: str | None = None
@@ -140,7 +142,8 @@ class WorkloadStatus(Model):
     evaluations: list[Evaluation] = []
     """The last ten evaluations, oldest first."""
     conditions: Conditions = []
-    """Valid, Placed and Ready; Complete for work that runs to completion; Reverted after a revert."""
+    """Valid, Placed and Ready; Complete for work that runs to completion; Reverted after a revert; Reconciling while
+    it is on its way to Ready; Stalled when it will not get there."""
 
 
 class RolloutGroup(Model):
@@ -184,11 +187,11 @@ class DeploymentStatus(Model):
 class NodeLabelStatus(Model):
     """What the operator last saw."""
 
-    observed_generation: int | None = None
-    """The generation that this describes."""
+    observed_generation: int = UNOBSERVED
+    """The generation that this describes; -1 until the operator has seen the object."""
     nodes: int | None = None
     """How many nodes it covers."""
     remaining: int | None = None
     """In a drain, how many of Stowage's pods have yet to go."""
     conditions: Conditions = []
-    """Valid; and Drained in a drain."""
+    """Valid; Drained in a drain; Reconciling while its nodes are updated or drained; Stalled when it is not valid."""

@@ -89,6 +89,7 @@ class NodeKeeper:
             remaining = sum(self._pods_to_drain(self._snapshot.nodes[name]) for name in covered)
             message = f"{counted(remaining, 'pod')} to go"
             verdicts["Drained"] = Verdict(False, "Draining", message) if remaining else Verdict(True, "Drained")
+        verdicts |= self._kstatus(node_label, covered, verdicts)
         status = {
             "observedGeneration": node_label.generation,
             "nodes": len(covered),
@@ -103,6 +104,21 @@ class NodeKeeper:
                 if error.code != 404:
                     log.warning("reporting on NodeLabel %s: %s", node_label.name, error)
                     asyncio.get_running_loop().call_later(_RETRY, self.refresh_statuses)
+
+    def _kstatus(self, node_label: NodeLabel, covered: set[str], verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+        """Return `Stalled` or `Reconciling`, as Helm and Flux read them. Each is listed only while it is true."""
+        if not verdicts["Valid"].holds:
+            return {"Stalled": verdicts["Valid"]._replace(holds=True)}
+        if (drained := verdicts.get("Drained")) and not drained.holds:
+            return {"Reconciling": drained._replace(holds=True)}
+        # The nodes are compared only until this generation has reached them all, as there may be thousands.
+        status, snapshot = node_label.status, self._snapshot
+        settled = status.get("observedGeneration") == node_label.generation and not any(
+            condition["type"] == "Reconciling" for condition in status.get("conditions") or ()
+        )
+        if settled or all(_in_step(snapshot.node_objects[name], snapshot.nodes[name]) for name in covered):
+            return {}
+        return {"Reconciling": Verdict(True, "Updating", "its nodes are being updated")}
 
     def _pods_to_drain(self, node: Node) -> int:
         """Terminating pods count: a drain is over only when they have gone."""

@@ -12,6 +12,9 @@ from stowage.scheduler.plan import Plan
 
 _LONGEST_MESSAGE = 2000
 _MOST_WARNINGS = 10
+# Reasons of Ready=False: those that only a change mends, and those that wait for a person.
+_FAILURES = ("InvalidSpec", "DeploymentFailed", "Reverted", "Failed", "DependencyCycle")
+_SUSPENSIONS = ("Stopped", "Paused", "AwaitingPromotion")
 
 
 class Verdict(NamedTuple):
@@ -29,6 +32,7 @@ def workload_status(plan: Plan, now: float) -> Json:
         verdicts["Complete"] = _complete(plan)
     if current and current.revert:
         verdicts["Reverted"] = Verdict(True, "DeploymentFailed", _revert_message(current))
+    verdicts |= _kstatus(plan, verdicts["Ready"])
     rolled_out = current and current.rollout.state != "none"
     return {
         "observedGeneration": workload.generation,
@@ -154,6 +158,14 @@ def _ready(plan: Plan) -> Verdict:
     return Verdict(ready >= wanted, "Ready" if ready >= wanted else "PodsNotReady", message)
 
 
+def _kstatus(plan: Plan, ready: Verdict) -> dict[str, Verdict]:
+    """Return `Stalled` or `Reconciling`, as Helm and Flux read them. Each is listed only while it is true."""
+    if ready.holds or ready.reason in _SUSPENSIONS:
+        return {}
+    gave_up = ready.reason == "PodsNotReady" and any(group.failed for group in plan.groups)
+    return {"Stalled" if gave_up or ready.reason in _FAILURES else "Reconciling": ready._replace(holds=True)}
+
+
 def _complete(plan: Plan) -> Verdict:
     if plan.current is None:
         return _not_started(plan)
@@ -165,7 +177,9 @@ def _complete(plan: Plan) -> Verdict:
     message = f"{completed} of {desired} completed" + (f", {failed} failed" if failed else "") + _cause(plan)
     if plan.stopped:
         return Verdict(False, "Stopped", "spec.stop is set")
-    if completed + failed < desired or not desired:
+    if plan.current.spec.per_node and not desired:
+        return Verdict(False, "Running", f"{message}; waiting for a node that matches")
+    if completed + failed < desired:
         return Verdict(False, "Running", message)
     return Verdict(not failed, "Failed" if failed else "Complete", message)
 
