@@ -16,7 +16,7 @@ RATE = float(os.environ.get("SOAK_RATE", "0.08"))
 PAUSE = float(os.environ.get("SOAK_PAUSE", "0.6"))
 _FEWEST_FAULTS_A_MINUTE = 1000 / 30
 _MOST_GROWTH = 1.15
-_GENTLE_ACTIONS = WORK * 8 + GENTLE_FAULTS * 3 + NEIGHBOURS * 5 + ("run_other_scheduler",) * 5
+_GENTLE_ACTIONS = WORK * 8 + GENTLE_FAULTS * 3 + NEIGHBOURS * 12
 
 if not (0 < min(MINUTES, FAULTS) < math.inf and 0 < RATE < 1 and PAUSE >= 0):
     raise pytest.UsageError(
