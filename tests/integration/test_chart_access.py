@@ -3,6 +3,7 @@
 import pytest
 
 from stowage.controller.process import LEASE_NAME
+from stowage.kube.resources import SNAPSHOT_KINDS
 from tests.support.chart import render
 from tests.support.waiting import wait_for
 
@@ -46,6 +47,12 @@ def test_the_operator_and_the_hook_get_their_own_rights_only(cluster, rendered):
     wait_for(lambda: may(cluster, operator, "update", leases, name=LEASE_NAME), "the role for its lease")
     wait_for(lambda: may(cluster, hook, "patch", crds, "", "jobs.stowage.dev"), "the hook's role")
     assert may(cluster, hook, "create", crds, "")
+    assert may(cluster, operator, "patch", "persistentvolumes", "")
+    for resource in SNAPSHOT_KINDS:
+        group = resource.api_version.rpartition("/")[0]
+        assert may(cluster, operator, "watch", f"{resource.plural}.{group}", ""), resource
+    assert not may(cluster, operator, "delete", "persistentvolumes", "")
+    assert not may(cluster, operator, "delete", "persistentvolumeclaims")
     assert not may(cluster, operator, "update", leases, "kube-system", LEASE_NAME)
     assert not may(cluster, operator, "update", leases, name="another")
     assert not may(cluster, operator, "list", "secrets")

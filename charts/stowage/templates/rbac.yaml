@@ -18,7 +18,7 @@ rules:
     resources: [namespaces, resourcequotas, limitranges, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   # The operator adds a budget of its own beside one that would let too many pods go.
   - apiGroups: [policy]
@@ -41,6 +41,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch]
+  # A free volume is bound by setting its claimRef, as kube-scheduler does.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [patch]
   # Versions and rollouts.
   - apiGroups: [apps]
     resources: [controllerrevisions]

@@ -5,14 +5,14 @@ from functools import partial
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.controller import logs, metrics, pods
+from stowage.controller import claims, logs, metrics, pods
 from stowage.controller.binder import Binder
 from stowage.controller.handover import handed_over
 from stowage.controller.writer import Writer, is_budget_refusal
 from stowage.kube.client import ApiError
-from stowage.kube.resources import CLAIMS, DEPLOYMENTS, REVISIONS, WORKLOADS
+from stowage.kube.resources import DEPLOYMENTS, REVISIONS, WORKLOADS
 from stowage.model.revision import Revision, revision_manifest
-from stowage.model.storage import SELECTED_NODE
+from stowage.model.storage import Claim
 from stowage.scheduler.plan import ClaimBinding, Placement, Plan, Stop, Waiting
 
 
@@ -43,6 +43,7 @@ class Applier:
         plan, writer = self._plan, self._writer
         await writer.each(plan.adopt, lambda pod: pods.adopt(writer, pod, self._workload))
         await writer.each((mark for mark in plan.marks if mark.pod.uid), lambda mark: pods.mark(writer, mark))
+        await writer.each(plan.adopt_claims, self._adopt_claim)
         await writer.each(plan.claims, self._create_claim)
         stops = [stop for stop in plan.stop + plan.preempt if stop.pod.uid]
         await writer.each((stop for stop in stops if not stop.successor), self._stop)
@@ -125,21 +126,14 @@ class Applier:
         ):
             await pods.say_why_waiting(self._writer, pod, waiting.message, waiting.nominated, time.time())
 
+    async def _adopt_claim(self, claim: Claim) -> None:
+        if not await claims.adopt(self._writer, self._workload.namespace, claim, self._plan.adopt_claims[claim]):
+            raise Outdated
+
     async def _create_claim(self, manifest: Json) -> None:
-        namespace = self._workload.namespace
-        try:
-            await self._writer.write(lambda: self._client.create(CLAIMS.path(namespace), manifest))
-        except ApiError as error:
-            if error.transient or not await self._cache.refresh(CLAIMS, (namespace, manifest["metadata"]["name"])):
-                raise
+        if not await claims.create(self._writer, self._workload.namespace, manifest):
+            raise Outdated
 
     async def _bind_claim(self, item: tuple[Placement, ClaimBinding]) -> None:
-        placement, (claim, volume) = item
-        if claim not in self._cache.snapshot.claims(self._workload.namespace):
-            return  # An ephemeral volume's claim follows its pod, and wakes the workload when it comes.
-        change: Json = (
-            {"spec": {"volumeName": volume}}
-            if volume
-            else {"metadata": {"annotations": {SELECTED_NODE: placement.node}}}
-        )
-        await self._writer.write(lambda: self._client.patch(CLAIMS.path(self._workload.namespace, claim), change))
+        placement, binding = item
+        await claims.bind(self._writer, self._workload.namespace, binding, placement.node)

@@ -65,7 +65,13 @@ class Triggers:
             self._wake_namespace(workload.namespace, "quota")
         if plan.blocked:
             self._blocked.add(workload.uid, plan.blocked)
-        self._freed += [(hold.node, None) for hold in held if hold not in plan.holds]
+        self._end_holds(held, plan.holds)
+
+    def _end_holds(self, before: tuple[Hold, ...], after: tuple[Hold, ...] = ()) -> None:
+        self._freed += [(hold.node, None) for hold in before if hold not in after]
+        kept = {(hold.node, choice) for hold in after for choice in hold.volumes}
+        if any((hold.node, choice) not in kept for hold in before for choice in hold.volumes):
+            self._on_storage("")
 
     def _forget(self, uid: str) -> None:
         self._blocked.discard(uid)
@@ -100,6 +106,9 @@ class Triggers:
                     self._queue.add(workload.uid, "quota")
         elif kind == "CSIStorageCapacity":
             self._on_storage("")  # It lives in the driver's namespace, and serves all.
+        elif kind == "VolumeAttachment":
+            if old:
+                self._on_storage("")
         elif kind == "PodDisruptionBudget":
             if old and (not new or new.allowed > old.allowed or new.selector != old.selector):
                 self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, 1), "capacity")
@@ -143,7 +152,7 @@ class Triggers:
             self._janitor.check_all()
         if old and not new:
             self._queue.add(old.uid, "workload")
-            self._freed += [(hold.node, None) for hold in self._holds.pop(old.uid, ())]
+            self._end_holds(self._holds.pop(old.uid, ()))
             was_blocked = old.uid in self._blocked
             self._forget(old.uid)
             if was_blocked:

@@ -54,6 +54,7 @@ BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False)
 CSI_DRIVERS = Resource("storage.k8s.io/v1", "CSIDriver", "csidrivers", namespaced=False)
+ATTACHMENTS = Resource("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", namespaced=False)
 CAPACITIES = Resource("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities")
 ENDPOINT_SLICES = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 CORE_SERVICES = Resource("v1", "Service", "services")
@@ -63,6 +64,6 @@ CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customre
 OWN_KINDS = (SERVICES, JOBS, NODE_LABELS, DEPLOYMENTS)
 BUILT_IN_KINDS = (
     NODES, PODS, NAMESPACES, QUOTAS, LIMIT_RANGES, BUDGETS, REVISIONS, CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES,
-    CSI_DRIVERS, CAPACITIES,
+    CSI_DRIVERS, CAPACITIES, ATTACHMENTS,
 )  # fmt: skip
 SNAPSHOT_KINDS = BUILT_IN_KINDS + OWN_KINDS

@@ -9,6 +9,7 @@ from stowage.api.attributes import parse_attribute
 from stowage.api.names import Json
 from stowage.api.units import format_quantity, parse_quantity
 from stowage.model.disks import sticky_volume
+from stowage.model.naming import ClaimOwner, name_stem
 from stowage.model.node import Node
 from stowage.model.record import Record
 from stowage.model.selectors import NODE_NAME, Selector
@@ -56,12 +57,15 @@ class Recipe(NamedTuple):
     def claim_name(self, template: Json, slot: Slot) -> str:
         return f"{template['metadata']['name']}-{self.slot_name(slot)}"
 
+    def claim_names(self, slot: Slot) -> list[str]:
+        return [self.claim_name(template, slot) for template in self.group.claim_templates]
+
+    @property
+    def claim_owner(self) -> ClaimOwner:
+        return ClaimOwner(self.workload.kind, self.workload.name, self.group.name)
+
     def _name(self, suffix: str) -> str:
-        workload, group = self.workload.name, self.group.name
-        stem = workload if self.workload.kind == "Service" else f"{workload}-{group}"
-        if len(stem) > 48 or "." in stem:
-            stem = f"{stem.replace('.', '-')[:42]}-{digest_of(stem, 5)}"
-        return f"{stem}-{suffix}"
+        return f"{name_stem(self.workload.kind, self.workload.name, self.group.name)}-{suffix}"
 
 
 def pod_spec(recipe: Recipe, slot: Slot = 0, carried: Selector = ()) -> Json:
@@ -123,9 +127,9 @@ def node_annotations(group: Group, node: Node) -> dict[str, str]:
 
 
 def claim_manifest(recipe: Recipe, template: Json, slot: Slot) -> Json:
-    """It has no owner, so that the data outlives the workload."""
+    """It has no owner reference, so that the data outlives the workload."""
     metadata = template["metadata"]
-    labels = {**metadata.get("labels", {}), **recipe.workload.selector, names.GROUP_LABEL: recipe.group.name}
+    labels = {**metadata.get("labels", {}), **recipe.claim_owner.labels}
     identity = {"name": recipe.claim_name(template, slot), "namespace": recipe.workload.namespace, "labels": labels}
     return {
         "apiVersion": "v1",

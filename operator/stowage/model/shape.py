@@ -1,5 +1,6 @@
 """A pod's shape: all that Kubernetes' own rules say about where it can run."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from stowage.model.disks import DiskUse, read_disk_use
 from stowage.model.requests import Resources, effective
 from stowage.model.selectors import NOTHING, Labels, Selector, equalities, like, read_node_term, read_selector
 from stowage.model.storage import InlineDisk, read_inline_disks
+
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(NamedTuple):
@@ -28,7 +31,11 @@ class Toleration(NamedTuple):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
-        return self.operator == "Exists" or self.value == taint.value
+        if self.operator in ("Gt", "Lt"):
+            if not (_is_int64(self.value) and _is_int64(taint.value)):
+                return False
+            return int(taint.value) > int(self.value) if self.operator == "Gt" else int(taint.value) < int(self.value)
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
 class Port(NamedTuple):
@@ -70,6 +77,7 @@ class TopologySpread(NamedTuple):
 class ClaimUse(NamedTuple):
     name: str
     writable: bool
+    ephemeral: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +148,10 @@ def read_shape(spec: Json, status: Json, namespace: str, pod_name: str = "") -> 
     )
 
 
+def _is_int64(text: str) -> bool:
+    return _DECIMAL.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63
+
+
 def _ports(spec: Json) -> tuple[Port, ...]:
     sidecars = [c for c in spec.get("initContainers") or () if c.get("restartPolicy") == "Always"]
     ports = []
@@ -192,5 +204,5 @@ def _claims(spec: Json, pod_name: str) -> tuple[ClaimUse, ...]:
             claims.append(ClaimUse(claim["claimName"], not claim.get("readOnly")))
         elif volume.get("ephemeral") and pod_name:
             # No other pod ever gets this claim, so it cannot have two writers.
-            claims.append(ClaimUse(f"{pod_name}-{volume['name']}", writable=False))
+            claims.append(ClaimUse(f"{pod_name}-{volume['name']}", writable=False, ephemeral=True))
     return tuple(claims)

@@ -44,6 +44,8 @@ class Hold(NamedTuple):
     priority: int
     after: frozenset[Key]  # The pods whose room it takes over as they go.
     ports: tuple[Port, ...] = ()
+    # Each claim with the volume chosen for it, which work of any priority leaves alone. Empty: a new one on this node.
+    volumes: tuple[tuple[Key, str], ...] = ()
 
 
 class Admission(NamedTuple):
@@ -87,7 +89,8 @@ _READERS: dict[str, Callable[[Json], Any]] = {
     "PersistentVolume": storage.read_volume,
     "StorageClass": storage.read_storage_class,
     "CSINode": storage.read_attach_limits,
-    "CSIDriver": lambda document: bool((document.get("spec") or {}).get("storageCapacity")),
+    "CSIDriver": storage.read_driver,
+    "VolumeAttachment": storage.read_attachment,
     "CSIStorageCapacity": storage.read_capacity,
     "Namespace": lambda document: document["metadata"].get("labels") or {},
     "Deployment": read_controls,
@@ -96,7 +99,9 @@ _READERS: dict[str, Callable[[Json], Any]] = {
     "Node": read_node,
     "Lease": read_disk_lease,
 }
-_CLUSTER_WIDE = ("Node", "NodeLabel", "Namespace", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver")
+_CLUSTER_WIDE = (
+    "Node", "NodeLabel", "Namespace", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment",
+)  # fmt: skip
 _OWN_KINDS = ("Service", "Job", "NodeLabel", "Deployment")
 
 
@@ -151,16 +156,27 @@ class Snapshot:
         return self._objects["StorageClass"].within("")
 
     @property
-    def attach_limits(self) -> dict[str, dict[str, int]]:
+    def attach_limits(self) -> dict[str, dict[str, float]]:
         return self._objects["CSINode"].within("")
+
+    @property
+    def attachments(self) -> dict[str, storage.Attachment]:
+        return self._objects["VolumeAttachment"].within("")
+
+    @property
+    def claims_by_namespace(self) -> dict[str, dict[str, storage.Claim]]:
+        return self._objects["PersistentVolumeClaim"]
 
     @property
     def disks(self) -> dict[str, DiskLease]:
         return self._objects["Lease"].within(self.tuning.disk_namespace)
 
+    def driver(self, name: str) -> storage.Driver:
+        return self._objects["CSIDriver"].within("").get(name) or storage.Driver()
+
     def capacities(self, storage_class: str) -> list[storage.Capacity] | None:
         """None unless the class's driver asks schedulers to go by them."""
-        if not self._objects["CSIDriver"].within("").get(self.storage_classes[storage_class].provisioner):
+        if not self.driver(self.storage_classes[storage_class].provisioner).tracks_capacity:
             return None
         published = (each for named in self._objects["CSIStorageCapacity"].values() for each in named.values())
         return [capacity for capacity in published if capacity.storage_class == storage_class]
@@ -249,6 +265,10 @@ class Snapshot:
     def set_status(self, workload: Workload, status: Json) -> None:
         """For simulations, which have no API server to do it."""
         self._set(workload.kind, workload.namespace, workload.name, replace(workload, status=status))
+
+    def set_claim(self, namespace: str, claim: storage.Claim) -> None:
+        """For simulations, which have no API server to do it."""
+        self._set("PersistentVolumeClaim", namespace, claim.name, claim)
 
     def charge_quotas(self, pod: Pod, sign: int) -> None:
         """For simulations, which have no API server to do it."""

@@ -1,13 +1,17 @@
 """Claims, volumes and storage classes, as far as they decide where a pod can run."""
 
+import math
 from typing import NamedTuple
 
 from stowage.api.names import Json
 from stowage.api.template import INLINE_DISKS
+from stowage.model.naming import ClaimOwner, read_claim_owner
 from stowage.model.requests import read_resources
 from stowage.model.selectors import Labels, Requirement, Selector, read_node_term, read_selector
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"  # On a claim or a volume, it wins over the field.
+_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 # Each label that ties a volume to a zone or a region, and its name today.
 ZONE_LABELS = {
@@ -22,6 +26,7 @@ _IN_TREE = {
     "cinder": ("kubernetes.io/cinder", "cinder.csi.openstack.org", "volumeID"),
     "gcePersistentDisk": ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "pdName"),
     "portworxVolume": ("kubernetes.io/portworx-volume", "pxd.portworx.com", "volumeID"),
+    "vsphereVolume": ("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com", "volumePath"),
 }
 _DRIVER_OF = {provisioner: driver for provisioner, driver, _ in _IN_TREE.values()}
 
@@ -42,6 +47,21 @@ class Capacity(NamedTuple):
     largest: int
 
 
+class Driver(NamedTuple):
+    """What a CSIDriver asks of schedulers."""
+
+    tracks_capacity: bool = False
+    must_be_installed: bool = False
+
+
+class Attachment(NamedTuple):
+    """A VolumeAttachment. It lasts until the volume is detached, which may be long after its pod has gone."""
+
+    node: str
+    driver: str
+    volume: str
+
+
 class Claim(NamedTuple):
     name: str
     storage_class: str | None  # None: the default class.
@@ -53,6 +73,12 @@ class Claim(NamedTuple):
     bound: bool
     selected_node: str
     deleting: bool
+    lost: bool = False
+    attributes_class: str = ""
+    owner: ClaimOwner | None = None
+    controller: str = ""  # A UID.
+    uid: str = ""  # Empty while the claim is only planned.
+    resource_version: str = ""
 
 
 class Volume(NamedTuple):
@@ -67,6 +93,10 @@ class Volume(NamedTuple):
     driver: str
     reserved_for: tuple[str, str] | None
     available: bool
+    claim_uid: str = ""  # Empty while it is reserved by name only.
+    deleting: bool = False
+    attributes_class: str = ""
+    resource_version: str = ""
 
 
 class StorageClass(NamedTuple):
@@ -91,17 +121,24 @@ def class_of(claim: Claim, classes: dict[str, StorageClass]) -> tuple[str, Stora
 
 def read_claim(document: Json) -> Claim:
     metadata, spec = document["metadata"], document["spec"]
+    annotations, phase = metadata.get("annotations") or {}, (document.get("status") or {}).get("phase")
     return Claim(
         name=metadata["name"],
-        storage_class=spec.get("storageClassName"),
+        storage_class=annotations.get(_BETA_CLASS, spec.get("storageClassName")),
         modes=tuple(spec.get("accessModes") or ()),
         size=read_resources((spec.get("resources") or {}).get("requests")).get("storage", 0),
         volume_mode=spec.get("volumeMode", "Filesystem"),
         selector=read_selector(spec.get("selector") or {}),
         volume=spec.get("volumeName", ""),
-        bound=(document.get("status") or {}).get("phase") == "Bound",
-        selected_node=(metadata.get("annotations") or {}).get(SELECTED_NODE, ""),
+        bound=phase == "Bound",
+        selected_node=annotations.get(SELECTED_NODE, ""),
         deleting="deletionTimestamp" in metadata,
+        lost=phase == "Lost",
+        attributes_class=spec.get("volumeAttributesClassName") or "",
+        owner=read_claim_owner(metadata),
+        controller=next((ref["uid"] for ref in metadata.get("ownerReferences") or () if ref.get("controller")), ""),
+        uid=metadata.get("uid", ""),
+        resource_version=metadata.get("resourceVersion", ""),
     )
 
 
@@ -112,15 +149,19 @@ def read_volume(document: Json) -> Volume:
     return Volume(
         name=metadata["name"],
         labels=labels,
-        storage_class=spec.get("storageClassName", ""),
+        storage_class=(metadata.get("annotations") or {}).get(_BETA_CLASS, spec.get("storageClassName", "")),
         modes=tuple(spec.get("accessModes") or ()),
         size=read_resources(spec.get("capacity")).get("storage", 0),
         volume_mode=spec.get("volumeMode", "Filesystem"),
         node_terms=tuple(map(read_node_term, terms)),
         zones=tuple(Requirement(key, "In", tuple(labels[key].split("__"))) for key in ZONE_LABELS if key in labels),
-        driver=(spec.get("csi") or {}).get("driver") or next((d.driver for d in read_inline_disks([spec])), ""),
+        driver=(spec.get("csi") or {}).get("driver") or next((_IN_TREE[k][1] for k in _IN_TREE if spec.get(k)), ""),
         reserved_for=(claim.get("namespace", ""), claim.get("name", "")) if claim else None,
         available=(document.get("status") or {}).get("phase") == "Available" and "deletionTimestamp" not in metadata,
+        claim_uid=claim.get("uid", "") if claim else "",
+        deleting="deletionTimestamp" in metadata,
+        attributes_class=spec.get("volumeAttributesClassName") or "",
+        resource_version=metadata.get("resourceVersion", ""),
     )
 
 
@@ -133,7 +174,7 @@ def read_storage_class(document: Json) -> StorageClass:
             tuple(Requirement(rule["key"], "In", tuple(rule["values"])) for rule in term["matchLabelExpressions"])
             for term in document.get("allowedTopologies") or ()
         ),
-        default=annotations.get("storageclass.kubernetes.io/is-default-class") == "true",
+        default=any(annotations.get(key) == "true" for key in _DEFAULT_CLASS),
         created=document["metadata"].get("creationTimestamp") or "",
     )
 
@@ -153,6 +194,17 @@ def read_capacity(document: Json) -> Capacity:
     return Capacity(document["storageClassName"], read_selector(document.get("nodeTopology")), size)
 
 
-def read_attach_limits(csi_node: Json) -> dict[str, int]:
+def read_driver(document: Json) -> Driver:
+    spec = document.get("spec") or {}
+    return Driver(bool(spec.get("storageCapacity")), bool(spec.get("preventPodSchedulingIfMissing")))
+
+
+def read_attachment(document: Json) -> Attachment:
+    spec = document["spec"]
+    return Attachment(spec["nodeName"], spec["attacher"], spec["source"].get("persistentVolumeName") or "")
+
+
+def read_attach_limits(csi_node: Json) -> dict[str, float]:
+    """Returns the limit of each driver that is installed on the node."""
     drivers = csi_node["spec"].get("drivers") or ()
-    return {d["name"]: d["allocatable"]["count"] for d in drivers if "count" in (d.get("allocatable") or {})}
+    return {driver["name"]: (driver.get("allocatable") or {}).get("count", math.inf) for driver in drivers}

@@ -154,13 +154,19 @@ class _Allocator:
         leaving: dict[str, set[Key]] = {}
         for pod in self._draft.removed.values():
             leaving.setdefault(pod.node, set()).add(pod.key)
+        chosen: dict[str, list[tuple[Key, str]]] = {}
+        for placement in self._plan.place:
+            for claim, volume in placement.bindings:
+                key = placement.pod.namespace, claim.name
+                chosen.setdefault(placement.node, []).append((key, volume.name if volume else ""))
         holds = []
         for node, pods in sorted(self._held.items()):
             requests = Counter[str]()
             for pod in pods:
                 requests.update(pod.shape.requests)
             ports = tuple(port for pod in pods for port in pod.shape.ports)
-            holds.append(Hold(node, dict(requests), self._draft.priority, frozenset(leaving.get(node, ())), ports))
+            after, volumes = frozenset(leaving.get(node, ())), tuple(chosen.get(node, ()))
+            holds.append(Hold(node, dict(requests), self._draft.priority, after, ports, volumes))
         return tuple(holds)
 
     def placer_for(self, want: Want) -> Placer:
@@ -173,7 +179,9 @@ class _Allocator:
 
     def volumes_of(self, want: Want) -> Volumes | None:
         shape = self._shape(want)
-        return Volumes(self._storage, plan_claims(self._storage, want)) if has_claims(want, shape) else None
+        if not has_claims(want, shape):
+            return None
+        return Volumes(self._storage, plan_claims(self._storage, want), want.pod.uid if want.pod else "")
 
     def _kind(self, want: Want) -> tuple[object, ...]:
         return want.recipe.group.name, want.recipe.version, want.canary, self._shape(want)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from stowage.model.manifests import Recipe, claim_manifest
+from stowage.model.manifests import Recipe
 from stowage.model.snapshot import Snapshot
 from stowage.model.workload import Workload
-from stowage.scheduler import report
+from stowage.scheduler import claims, report
 from stowage.scheduler.allocate import allocate
 from stowage.scheduler.context import Context, unlimited
 from stowage.scheduler.placement.draft import Draft
@@ -46,9 +46,10 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     rebalance(context, fillers, history.current.settings.auto_rebalance, new_draft)
 
     # 3. Where?
-    if wants := [want for filler in others + fillers for want in filler.wants]:
+    claims.check_running_pods(context, pods.all_fleets)
+    if wants := claims.without_conflicts(context, [want for filler in others + fillers for want in filler.wants]):
         allocate(context, new_draft(), wants, {fleet.group.name: fleet.desired for fleet in pods.all_fleets})
-        _add_claims(context)
+        claims.add_claims(context)
 
     # 4. Say how things stand, and when to look again.
     members = [member for fleet in pods.all_fleets for member in fleet.members] + pods.strays
@@ -106,15 +107,6 @@ def _draft(context: Context, history: History, pods: Survey) -> Draft:
                 seats[seat.slot] = running.pod.node
                 draft.outgoing.update(member.pod.key for member in seat.members if member is not running)
     return draft
-
-
-def _add_claims(context: Context) -> None:
-    plan, existing = context.plan, context.snapshot.claims(context.workload.namespace)
-    wants = [placement.want for placement in plan.place] + [waiting.want for waiting in plan.waiting]
-    manifests = [
-        claim_manifest(w.recipe, template, w.slot) for w in wants for template in w.recipe.group.claim_templates
-    ]
-    plan.claims = list({m["metadata"]["name"]: m for m in manifests if m["metadata"]["name"] not in existing}.values())
 
 
 def _follow_up_on_blocked(context: Context, pods: Survey) -> None:

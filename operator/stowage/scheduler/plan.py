@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stowage.api.names import Json
 from stowage.model.manifests import Recipe
+from stowage.model.naming import ClaimOwner
 from stowage.model.pod import Pod
 from stowage.model.record import Record
 from stowage.model.revision import Revision
@@ -13,6 +14,7 @@ from stowage.model.runs import Calendar
 from stowage.model.shape import Shape
 from stowage.model.slots import Slot
 from stowage.model.snapshot import Hold
+from stowage.model.storage import Claim, Volume
 from stowage.model.workload import Controls, Results, Workload
 from stowage.scheduler.explanation import Explanation, Rejection
 
@@ -59,8 +61,8 @@ class Want(NamedTuple):
 
 
 class ClaimBinding(NamedTuple):
-    claim: str
-    volume: str  # Empty: provision one for the node.
+    claim: Claim
+    volume: Volume | None  # None: provision one for the node.
 
 
 class Placement(NamedTuple):
@@ -146,6 +148,7 @@ class Plan:
     revisions: list[Revision] = field(default_factory=list)  # New or changed.
     adopt: list[Pod] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
+    adopt_claims: dict[Claim, ClaimOwner] = field(default_factory=dict)
     claims: list[Json] = field(default_factory=list)
     stop: list[Stop] = field(default_factory=list)
     preempt: list[Stop] = field(default_factory=list)

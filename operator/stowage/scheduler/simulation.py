@@ -10,7 +10,7 @@ from stowage.model.pod import Key, Pod, read_pod
 from stowage.model.revision import revision_manifest
 from stowage.model.shape import Shape
 from stowage.model.snapshot import Snapshot
-from stowage.model.storage import class_of
+from stowage.model.storage import class_of, read_claim
 from stowage.scheduler.plan import Mark, Placement, Plan, Waiting
 from stowage.scheduler.status import workload_status
 
@@ -34,8 +34,11 @@ def writes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[None]:
     for mark in plan.marks:
         _mark(snapshot, mark, now)
         yield
-    for claim in plan.claims:
-        snapshot.put(claim)
+    for claim, owner in plan.adopt_claims.items():
+        snapshot.set_claim(workload.namespace, claim._replace(owner=owner))
+        yield
+    for manifest in plan.claims:
+        snapshot.put(manifest)
         yield
     for stop in plan.stop + plan.preempt:
         if stop.pod.guarded and not stop.evict:
@@ -128,7 +131,8 @@ def _provide_volumes(snapshot: Snapshot, placement: Placement) -> None:
     """Each claim that the pod waits for gets its chosen volume, or a new one that only its node can reach."""
     if not placement.waits_for.startswith("claim "):
         return
-    namespace, chosen = placement.pod.namespace, dict(placement.bindings)
+    pod, namespace = placement.pod, placement.pod.namespace
+    chosen = {claim.name: volume and volume.name for claim, volume in placement.bindings}
     for use in placement.pod.shape.claims:
         claim = snapshot.claims(namespace).get(use.name)
         if claim and claim.bound:
@@ -140,8 +144,6 @@ def _provide_volumes(snapshot: Snapshot, placement: Placement) -> None:
             storage_class = class_of(claim, snapshot.storage_classes)[1] if claim else None
             spec["csi"] = {"driver": storage_class.driver if storage_class else ""}  # It counts towards attach limits.
             snapshot.put({"kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec})
-        bound = {"volumeName": volume, "accessModes": list(claim.modes) if claim else []}
-        metadata = {"name": use.name, "namespace": namespace}
-        snapshot.put(
-            {"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": bound, "status": {"phase": "Bound"}}
-        )
+        if claim is None:  # An ephemeral volume's.
+            claim = read_claim({"metadata": {"name": use.name}, "spec": {}})._replace(controller=pod.uid or pod.name)
+        snapshot.set_claim(namespace, claim._replace(volume=volume, bound=True))

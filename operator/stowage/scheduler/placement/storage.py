@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 
@@ -56,14 +57,50 @@ class Storage:
         self.draft, self._snapshot = draft, draft.snapshot
         self._namespace = draft.workload.namespace
         self._planned: dict[str, Claim] = {}  # As this plan makes them or leaves them.
-        self._reserved = {v.reserved_for: v for v in self._snapshot.volumes.values() if v.reserved_for and v.available}
-        self._taken = {claim.volume for claim in self._snapshot.claims(self._namespace).values()}
+        self._held = {  # The node and the volume that other workloads' plans have chosen for claims.
+            claim: (hold.node, volume)
+            for uid, holds in self._snapshot.holds.items()
+            if uid != draft.workload.uid
+            for hold in holds
+            for claim, volume in hold.volumes
+        }
         self._pools: dict[Claim, Pool] = {}
         self._attachments: dict[str, _Attachments] = {}
+        self._installed: dict[str, Mask] = {}  # By driver.
         self._largest: dict[str, Amounts | None] = {}  # By class: the largest volume that each node could be given.
 
+    @cached_property
+    def _reserved(self) -> dict[str, list[Volume]]:
+        """The volumes whose claimRef is in this namespace, by the claim's name."""
+        reserved: dict[str, list[Volume]] = {}
+        for volume in self._snapshot.volumes.values():
+            if volume.reserved_for and volume.reserved_for[0] == self._namespace and not volume.deleting:
+                reserved.setdefault(volume.reserved_for[1], []).append(volume)
+        return reserved
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        """The volumes that may look free, but are chosen by a plan or named by a claim of any namespace."""
+        taken, volumes = {volume for _, volume in self._held.values()}, self._snapshot.volumes
+        for claims in self._snapshot.claims_by_namespace.values():
+            for claim in claims.values():
+                if claim.volume in volumes and (claim.bound or self.suits(volumes[claim.volume], claim)):
+                    taken.add(claim.volume)
+        return taken
+
     def claim(self, name: str) -> Claim | None:
-        return self._planned.get(name) or self._snapshot.claims(self._namespace).get(name)
+        """Returns the claim as this plan and those of other workloads will leave it."""
+        claim, key = (
+            self._planned.get(name) or self._snapshot.claims(self._namespace).get(name),
+            (self._namespace, name),
+        )
+        if claim is None or claim.volume or claim.selected_node or key not in self._held:
+            return claim
+        node, chosen = self._held[key]
+        if not chosen:
+            return claim._replace(selected_node=node)
+        volume = self._snapshot.volumes.get(chosen)
+        return claim._replace(volume=chosen) if volume and volume.reserved_for in (None, key) else claim
 
     def plan(self, claim: Claim) -> None:
         self._planned[claim.name] = claim
@@ -89,16 +126,24 @@ class Storage:
         largest = self._largest[name]
         return np.ones(len(table), bool) if largest is None else largest >= claim.size
 
+    def is_installed(self, driver: str) -> Mask:
+        table, limits = self.draft.table, self._snapshot.attach_limits
+        if driver not in self._installed:
+            self._installed[driver] = np.array([driver in limits.get(node.name, ()) for node in table.nodes], bool)
+        return self._installed[driver]
+
     def reserved_for(self, claim: Claim) -> Volume | None:
-        volume = self._reserved.get((self._namespace, claim.name))
-        return volume if volume and self._suits(volume, claim._replace(selector=())) else None
+        """Returns the volume that refers to the claim. Its class and labels then do not matter."""
+        volumes = (v for v in self._reserved.get(claim.name, ()) if v.claim_uid in ("", claim.uid) and _fits(v, claim))
+        return min(volumes, key=_smallest, default=None)
 
     def pool(self, claim: Claim) -> Pool:
-        kind = claim._replace(name="", storage_class=self.class_of(claim)[0])
+        anonymous = claim._replace(name="", owner=None, controller="", uid="", resource_version="")
+        kind = anonymous._replace(storage_class=self.class_of(claim)[0])
         if kind not in self._pools:
             free = (v for v in self._snapshot.volumes.values() if v.available and not v.reserved_for)
-            suitable = [volume for volume in free if volume.name not in self._taken and self._suits(volume, kind)]
-            self._pools[kind] = Pool(self.draft.table, suitable)
+            suitable = (v for v in free if self.suits(v, kind) and matches(kind.selector, v.labels))
+            self._pools[kind] = Pool(self.draft.table, [v for v in suitable if v.name not in self._taken])
         return self._pools[kind]
 
     def take(self, volume: Volume) -> None:
@@ -114,20 +159,16 @@ class Storage:
     def drivers_used(self, pod: Pod) -> dict[Key, str | None]:
         """By claim or inline disk. None for a reserved pod's claim that the cache does not show yet: it may be any."""
         drivers: dict[Key, str | None] = {("", disk.name): disk.driver for disk in pod.shape.inline_disks}
-        for name, _ in pod.shape.claims:
+        for name in (use.name for use in pod.shape.claims):
             here = pod.namespace == self._namespace
             claim = self.claim(name) if here else self._snapshot.claims(pod.namespace).get(name)
             if claim or not pod.uid:
                 drivers[pod.namespace, name] = self.driver(claim) if claim else None
         return drivers
 
-    def _suits(self, volume: Volume, claim: Claim) -> bool:
-        return (
-            (volume.storage_class, volume.volume_mode) == (self.class_of(claim)[0], claim.volume_mode)
-            and volume.size >= claim.size
-            and set(claim.modes) <= set(volume.modes)
-            and matches(claim.selector, volume.labels)
-        )
+    def suits(self, volume: Volume, claim: Claim) -> bool:
+        """Whether Kubernetes would bind this free volume to a claim that names it."""
+        return volume.storage_class == self.class_of(claim)[0] and not volume.deleting and _fits(volume, claim)
 
 
 class _Attachments:
@@ -142,6 +183,7 @@ class _Attachments:
         if np.isfinite(self._left).any():
             for pod, row in draft.pods(PodIndex.with_volumes):
                 self._account(pod, row, 1)
+            self._count_unused_attachments()
             draft.followers.append(self._account)
 
     def allow(self, claims: set[Key]) -> Mask:
@@ -151,13 +193,36 @@ class _Attachments:
             allowed[row] = count == len(claims) or self._left[row] >= len(claims) - count
         return allowed
 
+    def _count_unused_attachments(self) -> None:
+        """An attachment that a pod uses is counted with that pod, so that its replacement can count on the slot."""
+        snapshot, row_of = self._storage.draft.snapshot, self._storage.draft.table.row_of
+        for node, driver, name in snapshot.attachments.values():
+            if driver == self._driver and node in row_of and (volume := snapshot.volumes.get(name)):
+                key = volume.reserved_for
+                claim = snapshot.claims(key[0]).get(key[1]) if key else None
+                if not (key and claim and claim.volume == name):
+                    self._use(("/", name), row_of[node], 1)
+                elif not any(pod.node == node for pod in snapshot.pods.using_claim(*key)):
+                    self._use(key, row_of[node], 1)
+
     def _account(self, pod: Pod, row: int, sign: int) -> None:
         for claim, driver in self._storage.drivers_used(pod).items():
             if driver in (self._driver, None):
-                users = self._users.setdefault(claim, Counter())
-                users[row] += sign
-                if users[row] == (1 if sign > 0 else 0):
-                    self._left[row] -= sign
+                self._use(claim, row, sign)
+
+    def _use(self, claim: Key, row: int, sign: int) -> None:
+        users = self._users.setdefault(claim, Counter())
+        users[row] += sign
+        if users[row] == (1 if sign > 0 else 0):
+            self._left[row] -= sign
+
+
+def _fits(volume: Volume, claim: Claim) -> bool:
+    return (
+        (volume.volume_mode, volume.attributes_class) == (claim.volume_mode, claim.attributes_class)
+        and volume.size >= claim.size
+        and set(claim.modes) <= set(volume.modes)
+    )
 
 
 def _smallest(volume: Volume) -> tuple[int, str]:

@@ -30,7 +30,8 @@ def plan_claims(storage: Storage, want: Want) -> tuple[ClaimUse, ...]:
 
 
 class Volumes:
-    def __init__(self, storage: Storage, uses: tuple[ClaimUse, ...]) -> None:
+    def __init__(self, storage: Storage, uses: tuple[ClaimUse, ...], pod_uid: str | None = None) -> None:
+        """`pod_uid` is empty for a pod that does not exist yet, and None for one that is known to own its claims."""
         self._storage, self._draft, self._table = storage, storage.draft, storage.draft.table
         self._stored = self._draft.snapshot.claims(self._draft.workload.namespace)
         self.uses = uses
@@ -43,12 +44,20 @@ class Volumes:
             if (found := storage.claim(name)) is None or found.deleting:
                 self.obstacle = f"claim {name} {'is being deleted' if found else 'does not exist'}"
                 return
+            is_for_pod = pod_uid is None or name not in self._stored or (pod_uid and found.controller == pod_uid)
+            if ClaimUse(name, writable=False, ephemeral=True) in uses and not is_for_pod:
+                self.obstacle = f"claim {name} was not made for this pod's ephemeral volume"
+                return
             self._examine(found)
             if driver := storage.driver(found):
                 by_driver.setdefault(driver, set()).add(name)
         self._open.sort(key=lambda entry: entry[0].size)
         self._find_volumes()
         for driver, claims in sorted(by_driver.items()):
+            if self._draft.snapshot.driver(driver).must_be_installed:
+                self.filters.append(
+                    Filter("volume", f"{driver} not installed on {NODES}", storage.is_installed(driver))
+                )
             text = f"{driver} cannot attach more volumes on {NODES}"
             self.filters.append(Filter("attach-limit", text, storage.can_attach(driver, claims)))
 
@@ -59,7 +68,7 @@ class Volumes:
             if volume:
                 self._storage.take(volume)
             self._storage.plan(claim._replace(volume=volume.name) if volume else claim._replace(selected_node=node))
-            bindings.append(ClaimBinding(claim.name, volume.name if volume else ""))
+            bindings.append(ClaimBinding(claim, volume))
         return tuple(bindings)
 
     def _examine(self, claim: Claim) -> None:
@@ -72,9 +81,11 @@ class Volumes:
             return
         self.unbound.append(claim)
         storage_class = self._storage.class_of(claim)[1]
-        if storage_class is None or not storage_class.waits_for_pod:
+        if claim.volume and (problem := self._why_not_bindable(claim)):
+            self.obstacle = f"claim {claim.name} {problem}"
+        elif storage_class is None or not storage_class.waits_for_pod:
             if claim.name in self._stored:
-                self.obstacle = f"claim {claim.name} is not bound"
+                self.obstacle = f"claim {claim.name} is not bound{self._missing_class(claim)}"
         elif claim.volume:
             self._follow(claim, claim.volume)
         elif claim.selected_node:
@@ -88,6 +99,32 @@ class Volumes:
             text = f"insufficient storage capacity for claim {claim.name} on {NODES}"
             self.filters.append(Filter("volume", text, has_capacity | ~can_make | (pool.free > 0)))
             self._open.append((claim, pool, can_make & has_capacity))
+
+    def _why_not_bindable(self, claim: Claim) -> str:
+        """Says why a claim will not get the volume that it names, if it will not. That name cannot be changed."""
+        volume, asks = self._draft.snapshot.volumes.get(claim.volume), f"asks for volume {claim.volume}, which"
+        if claim.lost:
+            return f"has lost its volume {claim.volume}"
+        if volume is None:
+            return f"{asks} does not exist"
+        if volume.reserved_for is None:
+            return "" if self._storage.suits(volume, claim) else f"{asks} does not match it"
+        if volume.reserved_for != (self._draft.workload.namespace, claim.name):
+            return f"{asks} another claim has: delete the claim, so that it can be made anew"
+        if volume.claim_uid not in ("", claim.uid):
+            return f"{asks} an earlier claim of that name had: remove spec.claimRef.uid from the volume"
+        return ""
+
+    def _missing_class(self, claim: Claim) -> str:
+        """Says why nothing provisions the claim, unless a volume that was made by hand is about to be bound to it."""
+        name, storage_class = self._storage.class_of(claim)
+        if storage_class or claim.volume or self._storage.reserved_for(claim) or self._storage.pool(claim).free.any():
+            return ""
+        if claim.storage_class is None:
+            return ": it names no StorageClass, and the cluster has no default StorageClass"
+        if name:
+            return f": its StorageClass {name} does not exist"
+        return ": it asks for a volume without a StorageClass, and no free one matches"
 
     def _follow(self, claim: Claim, volume_name: str) -> None:
         if volume := self._draft.snapshot.volumes.get(volume_name):
@@ -124,16 +161,17 @@ def _uses(want: Want) -> tuple[ClaimUse, ...]:
     recipe = want.recipe
     written = (volume.get("persistentVolumeClaim") for volume in recipe.group.template["spec"].get("volumes", ()))
     uses = [ClaimUse(claim["claimName"], not claim.get("readOnly")) for claim in filter(None, written)]
-    uses += [ClaimUse(f"{want.name}-{volume['name']}", writable=False) for volume in _ephemeral_volumes(want)]
-    return (*uses, *(ClaimUse(recipe.claim_name(claim, want.slot), True) for claim in recipe.group.claim_templates))
+    uses += [ClaimUse(f"{want.name}-{volume['name']}", False, ephemeral=True) for volume in _ephemeral_volumes(want)]
+    return (*uses, *(ClaimUse(name, True) for name in recipe.claim_names(want.slot)))
 
 
 def _claims_to_make(want: Want) -> list[Json]:
     manifests = [claim_manifest(want.recipe, template, want.slot) for template in want.recipe.group.claim_templates]
-    return manifests + [
-        volume["ephemeral"]["volumeClaimTemplate"] | {"metadata": {"name": f"{want.name}-{volume['name']}"}}
-        for volume in _ephemeral_volumes(want)
-    ]
+    for volume in _ephemeral_volumes(want):
+        template = volume["ephemeral"]["volumeClaimTemplate"]
+        annotations = (template.get("metadata") or {}).get("annotations")
+        manifests.append(template | {"metadata": {"name": f"{want.name}-{volume['name']}", "annotations": annotations}})
+    return manifests
 
 
 def _ephemeral_volumes(want: Want) -> list[Json]:

@@ -13,6 +13,7 @@ from stowage.scheduler.reconcile.retries import retry_after
 from stowage.scheduler.reconcile.seats import Seat
 
 _LONGEST_LOOK_AWAY = 30.0
+_STATEFUL_SET_LABEL = "statefulset.kubernetes.io/pod-name"
 
 
 class Filler:
@@ -156,10 +157,14 @@ class Filler:
     def _held_by_other_writer(self, seat: Seat, recipe: Recipe) -> bool:
         """A slot's claims outlive their workload, so a pod of a deleted one, or of a namesake, may still have them."""
         snapshot, workload, now = self._context.snapshot, self._context.workload, self._context.now
-        for template in recipe.group.claim_templates:
-            claim = recipe.claim_name(template, seat.slot)
+        for claim in recipe.claim_names(seat.slot):
+            stored = snapshot.claims(workload.namespace).get(claim)
+            if stored and stored.owner not in (None, recipe.claim_owner):
+                continue  # The slot is reported as blocked, since waiting will not help it.
             for pod in snapshot.pods.using_claim(workload.namespace, claim):
-                if pod.owner in ("", workload.uid) or ClaimUse(claim, True) not in pod.shape.claims:
+                is_own = (pod.owner, pod.record.group) == (workload.uid, recipe.group.name)
+                derives_name = pod.owner or _STATEFUL_SET_LABEL in pod.labels
+                if is_own or not derives_name or ClaimUse(claim, True) not in pod.shape.claims:
                     continue
                 self.held.add(seat.slot)
                 self._plan.warn(f"claim {claim} is in use by {pod.name}, of another workload; it gets no second writer")

@@ -28,7 +28,7 @@ USER = app(pod=mounting("data"))
 
 
 def bindings(plan):
-    return [(placement.node, dict(placement.bindings)) for placement in plan.place]
+    return [(p.node, {claim.name: volume.name if volume else "" for claim, volume in p.bindings}) for p in plan.place]
 
 
 def test_a_pod_goes_where_its_bound_volume_can_be_reached():

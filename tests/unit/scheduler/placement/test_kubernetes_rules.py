@@ -169,3 +169,21 @@ def test_a_gated_pod_is_created_but_neither_placed_nor_shown_to_autoscalers():
     plan = plan_for(cluster(node("a")), app(pod={"schedulingGates": [{"name": "example.com/approval"}]}))
     assert (plan.place, [waiting.message for waiting in plan.waiting]) == ([], [""])
     assert plan.blocked[0].message == "held by the scheduling gates example.com/approval"
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "tolerated"),
+    [
+        ("Gt", "900", {"950"}),
+        ("Lt", "900", {"0", "80"}),
+        ("Gt", "-1", {"0", "80", "900", "950"}),
+        ("Gt", "080", set()),
+        ("Lt", "high", set()),
+        ("Unknown", "900", set()),
+    ],
+)
+def test_gt_and_lt_tolerate_taints_whose_value_is_a_greater_or_a_lesser_integer(operator, value, tolerated):
+    values = ("0", "80", "900", "950", "0950", "high", "9" * 19)
+    nodes = [node(each, taints=[{"key": "sla", "value": each, "effect": "NoSchedule"}]) for each in values]
+    tolerations = [{"key": "sla", "operator": operator, "value": value}]
+    assert feasible_nodes(cluster(nodes), app(pod={"tolerations": tolerations})) == tolerated

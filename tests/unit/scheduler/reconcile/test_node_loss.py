@@ -173,7 +173,7 @@ def test_two_workloads_whose_claims_have_one_name_do_not_both_write_to_it():
     world.settle()
     [writer] = world.snapshot.pods.using_claim("default", "data-web-db-0")
     other = next(w for w in world.snapshot.workloads.values() if w.uid != writer.owner)
-    assert f"is in use by {writer.name}" in warnings(world, other.name)
+    assert "claim data-web-db-0 belongs to" in world.condition("Placed", other.name)["message"]
     world.edit(writer.workload_name, stop=True)
     world.settle()
-    assert [pod.owner for pod in world.snapshot.pods.using_claim("default", "data-web-db-0")] == [other.uid]
+    assert not world.snapshot.pods.using_claim("default", "data-web-db-0")

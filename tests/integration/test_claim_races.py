@@ -1,0 +1,89 @@
+"""Workloads that want the same claim or the same volume, with the real API server and its volume controller."""
+
+from stowage.api import names
+from tests.support.cluster import condition
+from tests.support.objects import group, job, service
+from tests.support.placing import claim, claim_template, storage_class, volume
+from tests.support.waiting import wait_for
+
+DATA = {"volumeClaimTemplates": [claim_template()]}
+
+
+def placed(cluster, kind, name):
+    return condition(cluster.get(kind, name), "Placed")["message"]
+
+
+def add_volumes(cluster, *nodes):
+    cluster.create(storage_class())
+    for name in nodes:
+        cluster.add_node(name, wait=False)
+        cluster.create(volume(f"on-{name}", name))
+    cluster.wait_for_nodes()
+    wait_for(lambda: all(each["status"]["phase"] == "Available" for each in cluster.list("pv")), "free volumes")
+
+
+def test_workloads_that_are_evaluated_together_share_neither_a_volume_nor_a_claim(cluster, start_operator):
+    add_volumes(cluster, *"abcde")
+    other = cluster.add_namespace("other")
+    elsewhere = service("left", **DATA) | {"metadata": {"name": "left", "namespace": other}}
+    cluster.apply(service("left", **DATA), service("right", **DATA), elsewhere)
+    # The first pair derives the name of a new claim, and the second that of a claim that was made beforehand.
+    cluster.create(claim("data-kv-main-0"))
+    for name in ("db", "kv"):
+        cluster.apply(service(f"{name}-main", **DATA), job(name, group("main", **DATA)))
+    start_operator()
+
+    def running():
+        return [pod for space in (cluster.namespace, other) for pod in cluster.pods(namespace=space) if _runs(pod)]
+
+    wait_for(lambda: len(running()) == 5, "a pod on each volume")
+    assert sorted(pod["spec"]["nodeName"] for pod in running()) == list("abcde")
+    for each in cluster.list("pv"):
+        assert each["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"] == "yes"
+    for name in ("db", "kv"):
+        labels = cluster.get("pvc", f"data-{name}-main-0")["metadata"]["labels"]
+        [(kind, loser)] = [
+            pair for pair in (("stsvc", f"{name}-main"), ("stjob", name)) if pair[1] != labels[names.WORKLOAD_LABEL]
+        ]
+        wait_for(lambda: "belongs to" in placed(cluster, kind, loser), "the reason")  # noqa: B023
+        assert cluster.pods(loser) == []
+
+
+def test_a_claim_stays_with_its_workload_until_it_is_handed_over(cluster, operator):
+    add_volumes(cluster, "a")
+    cluster.apply(service("db-main", **DATA))
+    cluster.wait_for_ready_pods("db-main", 1)
+    cluster.delete("stsvc", "db-main")
+    wait_for(lambda: not cluster.pods("db-main"), "the Service's pod to go")
+    cluster.apply(job("db", group("main", **DATA)))
+    wait_for(lambda: "data-db-main-0 belongs to Service db-main" in placed(cluster, "stjob", "db"), "the reason", 20)
+    assert cluster.pods("db") == []
+
+    cluster.kubectl("label", "pvc", "data-db-main-0", f"{names.WORKLOAD_LABEL}-")
+    cluster.wait_for_ready_pods("db", 1)
+    assert cluster.get("pvc", "data-db-main-0")["metadata"]["labels"][names.KIND_LABEL] == "Job"
+
+
+def test_the_status_says_how_to_free_a_claim_that_names_anothers_volume(cluster, operator):
+    add_volumes(cluster, "a", "b")
+    cluster.create(claim("winner", volumeName="on-a"))
+    wait_for(lambda: cluster.get("pvc", "winner")["status"]["phase"] == "Bound", "the first claim to be bound")
+    cluster.create(claim("data-db-0", volumeName="on-a"))
+    cluster.apply(service("db", **DATA))
+    wait_for(lambda: "another claim has: delete the claim" in placed(cluster, "stsvc", "db"), "the advice", 20)
+    cluster.delete("pvc", "data-db-0")
+    assert cluster.wait_for_ready_pods("db", 1)[0]["spec"]["nodeName"] == "b"
+
+
+def test_the_status_names_the_missing_storage_class_until_it_comes(cluster, operator):
+    cluster.add_node("a")
+    cluster.apply(service("named", **DATA))
+    cluster.apply(service("default", volumeClaimTemplates=[claim_template(storageClassName=None)]))
+    wait_for(lambda: "no default StorageClass" in placed(cluster, "stsvc", "default"), "the cause", 20)
+    wait_for(lambda: "StorageClass disks does not exist" in placed(cluster, "stsvc", "named"), "the cause")
+    add_volumes(cluster, "b")
+    cluster.wait_for_ready_pods("named", 1)
+
+
+def _runs(pod):
+    return pod["status"]["phase"] == "Running"
