@@ -90,14 +90,14 @@ def status(
 
     async def body(client: Client) -> None:
         found = await find_allocation(client, alloc)
-        pod = found.pod
+        pod, events = found.pod, await events_of(client, found.document)
         facts = found.to_json() | {
             "address": found.document.get("status", {}).get("podIP"),
             "requests": {name: format_quantity(name, n) for name, n in pod.shape.requests.items() if name != "pods"},
             "replaces": pod.record.replaces or None,
             "failuresInARow": pod.record.streak,
             "tasks": tasks_of(found.document),
-            "events": await events_of(client, found.document),
+            "events": [each for each in events if not (pod.record.failed_at and each["reason"] == "DeadlineExceeded")],
         }
         if output is Format.json:
             print_json(facts)

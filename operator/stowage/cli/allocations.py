@@ -12,10 +12,13 @@ from stowage.cli.common import selector_of
 from stowage.cli.details import age, by_prefix
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
+from stowage.kube.pod_events import is_starting, start_failures
 from stowage.kube.resources import NODES, PODS, REVISIONS, WORKLOADS
 from stowage.model.confidential import commands_of, without_values
+from stowage.model.exits import own_exit
 from stowage.model.node import read_node
 from stowage.model.pod import Pod, read_pod
+from stowage.model.record import decode_record
 from stowage.model.snapshot import Snapshot
 from stowage.scheduler.pod_status import PodStatuses, depends_on_workload
 from stowage.ui.tenants import read_tenant
@@ -87,10 +90,15 @@ async def read_allocations(client: Client, documents: Sequence[Json]) -> list[Al
     for found in await asyncio.gather(*(_workload_with_revisions(client, *owner) for owner in owners)):
         for document in found:
             snapshot.put(document)
+    starting = [pod for _, pod in pods if is_starting(pod)]
+    for namespace in {pod.namespace for pod in starting}:
+        with _unless_forbidden():
+            causes = await start_failures(client, namespace)
+            snapshot.start_failures |= {pod.uid: causes[pod.uid] for pod in starting if pod.uid in causes}
     allocations, statuses = [], PodStatuses(snapshot, time.time(), nodes_known=nodes is not None)
     for document, pod in sorted(pods, key=lambda pair: _order(pair[1])):
         status, node = statuses.of(pod), snapshot.nodes.get(pod.node)
-        reason = status.reason or _trouble(document)
+        reason = status.reason or ("" if pod.ready else _why_waiting(document))
         allocations.append(
             Allocation(document, pod, status.state, reason, bool(node and node.simulated), status.node_down)
         )
@@ -119,10 +127,12 @@ def tasks_of(document: Json) -> list[Json]:
     status = document.get("status") or {}
     reported = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     by_name = {each["name"]: each for each in reported}
-    tasks = []
+    tasks, halted = [], is_halted(document)
     for container in (*document["spec"].get("initContainers", ()), *document["spec"]["containers"]):
         own = by_name.get(container["name"], {})
         state, details = next(iter((own.get("state") or {"waiting": {}}).items()))
+        if halted and state == "terminated":
+            details = own_exit(own) or {"reason": "Halted"}
         tasks.append(
             {
                 "name": container["name"],
@@ -138,19 +148,21 @@ def tasks_of(document: Json) -> list[Json]:
     return tasks
 
 
+def is_halted(document: Json) -> bool:
+    """Whether Stowage has ended the pod for its restarts. The kubelet then reports a deadline and a kill."""
+    record = decode_record((document["metadata"].get("annotations") or {}).get(names.RECORD_ANNOTATION, ""))
+    return bool(record and record.failed_at)
+
+
 def task_note(task: Json) -> str:
     exited = "" if task["exitCode"] is None else f"exit code {task['exitCode']}"
     return ": ".join(filter(None, (task["reason"], exited, task["message"])))
 
 
-def _trouble(document: Json) -> str:
-    status = document.get("status") or {}
-    if status.get("reason"):
-        return ": ".join(filter(None, (status["reason"], status.get("message"))))
-    for task in tasks_of(document):
-        if task["exitCode"] or (task["state"] == "waiting" and task["reason"] not in ("", *_STARTING)):
-            return f"{task['name']}: {task_note(task)}"
-    return ""
+def _why_waiting(document: Json) -> str:
+    """Returns the kubelet's word on a container that waits for a cause that Stowage does not know."""
+    tasks = (task for task in tasks_of(document) if task["state"] == "waiting")
+    return next((f"{task['name']}: {task_note(task)}" for task in tasks if task["reason"] not in ("", *_STARTING)), "")
 
 
 def _owner(pod: Pod) -> tuple[str, str, str]:

@@ -131,6 +131,8 @@ def _hide_in_messages(document: Json, values: Collection[str]) -> None:
         rollout = json.loads(annotations[names.ROLLOUT_ANNOTATION])
         rollout["message"] = without_values(rollout.get("message", ""), values)
         annotations[names.ROLLOUT_ANNOTATION] = json.dumps(rollout)
+    if (record := decode_record(annotations.get(names.RECORD_ANNOTATION, ""))) and record.cause:
+        annotations[names.RECORD_ANNOTATION] = record._replace(cause=without_values(record.cause, values)).encode()
     if (revert := _mapping(_mapping(document.get("data")).get("revert"))) and "cause" in revert:
         revert["cause"] = without_values(revert["cause"], values)
     for field in fields_of(_mapping(document.get("status"))):

@@ -37,6 +37,7 @@ _COUNTS = ("desired", "placed", "ready", "updated", "blocked", "misplaced", "com
 _RUN_FIELDS = ("id", "time", "state", "completed", "failed")
 _ALLOCATIONS_SHOWN = 50
 _EVALUATIONS_SHOWN = 3
+_REASONS_SHOWN = 5
 
 
 @app.command()
@@ -159,3 +160,6 @@ def _print_allocations(pods: list[allocations.Allocation], reference: str) -> No
     print_section("Allocations", [str(heading) for heading in headings], cells)
     if (more := len(pods) - _ALLOCATIONS_SHOWN) > 0:
         say(f"  and {more} more: stowage alloc list {reference}")
+    troubled = (each for each in pods if each.reason and each.pod.node and each.state != "complete")
+    newest = sorted(troubled, key=lambda each: -each.pod.created)[:_REASONS_SHOWN]
+    print_section("Latest problems", ("ID", "REASON"), ((each.pod.name, each.reason) for each in newest))

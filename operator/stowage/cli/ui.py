@@ -37,7 +37,7 @@ def ui(
             without_credentials(client.credentials.server), rack_label, namespace or "", await _tuning(client)
         )
         boards.quieten_watches()
-        await Feed(client, board, SNAPSHOT_KINDS).follow(lambda: _serve(board, port))
+        await Feed(client, board, SNAPSHOT_KINDS).follow(lambda: _serve(board, port, client))
 
     if cluster:
         asyncio.run(_serve(boards.from_file(cluster, rack_label, namespace, bool(kubeconfig or context)), port))
@@ -45,8 +45,8 @@ def ui(
         common.with_client(from_cluster, kubeconfig, context, namespace)
 
 
-async def _serve(board: Board, port: int) -> None:
-    async with serving(board, port) as address:
+async def _serve(board: Board, port: int, client: Client | None = None) -> None:
+    async with serving(board, port, client) as address:
         for warning in board.missing:
             warn(warning)
         say(f"{address}\nWhoever has this address sees what you may see. Ctrl-C stops it.")

@@ -11,7 +11,9 @@ from stowage.model.translate import translate
 from stowage.model.workload import Workload
 from stowage.scheduler.context import Context
 from stowage.scheduler.plan import Plan
+from stowage.scheduler.reconcile.causes import cause_of
 from stowage.scheduler.reconcile.members import Member, State, classify
+from stowage.scheduler.reconcile.renames import renamed_groups
 
 _NO_WORKLOAD = Workload("Pod", "", "", "", 0, 0.0, False, {}, None, {}, False, "", (), {})
 
@@ -35,18 +37,20 @@ class PodStatuses:
         member = classify(self._context, *self._rules_for(pod), _before_clean_up(pod), nodes_known=self._nodes_known)
         down_since = member.node and member.node.down_since
         down = "" if down_since is None else self._down_for(down_since)
+        cause = cause_of(self._context, member)
         match member.state:
             case State.LOST:
                 return PodStatus("lost", down or "its node is gone", node_down=True)
             case State.SUCCEEDED:
                 return PodStatus("complete")
             case State.FAILED | State.SET_BACK:
-                return PodStatus("failed", _why_failed(member))
+                return PodStatus("failed", _why_failed(member, cause))
             case State.GONE if pod.finished:
                 return PodStatus("complete", "it was stopped")
             case State.WAITING | State.GONE:
                 return PodStatus("pending", pod.waiting_message)
-        return PodStatus("running" if pod.phase == "Running" else "pending", down, node_down=bool(down))
+        reason = "; ".join(filter(None, (down, "" if pod.deleting else cause)))
+        return PodStatus("running" if pod.phase == "Running" else "pending", reason, node_down=bool(down))
 
     def _down_for(self, since: float) -> str:
         return f"its node has been down for {format_duration(max(0, int(self._context.now - since)))}"
@@ -58,8 +62,9 @@ class PodStatuses:
             stored = [revision.spec for revision in reversed(self._snapshot.revisions(workload))]
             self._specs[workload.uid] = stored or list(filter(None, [workload.spec]))
         specs = (workload and self._specs[workload.uid]) or [_no_rules(bool(pod.record.run) or not pod.owner)]
-        groups = (spec.by_name[pod.record.group] for spec in specs if pod.record.group in spec.by_name)
-        return specs[0], next(groups, specs[0].groups[0])
+        current, name = specs[0], pod.record.group
+        groups = (renamed_groups(spec, current).get(name, spec.by_name[name]) for spec in specs if name in spec.by_name)
+        return current, next(groups, current.groups[0])
 
 
 def depends_on_workload(pod: Pod, snapshot: Snapshot) -> bool:
@@ -83,10 +88,10 @@ def _before_clean_up(pod: Pod) -> Pod:
     return pod
 
 
-def _why_failed(member: Member) -> str:
+def _why_failed(member: Member, cause: str) -> str:
     pod = member.pod
     if member.record.failed_at:
-        return "its restart attempts are spent"
-    if pod.phase != "Succeeded":
-        return ""
-    return "it was evicted" if member.state is State.SET_BACK else "it exited, and was meant to keep running"
+        return ": ".join(filter(None, ("its restart attempts are spent", cause)))
+    if pod.phase == "Succeeded":
+        return "it was evicted" if member.state is State.SET_BACK else "it exited, and was meant to keep running"
+    return cause if pod.reason in ("", cause) else f"{pod.reason}: {cause}"

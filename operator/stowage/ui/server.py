@@ -15,6 +15,9 @@ from aiohttp.typedefs import Handler
 
 from stowage.api.names import Json
 from stowage.errors import StowageError
+from stowage.kube.client import ApiError, Client
+from stowage.kube.pod_events import is_starting, start_failures
+from stowage.model.pod import Pod
 from stowage.ui.board import Board
 from stowage.ui.feed import views
 from stowage.ui.reasons import explain
@@ -37,10 +40,10 @@ _HEADERS = {
 
 
 class _Site:
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, client: Client | None) -> None:
         # In the path rather than a cookie, which a browser would also send to other users' ports.
         self.token = secrets.token_urlsafe(24)
-        self._board = board
+        self._board, self._client = board, client
         self._files = {each.name: each.read_bytes() for each in (files(__package__) / "static").iterdir()}
 
     def app(self) -> web.Application:
@@ -75,8 +78,17 @@ class _Site:
         tenant = self._board.tenants.get((request.query.get("namespace", ""), request.query.get("name", "")))
         if tenant is None or not self._board.shows(tenant.pod.namespace):
             raise web.HTTPNotFound
+        cause = await self._start_failure(tenant.pod)
         answer = explain(self._board, tenant, self._board.taken_at or time.time())
+        answer["reason"] = "; ".join(filter(None, (answer["reason"], cause)))
         return web.Response(body=orjson.dumps(answer), content_type="application/json")
+
+    async def _start_failure(self, pod: Pod) -> str:
+        if self._client and is_starting(pod):
+            # The rest of the answer is worth having without events, which the user may have no right to list.
+            with suppress(ApiError):
+                return (await start_failures(self._client, pod.namespace)).get(pod.uid, "")
+        return ""
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         """Each event is a view that holds only the nodes that changed, and the names of all in their order."""
@@ -92,9 +104,9 @@ class _Site:
 
 
 @asynccontextmanager
-async def serving(board: Board, port: int) -> AsyncIterator[str]:
-    """Gives the page's address. Port 0 is any that is free."""
-    site = _Site(board)
+async def serving(board: Board, port: int, client: Client | None = None) -> AsyncIterator[str]:
+    """Gives the page's address. Port 0 is any that is free. A board of a snapshot has no client."""
+    site = _Site(board, client)
     runner = web.AppRunner(site.app(), access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
     try:

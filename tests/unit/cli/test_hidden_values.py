@@ -113,6 +113,7 @@ def test_a_snapshot_hides_passwords_in_messages():
     workload, pod = cluster[len(NODES)], cluster[-1]
     workload["status"]["conditions"] = [{"type": "Ready", "message": "exited with 1: bad login hunter2"}]
     pod["status"]["containerStatuses"][0]["lastState"] = {"terminated": {"message": "bad login hunter2"}}
+    pod["metadata"]["annotations"]["stowage.dev/record"] = json.dumps({"cause": "bad login hunter2"})
     text = json.dumps(conceal_all(cluster))
     assert ("hunter2" in text, "exited with 1: bad login (hidden)" in text) == (False, True)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from stowage.cli.allocations import tasks_of
 from stowage.scheduler.pod_status import PodStatuses
 from stowage.ui.board import Board
 from stowage.ui.reasons import explain
@@ -86,3 +87,17 @@ def test_the_page_tells_a_lost_pod_from_another_controllers_pod_on_a_node_that_i
         ("unready", "running", "its node has been down for 10m"),
         ("unready", "lost", "its node is gone"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "shown"),
+    [(3, 137, (3, "Error")), (3, 0, (3, "Error")), (None, 3, (3, "Error")), (None, 137, (None, "Halted"))],
+)
+def test_a_task_of_a_halted_pod_shows_its_own_exit(earlier, last, shown):
+    pod = allocation("p", "a")
+    pod["metadata"]["annotations"] = {"stowage.dev/record": '{"failedAt": 1}'}
+    before, now = (
+        {} if code is None else {"terminated": {"exitCode": code, "reason": "Error"}} for code in (earlier, last)
+    )
+    pod["status"]["containerStatuses"] = [{"name": "app", "lastState": before, "state": now}]
+    assert [(task["exitCode"], task["reason"]) for task in tasks_of(pod)] == [shown]
