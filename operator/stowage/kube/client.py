@@ -9,10 +9,10 @@ from typing import Any, cast
 import aiohttp
 import orjson
 
-from stowage import __version__
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.kube.credentials import Credentials, Target
+from stowage.kube.session import signed_session
 
 Params = Mapping[str, str]
 
@@ -57,29 +57,7 @@ class Client:
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """A session that signs its own requests."""
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self.credentials.ssl_context),
-            headers={"User-Agent": f"stowage/{__version__}"},
-            proxy=self.credentials.proxy,
-            middlewares=(*middlewares, self._authorize),
-            auto_decompress=True,
-            skip_auto_headers=("Accept-Encoding",),
-            read_bufsize=2**20,
-        )
-
-    async def _authorize(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        request.server_hostname = self.credentials.tls_server_name
-        used = await self.credentials.authorization()
-        if used:
-            request.headers["Authorization"] = used
-        response = await send(request)
-        if response.status == 401 and (fresh := await self.credentials.authorization(rejected=used)) and fresh != used:
-            response.release()
-            request.headers["Authorization"] = fresh
-            return await send(request)
-        return response
+        return signed_session(self.credentials, *middlewares)
 
     @asynccontextmanager
     async def stream(

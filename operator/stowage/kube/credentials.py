@@ -1,19 +1,24 @@
-"""Finding the cluster as kubectl does, and keeping its token fresh."""
+"""Finding the cluster as kubectl does, and keeping its credentials fresh."""
 
 import asyncio
+import logging
 import os
 import ssl
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import yaml
+from typing import TYPE_CHECKING
 
 from stowage.errors import StowageError
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_TOKEN_MAX_AGE = 60.0
+if TYPE_CHECKING:
+    from yarl import URL
+
+    from stowage.kube.login import Login
+
+log = logging.getLogger(__name__)
+
+_REST_AFTER_FAILURE = 10.0
 
 
 @dataclass(frozen=True)
@@ -24,74 +29,66 @@ class Target:
     context: str | None = None
 
 
+@dataclass(repr=False)
 class Credentials:
-    def __init__(self, target: Target, configuration: Any, namespace: str) -> None:
-        self.server: str = configuration.host.rstrip("/")
-        self.namespace = namespace
-        self.proxy: str | None = configuration.proxy
-        self.tls_server_name: str | None = configuration.tls_server_name
-        self.ssl_context = _ssl_context(configuration)
-        self._target = target
-        self._authorization: str | None = configuration.api_key.get("BearerToken")
-        self._read_at = time.monotonic()
-        self._reading = asyncio.Lock()
+    """The server, the way to it and whom to impersonate stay as they were loaded. Only the login is renewed."""
+
+    server: str
+    namespace: str
+    proxy: "URL | None"
+    tls_server_name: str | None
+    impersonation: list[tuple[str, str]]
+    _login: "Login"
+    _log_in_again: "Callable[[Login], Awaitable[Login]]"
+    _renewal: asyncio.Task[None] | None = None
 
     @classmethod
     async def load(cls, target: Target) -> "Credentials":
-        return cls(target, *await _read(target))
+        # Importing the client library takes most of a second, which offline commands must not pay.
+        from stowage.kube import kubeconfig, login, proxies
 
-    async def authorization(self, *, rejected: str | None = None) -> str | None:
-        """The header's value. It is read again when it is old, or is the one that was just `rejected`."""
-        if self._is_stale(rejected):
-            async with self._reading:
-                if self._is_stale(rejected):
-                    await self._refresh()
-        return self._authorization
+        listed = target.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        files = [listed] if target.kubeconfig and os.path.exists(listed) else kubeconfig.existing_files(listed)
+        if files:
+            choice = kubeconfig.choose(files, target.context)
+        elif not target.kubeconfig and not target.context and "KUBERNETES_SERVICE_HOST" in os.environ:
+            choice = login.in_cluster()
+        else:
+            raise StowageError(
+                f"no kubeconfig at {listed}; pass --kubeconfig, or start a cluster with `stowage sandbox up`"
+            )
+        cluster, impersonation = choice.cluster, login.impersonation_headers(choice.user)
 
-    def _is_stale(self, rejected: str | None) -> bool:
-        if self._authorization is None:
-            return False
-        return rejected == self._authorization or time.monotonic() - self._read_at > _TOKEN_MAX_AGE
+        async def log_in_again(previous: "Login") -> "Login":
+            # A pipe can be read only once.
+            now = kubeconfig.choose(files, choice.name) if files and all(map(os.path.isfile, files)) else choice
+            if now.cluster.server != cluster.server or login.impersonation_headers(now.user) != impersonation:
+                raise StowageError(f"the context {choice.name!r} now has another server, or impersonates another user")
+            return await login.log_in(cluster, now.user, previous)
 
-    async def _refresh(self) -> None:
-        self._read_at = time.monotonic()
+        proxy = proxies.proxy_for(cluster.server, cluster.proxy_url, os.environ)
+        first = await login.log_in(cluster, choice.user)
+        return cls(
+            cluster.server, choice.namespace, proxy, cluster.tls_server_name or None, impersonation, first, log_in_again
+        )
+
+    @property
+    def ssl_context(self) -> ssl.SSLContext:
+        return self._login.ssl_context
+
+    async def login(self, *, rejected: "Login | None" = None) -> "Login":
+        """The current login. It is renewed first if it has expired, or is the one that was just `rejected`."""
+        if rejected is self._login or time.time() >= self._login.expires:
+            if not self._renewal or self._renewal.done():
+                self._renewal = asyncio.create_task(self._renew())
+            # A plugin may wait for a person, for longer than one request does.
+            await asyncio.shield(self._renewal)
+        return self._login
+
+    async def _renew(self) -> None:
         try:
-            configuration, _ = await _read(self._target)
-        except StowageError:
-            return  # The file may be in mid-rotation; the token that we have may still serve.
-        # Someone may have switched the current context: its token is not for this server.
-        if configuration.host.rstrip("/") == self.server:
-            self._authorization = configuration.api_key.get("BearerToken", self._authorization)
-
-
-async def _read(target: Target) -> tuple[Any, str]:
-    # Importing the client takes most of a second, which offline commands must not pay.
-    from kubernetes.aio import client, config
-
-    configuration = client.Configuration()
-    files = target.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    try:
-        if any(Path(file).expanduser().is_file() for file in files.split(os.pathsep) if file):
-            loader = await config.load_kube_config(files, target.context, configuration, persist_config=False)
-            return configuration, loader.current_context["context"].get("namespace") or "default"
-        if not target.kubeconfig and not target.context and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(configuration, try_refresh_token=False)
-            return configuration, _POD_NAMESPACE.read_text().strip()
-    except (config.ConfigException, OSError, yaml.YAMLError, TypeError, ValueError, AttributeError) as error:
-        raise StowageError(f"cannot use the kubeconfig {files}: {error}") from error
-    raise StowageError(f"no kubeconfig at {files}; pass --kubeconfig, or start a cluster with `stowage sandbox up`")
-
-
-def _ssl_context(configuration: Any) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-        if configuration.cert_file:
-            context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    except OSError as error:
-        raise StowageError(f"cannot use the kubeconfig's certificates: {error}") from error
-    # Python 3.13 refuses the CA certificates of many clusters that kubectl accepts.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not configuration.verify_ssl:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context
+            self._login = await self._log_in_again(self._login)
+        except StowageError as error:
+            # A file may be in mid-rotation, and the credentials that we have may still serve.
+            log.warning("cannot renew the credentials: %s", error)
+            self._login = self._login._replace(expires=time.time() + _REST_AFTER_FAILURE)
