@@ -1,6 +1,15 @@
 """Workloads that want the same claim or the same volume, with the real API server and its volume controller."""
 
+from types import SimpleNamespace
+
 from stowage.api import names
+from stowage.controller import claims
+from stowage.controller.cache import Cache
+from stowage.controller.writer import Writer
+from stowage.model.naming import ClaimOwner
+from stowage.model.snapshot import Tuning
+from stowage.model.storage import SELECTED_NODE, read_claim, read_volume
+from stowage.scheduler.plan import ClaimBinding
 from tests.support.cluster import condition
 from tests.support.objects import group, job, service
 from tests.support.placing import claim, claim_template, storage_class, volume
@@ -83,6 +92,26 @@ def test_the_status_names_the_missing_storage_class_until_it_comes(cluster, oper
     wait_for(lambda: "StorageClass disks does not exist" in placed(cluster, "stsvc", "named"), "the cause")
     add_volumes(cluster, "b")
     cluster.wait_for_ready_pods("named", 1)
+
+
+def test_a_write_that_comes_second_changes_nothing(cluster):
+    add_volumes(cluster, "a")
+    writer = Writer(cluster.client, Cache(cluster.client, Tuning()), SimpleNamespace(leading=True), 1)
+    namespace, free = cluster.namespace, read_volume(cluster.get("pv", "on-a"))
+    first, second, contested = (read_claim(cluster.create(claim(name))) for name in ("one", "two", "data-db-main-0"))
+    for each in (first, second):
+        cluster.run(claims.bind(writer, namespace, ClaimBinding(each, free), "a"))
+    assert cluster.get("pv", "on-a")["spec"]["claimRef"]["uid"] == first.uid
+    assert "volumeName" not in cluster.get("pvc", "two")["spec"]
+
+    for node in "ab":
+        cluster.run(claims.bind(writer, namespace, ClaimBinding(second, None), node))
+    assert cluster.get("pvc", "two")["metadata"]["annotations"][SELECTED_NODE] == "a"
+
+    owners = ClaimOwner("Service", "db-main", "db-main"), ClaimOwner("Job", "db", "main")
+    assert [cluster.run(claims.adopt(writer, namespace, contested, owner)) for owner in owners] == [True, False]
+    manifests = [claim() | {"metadata": {"name": "data-db-main-1", "labels": o.labels}} for o in (*owners, owners[0])]
+    assert [cluster.run(claims.create(writer, namespace, each)) for each in manifests] == [True, False, True]
 
 
 def _runs(pod):

@@ -16,6 +16,7 @@ from tests.support.cluster import condition, name_of
 from tests.support.generating import GPU, random_template
 from tests.support.objects import group, job, template
 from tests.support.placing import ZONE, attach_limit, claim, feasible_nodes, mounting, storage_class, volume
+from tests.support.volumes import BETA_CLASS, attachment
 from tests.support.waiting import wait_for
 
 TEAM = {"key": "team", "value": "x", "effect": "NoSchedule"}
@@ -26,7 +27,7 @@ NODES = {
     "n3": {"cpu": "4", "labels": {ZONE: "c"}, "taints": [TEAM], "resources": {GPU: "1"}},
     "n4": {"cpu": "8", "memory": "16Gi", "labels": {"rack": "3"}},
 }
-STORAGE = ("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode")
+STORAGE = ("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode", "VolumeAttachment")
 
 
 class Referee:
@@ -146,6 +147,10 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
         volume("medium", "n4", "2Gi"),
         volume("large", "n4", "4Gi"),
         volume("x", "n2", "4Gi"),
+        volume("gold", "n1", "2Gi", volumeAttributesClassName="gold"),
+        volume("old", "n0", csi={"driver": "old.example.com", "volumeHandle": "old"})
+        | {"metadata": {"name": "old", "annotations": {BETA_CLASS: "old"}}},
+        volume("detaching", storageClassName="none"),
     ]
     allowed_zones = [{"matchLabelExpressions": [{"key": ZONE, "values": ["b"]}]}]
     defaults = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "3"}}]}
@@ -158,6 +163,10 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
         *(claim(name, storageClassName=name) for name in ("made", "at-once")),
         attach_limit("n0", 1),
         attach_limit("n1", 2),
+        attachment("detaching", "n1"),
+        storage_class("old"),
+        claim("gold", volumeAttributesClassName="gold"),
+        claim("old", storageClassName=None) | {"metadata": {"name": "old", "annotations": {BETA_CLASS: "old"}}},
         {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "defaults"}, "spec": defaults},
     ):
         cluster.create(document)
@@ -174,6 +183,8 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
     ):
         referee.compare(template(**spec), namespace, ["LimitRange"])
 
+    # The attachment takes one of n1's two slots.
+    assert referee.compare(template(**mounting("local", "zonal")), namespace, STORAGE) == []
     rng = Random(1)
     referee.assert_bound(template(**mounting("anywhere")), namespace, "n0")
     for _ in range(12):
@@ -183,7 +194,7 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
         assert referee.compare(template(**mounting(name)), namespace, STORAGE) == []
 
     # Binding these claims cannot be undone, so each pod has a single node to be tried on.
-    for claims, node in ((("one", "two"), "n4"), (("made",), "n2")):
+    for claims, node in ((("one", "two"), "n4"), (("made",), "n2"), (("gold",), "n1"), (("old",), "n0")):
         pod = template(**mounting(*claims))
         assert referee.stowage_allows(pod, namespace, STORAGE) == {node}
         referee.assert_refused(pod, namespace, NODES.keys() - {node})

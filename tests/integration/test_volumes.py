@@ -9,6 +9,7 @@ from tests.support.cluster import condition
 from tests.support.objects import service, template
 from tests.support.placing import (
     ZONE,
+    attach_limit,
     capacity,
     claim,
     claim_template,
@@ -17,6 +18,7 @@ from tests.support.placing import (
     tracks_capacity,
     volume,
 )
+from tests.support.volumes import attachment
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("operator")
@@ -93,3 +95,18 @@ def test_a_claim_waits_until_its_driver_publishes_capacity_in_another_namespace(
         wait_for(lambda: cluster.list("pvc")[0]["metadata"]["annotations"][SELECTED_NODE] == "b", "a node")
     finally:
         cluster.kubectl("delete", "-n", "kube-system", "csistoragecapacity", "b")
+
+
+def test_a_pod_waits_until_a_volume_is_detached_and_then_binds_its_ephemeral_claim(cluster):
+    cluster.add_node("a")
+    left = volume("left", storageClassName="none"), attachment("left", "a")
+    for document in (attach_limit("a", 1), *left):
+        cluster.create(document)
+    cluster.create(storage_class("made", "disks.example.com"))
+    cluster.create(volume("made", "a", storageClassName="made"))
+    scratch = {"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim(storageClassName="made")["spec"]}}}
+    cluster.apply(service(template=template(volumes=[scratch])))
+    wait_for(lambda: "cannot attach more" in condition(cluster.get("stsvc", "web"), "Placed")["message"], "the reason")
+    cluster.delete("VolumeAttachment", "left-a")
+    [pod] = cluster.wait_for_ready_pods("web", 1)
+    assert cluster.get("pv", "made")["spec"]["claimRef"]["name"] == f"{pod['metadata']['name']}-data"

@@ -99,6 +99,7 @@ class Shape:
     has_deadline: bool = False
     crosses_namespaces: bool = False  # In its pod affinity or anti-affinity, which a quota may limit.
     uses_devices: bool = False  # Dynamic resource allocation, which admission may add to a template.
+    gang_field: str = ""  # The field with which it asks to be scheduled together with other pods.
     disk: DiskUse | None = None  # A sticky one.
     inline_disks: tuple[InlineDisk, ...] = ()  # Stowage places no such pod, but counts those of other schedulers.
     # Claims are named per pod, so they do not tell shapes apart.
@@ -142,6 +143,7 @@ def read_shape(spec: Json, status: Json, namespace: str, pod_name: str = "") -> 
             for term in (*(terms.get(required) or ()), *(t["podAffinityTerm"] for t in terms.get(preferred) or ()))
         ),
         uses_devices=bool(spec.get("resourceClaims")),
+        gang_field=next((key for key in ("schedulingGroup", "workloadRef") if spec.get(key)), ""),
         disk=read_disk_use(spec),
         inline_disks=read_inline_disks(spec.get("volumes") or []),
         claims=_claims(spec, pod_name),

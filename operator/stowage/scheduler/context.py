@@ -61,6 +61,8 @@ class Context:
                 )
             if shape.uses_devices:
                 refusal = f"{recipe.group.path}.template.spec.resourceClaims: added by admission, and not supported"
+            elif shape.gang_field:
+                refusal = f"{recipe.group.path}.template.spec.{shape.gang_field}: gang scheduling is not supported"
             elif shape.inline_disks:
                 where, kind = f"{recipe.group.path}.template.spec.volumes", shape.inline_disks[0].kind
                 refusal = f"{where}: an inline {kind} disk is added by admission, and not supported"

@@ -187,3 +187,9 @@ def test_gt_and_lt_tolerate_taints_whose_value_is_a_greater_or_a_lesser_integer(
     nodes = [node(each, taints=[{"key": "sla", "value": each, "effect": "NoSchedule"}]) for each in values]
     tolerations = [{"key": "sla", "operator": operator, "value": value}]
     assert feasible_nodes(cluster(nodes), app(pod={"tolerations": tolerations})) == tolerated
+
+
+@pytest.mark.parametrize("field", ["schedulingGroup", "workloadRef"])
+def test_gang_scheduling_is_refused_by_name(field):
+    plan = plan_for(cluster(node("a")), app(pod={field: {"name": "gang"}}))
+    assert (plan.place, plan.problem) == ([], f"spec.groups[0].template.spec.{field}: gang scheduling is not supported")

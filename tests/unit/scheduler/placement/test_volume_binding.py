@@ -17,11 +17,11 @@ from tests.support.placing import (
     volume,
     zones,
 )
+from tests.support.volumes import BETA_CLASS, attachment
 from tests.support.world import World
 
 DYNAMIC = storage_class(provisioner="disks.example.com")
 USER = app(pod=mounting("data"))
-BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 def with_metadata(document, **fields):
@@ -33,11 +33,6 @@ def accepted(snapshot, document):
     plan = plan_for(snapshot, document)
     snapshot.keep_promises(plan.workload, plan.holds, plan.short_of_quota)
     return [placement.node for placement in plan.place]
-
-
-def attachment(volume_name, node_name, attacher="disks.example.com"):
-    spec = {"attacher": attacher, "nodeName": node_name, "source": {"persistentVolumeName": volume_name}}
-    return {"kind": "VolumeAttachment", "metadata": {"name": f"{volume_name}-{node_name}"}, "spec": spec}
 
 
 @pytest.mark.parametrize("second", [{}, {"namespace": "other"}, {"priority": 90}])
