@@ -607,7 +607,7 @@ spec:
                     type: array
                 type: object
               selector:
-                description: Selects the pods, for autoscalers.
+                description: Selects the pods, for autoscalers. Canaries that run on top of the count are left out.
                 type: string
               version:
                 description: The version being run. A change to counts, stop, rebalance, dependsOn or periodic makes no new

@@ -131,7 +131,7 @@ class WorkloadStatus(Model):
     ready: int | None = None
     """How many of them are ready."""
     selector: str | None = None
-    """Selects the pods, for autoscalers."""
+    """Selects the pods, for autoscalers. Canaries that run on top of the count are left out."""
     groups: list[GroupStatus] = []
     """Counts per group."""
     schedule: ScheduleStatus | None = None

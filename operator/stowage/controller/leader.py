@@ -13,6 +13,7 @@ from stowage.controller.applier import Applier, Outdated
 from stowage.controller.binder import Binder
 from stowage.controller.collector import Collector
 from stowage.controller.disks import DiskKeeper
+from stowage.controller.guards import sync_guard
 from stowage.controller.history import Outcome
 from stowage.controller.janitor import Janitor
 from stowage.controller.nodes import NodeKeeper
@@ -221,6 +222,7 @@ class Leader:
             await applier.confirm_workload()
         await _refusal_of(self._reporter.record_outgoing_version(plan))
         await applier.store_versions()
+        applier.put_off += await sync_guard(self._writer, plan)
         events = list(plan.events)
         try:
             if len(plan.place) + len(plan.stop) + len(plan.marks) > _LONG_PLAN:

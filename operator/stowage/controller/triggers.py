@@ -10,8 +10,9 @@ from stowage.controller.nodes import NodeKeeper
 from stowage.controller.pacing import paced
 from stowage.controller.queue import EvaluationQueue
 from stowage.controller.time_limit import TimeLimit, TimeLimitExceeded
-from stowage.model.limits import Quota
+from stowage.model.limits import Budget, Quota
 from stowage.model.pod import Pod
+from stowage.model.selectors import matches
 from stowage.model.snapshot import Change, Hold, Snapshot
 from stowage.model.workload import Workload
 from stowage.scheduler import wakeups
@@ -110,8 +111,7 @@ class Triggers:
             if old:
                 self._on_storage("")
         elif kind == "PodDisruptionBudget":
-            if old and (not new or new.allowed > old.allowed or new.selector != old.selector):
-                self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, 1), "capacity")
+            self._on_budget(namespace, old, new)
         elif kind == "Namespace":
             if old and new:
                 self._wake(wakeups.topology_could_help, "capacity")
@@ -165,6 +165,22 @@ class Triggers:
         if old and new and old.spec and new.spec and (priority := new.spec.priority) < old.spec.priority:
             self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, priority), "capacity")
 
+    def _on_budget(self, namespace: str, old: Budget | None, new: Budget | None) -> None:
+        if not (old and new and old.terms == new.terms):
+            for workload in self._snapshot.workloads.values():
+                if workload.namespace == namespace:
+                    self._queue.add(workload.uid, "quota")
+        if old and (
+            not new
+            or new.allowed > old.allowed
+            or new.lets_unready_go > old.lets_unready_go
+            or new.selector != old.selector
+        ):
+            self._wake_preemptors()
+
+    def _wake_preemptors(self) -> None:
+        self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, 1), "capacity")
+
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         for pod in filter(None, (old, new)):
             if pod.owner:
@@ -176,6 +192,10 @@ class Triggers:
                 self._queue.add(workload.uid, "pod")
         if new and new.guarded and new.deleting:
             self._janitor.check(new)
+        if old and new and old.ready and not (new.ready or new.deleting or new.finished):
+            budgets = self._snapshot.budgets(new.namespace)
+            if any(budget.lets_unready_go and matches(budget.selector, new.labels) for budget in budgets):
+                self._wake_preemptors()
         if old and old.is_nominee and not (new and _has_room_on(new, old.nominated)):
             self._freed.append((old.nominated, old))
         if old and old.holds_room:

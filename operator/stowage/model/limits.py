@@ -1,5 +1,7 @@
 """A namespace's quotas and disruption budgets."""
 
+import math
+import re
 from typing import NamedTuple
 
 from stowage.api.names import Json
@@ -25,6 +27,30 @@ class Budget(NamedTuple):
     name: str
     selector: Selector
     allowed: int
+    min_available: int | str | None = None  # A string is a percentage, as in the next.
+    max_unavailable: int | str | None = None
+    lets_unready_go: bool = False  # Evicting a pod that is not ready needs no allowance, and uses none up.
+
+    @property
+    def terms(self) -> tuple[Selector, int | str | None, int | str | None]:
+        return self.selector, self.min_available, self.max_unavailable
+
+    @property
+    def rule(self) -> str:
+        if self.max_unavailable is None:
+            return f"minAvailable: {self.min_available}"
+        return f"maxUnavailable: {self.max_unavailable}"
+
+    @property
+    def reads_scale(self) -> bool:
+        """Whether Kubernetes asks the pods' controller how many pods there should be."""
+        return self.max_unavailable is not None or isinstance(self.min_available, str)
+
+    def required(self, pods: int) -> int:
+        """Return how many of that many pods must stay ready."""
+        if self.max_unavailable is None:
+            return _share(self.min_available or 0, pods)
+        return max(0, pods - _share(self.max_unavailable, pods))
 
 
 def read_quota(document: Json) -> Quota:
@@ -39,8 +65,29 @@ def read_quota(document: Json) -> Quota:
 
 
 def read_budget(document: Json) -> Budget:
-    allowed = (document.get("status") or {}).get("disruptionsAllowed", 0)
-    return Budget(document["metadata"]["name"], read_selector((document.get("spec") or {}).get("selector")), allowed)
+    spec, status = document.get("spec") or {}, document.get("status") or {}
+    is_met = 0 < status.get("desiredHealthy", 0) <= status.get("currentHealthy", 0)
+    return Budget(
+        name=document["metadata"]["name"],
+        selector=read_selector(spec.get("selector")),
+        allowed=status.get("disruptionsAllowed", 0),
+        min_available=_amount(spec, "minAvailable"),
+        max_unavailable=_amount(spec, "maxUnavailable"),
+        lets_unready_go=is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )
+
+
+def _amount(spec: Json, field: str) -> int | str | None:
+    """A budget in a user's file has not been checked by the API server."""
+    amount = spec.get(field)
+    if amount is None or isinstance(amount, int) or (isinstance(amount, str) and re.fullmatch(r"[0-9]+%", amount)):
+        return amount
+    raise ValueError(f"spec.{field}: {amount!r} is neither a whole number nor a percentage")
+
+
+def _share(amount: int | str, pods: int) -> int:
+    """Kubernetes rounds a percentage up."""
+    return amount if isinstance(amount, int) else math.ceil(int(amount.removesuffix("%")) * pods / 100)
 
 
 def _charge(key: str, shape: Shape) -> int:

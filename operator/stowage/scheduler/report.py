@@ -5,6 +5,7 @@ from collections import defaultdict
 from stowage.api.base import MAX_COUNT
 from stowage.model.revision import Revision
 from stowage.model.slots import Slot
+from stowage.scheduler.budgets import budget_warnings
 from stowage.scheduler.context import Context
 from stowage.scheduler.explanation import counted
 from stowage.scheduler.plan import Blocked, Event, GroupReport, Order, Placement, Plan, RolloutCounts, Wait
@@ -28,6 +29,7 @@ def summarize(context: Context, stored: History, pods: Survey, groups: list[Prog
             bound[placement.want.record.group, placement.want.record.tick][placement.want.slot] = placement
     plan.groups = [_group(filler, pods, bound[filler.fleet.group.name, filler.fleet.tick]) for filler in fillers]
     plan.problem = plan.problem or next(filter(None, (context.refusal(fleet.recipe) for fleet in pods.fleets)), "")
+    plan.warnings[:0] = budget_warnings(context.snapshot, plan)  # First, as the status keeps only a few.
     plan.events += _fallbacks(plan)
     plan.cause = first_cause(pods.fleets)
     if silent := silent_majority(context.snapshot.table):

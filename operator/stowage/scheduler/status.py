@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from stowage.api.names import Json
+from stowage.api.names import TRACK_LABEL, Json
 from stowage.model.revision import Revision
 from stowage.model.runs import Calendar
 from stowage.model.slots import encode_slots
 from stowage.model.times import format_time
 from stowage.model.workload import Results
+from stowage.scheduler.budgets import adds_canaries
 from stowage.scheduler.plan import Plan
 
 _LONGEST_MESSAGE = 2000
@@ -41,13 +42,22 @@ def workload_status(plan: Plan, now: float) -> Json:
         "desired": sum(group.desired for group in plan.groups),
         "replicas": sum(group.pods for group in plan.groups),
         "ready": sum(group.ready for group in plan.groups),
-        "selector": ",".join(f"{key}={value}" for key, value in workload.selector.items()),
+        "selector": _scale_selector(plan),
         "groups": group_statuses(plan) or workload.status.get("groups"),
         "schedule": plan.calendar.to_json() if plan.calendar else None,
         "rebalanced": plan.rebalanced or None,
         "warnings": [warning[:_LONGEST_MESSAGE] for warning in plan.warnings[:_MOST_WARNINGS]] or None,
         "conditions": conditions(verdicts, workload.status, workload.generation, now),
     }
+
+
+def _scale_selector(plan: Plan) -> str:
+    """Select the pods that `spec.replicas` stands for, so that added canaries do not move an autoscaler."""
+    workload = plan.workload
+    labels, groups = workload.selector, plan.current.spec.groups if plan.current else ()
+    if all(adds_canaries(workload, group) for group in groups):
+        labels = labels | {TRACK_LABEL: "stable"}
+    return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
 def conditions(verdicts: dict[str, Verdict], status: Json, generation: int, now: float) -> list[Json]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stowage.api import names
+from stowage.model.limits import Budget
 from stowage.model.pod import Pod
 from stowage.model.requests import Resources
 from stowage.model.selectors import matches
@@ -166,15 +167,15 @@ class _Budgets:
     def __init__(self, context: Context) -> None:
         self._snapshot = context.snapshot
         self._spent = Counter[tuple[str, str, int]]()
-        self._covering: dict[tuple[str, str], list[tuple[str, str, int]]] = {}
+        self._by_pod: dict[tuple[str, str], list[Budget]] = {}
 
     def allow(self, victims: Sequence[Pod]) -> bool:
         """The API server refuses to evict a pod that two budgets cover."""
         charges: list[tuple[str, str, int]] = []
         for pod in victims:
-            if len(covering := self._of(pod)) > 1:
+            if len(self._covering(pod)) > 1:
                 return False
-            charges += covering
+            charges += self._of(pod)
         return all(self._spent[budget] + charges.count(budget) <= budget[-1] for budget in set(charges))
 
     def spend(self, victims: Sequence[Pod]) -> None:
@@ -182,11 +183,14 @@ class _Budgets:
 
     def _of(self, pod: Pod) -> list[tuple[str, str, int]]:
         """The namespace, name and allowance of each budget that evicting the pod counts against."""
-        if pod.key not in self._covering:
+        charged = (budget for budget in self._covering(pod) if pod.ready or not budget.lets_unready_go)
+        return [(pod.namespace, budget.name, budget.allowed) for budget in charged]
+
+    def _covering(self, pod: Pod) -> list[Budget]:
+        if pod.key not in self._by_pod:
             budgets = self._snapshot.budgets(pod.namespace) if pod.phase != "Pending" else ()
-            covering = (budget for budget in budgets if matches(budget.selector, pod.labels))
-            self._covering[pod.key] = [(pod.namespace, budget.name, budget.allowed) for budget in covering]
-        return self._covering[pod.key]
+            self._by_pod[pod.key] = [budget for budget in budgets if matches(budget.selector, pod.labels)]
+        return self._by_pod[pod.key]
 
 
 def _less(lacking: Resources, pods: Sequence[Pod]) -> Resources:
