@@ -35,7 +35,7 @@ class PodStatuses:
 
     def of(self, pod: Pod) -> PodStatus:
         member = classify(self._context, *self._rules_for(pod), _before_clean_up(pod), nodes_known=self._nodes_known)
-        down_since = member.node and member.node.down_since
+        down_since = member.node.down_since if member.node else None
         down = "" if down_since is None else self._down_for(down_since)
         cause = cause_of(self._context, member)
         match member.state:
