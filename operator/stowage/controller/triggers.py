@@ -196,8 +196,8 @@ class Triggers:
             budgets = self._snapshot.budgets(new.namespace)
             if any(budget.lets_unready_go and matches(budget.selector, new.labels) for budget in budgets):
                 self._wake_preemptors()
-        if old and old.is_nominee and not (new and _has_room_on(new, old.nominated)):
-            self._freed.append((old.nominated, old))
+        # Evaluations count another scheduler's pod on the node that it is nominated for.
+        old, new = (pod._replace(node=pod.nominated, uid="") if pod and pod.is_nominee else pod for pod in (old, new))
         if old and old.holds_room:
             left = not new or not new.holds_room or new.node != old.node
             if (
@@ -284,7 +284,3 @@ def _allows_more(old: Quota, new: Quota) -> bool:
         key not in new.hard or new.hard[key] - new.used.get(key, 0) > hard - old.used.get(key, 0)
         for key, hard in old.hard.items()
     )
-
-
-def _has_room_on(pod: Pod, node: str) -> bool:
-    return (pod.holds_room and pod.node == node) or (pod.is_nominee and pod.nominated == node)

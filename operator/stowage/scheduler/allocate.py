@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import groupby
 
 from stowage.model.pod import Key, Pod
-from stowage.model.selectors import Labels
 from stowage.model.shape import Shape
 from stowage.model.snapshot import Hold
 from stowage.model.table import Mask
@@ -55,6 +54,7 @@ class _Allocator:
         self.allowance = Allowance(context.snapshot.quotas(context.workload.namespace))
         self._placer: Placer | None = None
         self._placing: tuple[object, ...] = ()
+        self._placers = 0  # How many there have been.
         self._slow = 0
         self._time_to_keep = context.time_left() / 2  # For the rest of the evaluation.
         self._searches = 0  # For exchanges. They have a limit of their own, so that they keep no pod waiting.
@@ -148,6 +148,8 @@ class _Allocator:
         for pod in freed:
             placer.account(pod, 1)
         self._reseat(want, placer, seat, outgoing)
+        if want.pod and want.pod.guest is not None:
+            outcome = outcome._replace(variant=self._placers)
         return outcome._replace(claim_problem=volumes.obstacle) if volumes else outcome
 
     def holds(self) -> tuple[Hold, ...]:
@@ -171,10 +173,10 @@ class _Allocator:
 
     def placer_for(self, want: Want) -> Placer:
         recipe, placer, placing = want.recipe, self._placer, self._kind(want)
-        if not placer or placing != self._placing or (placer.reads_labels and not placer.serves(_labels(want))):
+        if not placer or placing != self._placing or (placer.reads_labels and not placer.serves(want.labels)):
             sample = self._pod(want, self._shape(want), "")
             placer = Placer(self._draft, recipe.group, sample, self._counts[recipe.group.name])
-            self._placer, self._placing = placer, placing
+            self._placer, self._placing, self._placers = placer, placing, self._placers + 1
         return placer
 
     def volumes_of(self, want: Want) -> Volumes | None:
@@ -283,7 +285,7 @@ class _Allocator:
             workload.namespace,
             want.name,
             node=node,
-            labels=_labels(want),
+            labels=want.labels,
             shape=shape,
             daemon=recipe.spec.per_node,
             ours=True,
@@ -302,10 +304,6 @@ def _may_be_exchanged(placement: Placement) -> bool:
         return False
     tied = placement.explanation.note or placement.want.record.avoid or placement.waits_for
     return not (tied or has_claims(placement.want, placement.pod.shape))
-
-
-def _labels(want: Want) -> Labels:
-    return want.pod.labels if want.pod else want.recipe.labels(want.record.index, want.canary)
 
 
 def _both(mask: Mask, other: Mask | None) -> Mask:

@@ -27,6 +27,7 @@ class Unplaced(NamedTuple):
     claim_problem: str = ""
     over_quota: bool = False
     fits: bool = False  # A node has room, so only the quota is in the way.
+    variant: int = 0  # One owner's guests may differ in rules and labels. Those that every rule sees alike share this.
 
 
 @dataclass
@@ -45,8 +46,11 @@ class Backlog:
         diagnosed = [(alike, *self._diagnose(alike)) for alike in _by_cause(unplaced)]
         for alike, message, rejections in diagnosed:
             recipe, shape = alike[0].want.recipe, alike[0].shape
+            labels = alike[0].want.labels
             codes = frozenset(rejection.code for rejection in rejections)
-            plan.blocked.append(Blocked(recipe.group.name, len(alike), message, rejections, recipe, shape, codes))
+            plan.blocked.append(
+                Blocked(recipe.group.name, len(alike), message, rejections, recipe, shape, codes, labels)
+            )
             self._keep_waiting(alike, message, give_way=quota_is_needed and self.allowance.applies_to(shape))
 
     def _diagnose(self, alike: list[Unplaced]) -> tuple[str, tuple[Rejection, ...]]:
@@ -111,9 +115,9 @@ class Backlog:
 
 def _by_cause(unplaced: list[Unplaced]) -> list[list[Unplaced]]:
     """In each list, the pods that exist come first: they keep their place among those that wait."""
-    causes: dict[tuple[str, int, str, bool, bool], list[Unplaced]] = {}
+    causes: dict[tuple[str, int, str, bool, bool, int], list[Unplaced]] = {}
     for item in sorted(unplaced, key=lambda item: item.want.pod is None):
         recipe = item.want.recipe
-        cause = recipe.group.name, recipe.version, item.obstacle, bool(item.claim_problem), item.fits
+        cause = recipe.group.name, recipe.version, item.obstacle, bool(item.claim_problem), item.fits, item.variant
         causes.setdefault(cause, []).append(item)
     return list(causes.values())

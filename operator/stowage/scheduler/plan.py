@@ -11,6 +11,7 @@ from stowage.model.pod import Pod
 from stowage.model.record import Record
 from stowage.model.revision import Revision
 from stowage.model.runs import Calendar
+from stowage.model.selectors import Labels
 from stowage.model.shape import Shape
 from stowage.model.slots import Slot
 from stowage.model.snapshot import Hold
@@ -52,6 +53,10 @@ class Want(NamedTuple):
     @property
     def slot(self) -> Slot:
         return self.record.slot
+
+    @property
+    def labels(self) -> Labels:
+        return self.pod.labels if self.pod else self.recipe.labels(self.record.index, self.canary)
 
     def anew(self) -> "Want":
         """For a waiting pod that must make way for another."""
@@ -102,6 +107,7 @@ class Blocked(NamedTuple):
     recipe: Recipe
     shape: Shape
     codes: frozenset[str]  # Of the rejections. Every change in the cluster is held against these.
+    labels: Labels = {}  # Of the first of its pods.
 
 
 class Event(NamedTuple):

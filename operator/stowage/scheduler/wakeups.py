@@ -155,7 +155,7 @@ def _was_in_the_way(snapshot: Snapshot, blocked: Blocked, gone: Pod) -> bool:
     replaces = any(_is_outgoing(blocked, pod) for pod in snapshot.pods.on_node(gone.node))
     if not (replaces or _blamed_on(blocked, *_BY_NEIGHBOURS, "cap", "port")):
         return False
-    namespace, labels = blocked.recipe.workload.namespace, blocked.recipe.labels(0, False)
+    namespace, labels = blocked.recipe.workload.namespace, blocked.labels
     terms = [(term, gone.namespace, gone.labels) for term in shape.affinity + shape.anti_affinity]
     terms += [(term, namespace, labels) for term in gone.shape.anti_affinity]
     if any(reaches(snapshot, term, where) and _may_match(term.selector, whose) for term, where, whose in terms):

@@ -134,3 +134,11 @@ def test_depends_on_waits_only_where_the_wait_can_end(tmp_path):
     assert stack.services["schema"]["spec"]["mode"] == "replicated-job"
     assert (waits["db"], len(waits["hen"] + waits["egg"])) == ([], 1)
     assert stack.warnings.count("does not wait") == 4
+
+
+@pytest.mark.parametrize(
+    ("keys", "limit"),
+    [("restart: on-failure", 2), ("restart: on-failure, deploy: {restart_policy: {condition: any}}", None), ("", None)],
+)
+def test_an_update_of_a_service_that_restarts_without_limit_still_fails_soon(keys, limit):
+    assert spec_of(keys).get("update", {}).get("maxRestarts") == limit
