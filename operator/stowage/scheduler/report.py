@@ -83,7 +83,8 @@ def _group(filler: Filler, pods: Survey, bound: dict[Slot, Placement]) -> GroupR
 
     if astray:
         plan.warn(f"group {name}: {counted(astray, 'pod')} misplaced, on nodes that no longer meet the rules")
-    if fleet.spec.type == "service" and len(nodes) > 1 and len(shared := set(nodes.values())) == 1:
+    could_be_apart = fleet.spec.type == "service" and len(nodes) > 1 and len(context.snapshot.nodes) > 1
+    if could_be_apart and len(shared := set(nodes.values())) == 1:
         plan.warn(f"group {name}: all {len(nodes)} replicas share node {shared.pop()}")
     if fleet.over_limit:
         message = f"a workload has at most {MAX_COUNT} pods, so {counted(fleet.over_limit, 'node')} must go without"

@@ -138,7 +138,7 @@ def test_depends_on_waits_only_where_the_wait_can_end(tmp_path):
 
 @pytest.mark.parametrize(
     ("keys", "limit"),
-    [("restart: on-failure", 2), ("restart: on-failure, deploy: {restart_policy: {condition: any}}", None), ("", None)],
+    [("restart: on-failure", 2), ("restart: on-failure\ndeploy: {restart_policy: {condition: any}}", None), ("", None)],
 )
-def test_an_update_of_a_service_that_restarts_without_limit_still_fails_soon(keys, limit):
-    assert spec_of(keys).get("update", {}).get("maxRestarts") == limit
+def test_an_update_of_a_service_that_restarts_without_limit_still_fails_soon(tmp_path, keys, limit):
+    assert convert_service(tmp_path, keys).spec.get("update", {}).get("maxRestarts") == limit
