@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from stowage.controller.cache import Cache
 from stowage.kube.client import ApiError, Client
-from stowage.kube.resources import EVENTS
-from stowage.model.failures import shorten
+from stowage.kube.pod_events import is_starting, start_failures
 from stowage.model.pod import Pod
 from stowage.tasks import run_all
 
@@ -16,7 +15,6 @@ log = logging.getLogger(__name__)
 
 _PERIOD = 3.0
 _LONGEST_BACKOFF = 30.0
-_REASONS = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox")
 
 
 class PodEvents:
@@ -53,19 +51,15 @@ class PodEvents:
             return
         self._due[namespace] = now + min(min(ages) / 2, _LONGEST_BACKOFF)
         try:
-            warnings = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
-            events = await self._client.items(EVENTS.path(namespace), warnings)
+            latest = await start_failures(self._client, namespace)
         except ApiError as error:
             log.warning("listing the events of %s: %s", namespace, error)
             return
-        # A volume's own error is followed by one that only says that the wait for it timed out.
-        events.sort(key=lambda event: ("timed out" not in event.get("message", ""), event.get("lastTimestamp") or ""))
-        latest = {event["involvedObject"].get("uid"): event for event in events if event.get("reason") in _REASONS}
         for uid in latest.keys() & self._starting[namespace].keys():
-            if self._snapshot.start_failures.get(uid) != (message := shorten(latest[uid].get("message", ""))):
+            if self._snapshot.start_failures.get(uid) != (message := latest[uid]):
                 self._snapshot.start_failures[uid] = message
                 self._wake(self._starting[namespace][uid].owner)
 
 
 def _is_starting(pod: Pod) -> bool:
-    return bool(pod.owner and pod.uid and pod.node and pod.phase == "Pending" and not (pod.failure or pod.deleting))
+    return bool(pod.owner) and is_starting(pod)

@@ -1,6 +1,8 @@
 """Reading from a pod's status why it does not run, in a line that fits a condition or an event."""
 
 from stowage.api.names import Json
+from stowage.model.confidential import commands_of, without_credentials, without_values
+from stowage.model.exits import own_exit
 
 _LONGEST = 400
 _LOG_LINES = 3
@@ -8,12 +10,12 @@ _PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "Invali
 _START_ERRORS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "PostStartHookError")
 
 
-def read_failure(status: Json) -> str:
+def read_failure(status: Json, spec: Json | None = None, halted: bool = False) -> str:
     """Return the first real cause, or nothing while no container is down for a fault."""
-    reason = status.get("reason") if status.get("phase") == "Failed" else None
+    reason = status.get("reason") if status.get("phase") == "Failed" and not halted else None
     containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     # The exit code of a container that the kubelet killed says nothing about it. An earlier exit may.
-    causes = (_container_failure(each, killed=bool(reason)) for each in containers if not each.get("ready"))
+    causes = (_container_failure(spec, each, halted or bool(reason)) for each in containers if not each.get("ready"))
     own = next(filter(None, causes), "") if reason in (None, "", "DeadlineExceeded") else ""
     return shorten(own or (reason and (status.get("message") or reason)) or "")
 
@@ -23,7 +25,7 @@ def shorten(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
 
 
-def _container_failure(container: Json, killed: bool) -> str:
+def _container_failure(spec: Json | None, container: Json, killed: bool) -> str:
     name, state = container.get("name"), container.get("state") or {}
     waiting = state.get("waiting") or {}
     if waiting.get("reason") in _PULL_ERRORS:
@@ -31,12 +33,14 @@ def _container_failure(container: Json, killed: bool) -> str:
         detail = waiting.get("message", "").rpartition("ErrImagePull: ")[2]
         return f"image {container.get('image')} cannot be pulled: {detail}".removesuffix(": ")
     if waiting.get("reason") in _START_ERRORS:
-        return f"container {name} cannot start: {waiting.get('message') or waiting['reason']}"
+        # The kubelet quotes a hook's command, which may hold a password.
+        detail = without_values(waiting.get("message") or waiting["reason"], commands_of({"spec": spec}))
+        return f"container {name} cannot start: {detail}"
     earlier = (container.get("lastState") or {}).get("terminated")
-    ended = earlier if killed else state.get("terminated") or earlier
+    ended = own_exit(container) if killed else state.get("terminated") or earlier
     if not ended or ended.get("reason") == "ContainerStatusUnknown" or not (ended.get("exitCode") or waiting):
         return ""
     how = " (out of memory)" if ended.get("reason") == "OOMKilled" else ""
     lines = [line for line in ended.get("message", "").splitlines() if line.strip()][-_LOG_LINES:]
-    output = " | ".join(lines)[-(_LONGEST - 120) :]
+    output = without_credentials(" | ".join(lines))[-(_LONGEST - 120) :]
     return f"container {name} exited with {ended.get('exitCode', 0)}{how}: {output}".removesuffix(": ")

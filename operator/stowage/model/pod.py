@@ -107,6 +107,7 @@ def read_pod(document: Json) -> Pod:
         shape = without_carried(shape, record.carried)
         own = _read_progress(status) | {
             "ours": True,
+            "failure": read_failure(status, spec, halted=bool(record.failed_at)),
             "daemon": own["daemon"] or bool(record.node),
             "owner": controller["uid"] if controller.get("apiVersion", "").startswith(f"{names.GROUP}/") else "",
             "controller": controller.get("uid", ""),
@@ -192,7 +193,6 @@ def _read_progress(status: Json) -> Json:
         "finished_at": max(ends, default=0.0) or None,
         "disrupted_at": since("DisruptionTarget"),
         "reason": status.get("reason", ""),
-        "failure": read_failure(status),
         "waiting_message": scheduled.get("message", "") if scheduled.get("status") == "False" else "",
         "nominated": status.get("nominatedNodeName", ""),
     }
