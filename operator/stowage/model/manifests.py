@@ -97,7 +97,7 @@ def pod_spec(recipe: Recipe, slot: Slot = 0, carried: Selector = ()) -> Json:
 
 def pod_manifest(recipe: Recipe, name: str, record: Record, canary: bool) -> Json:
     annotations = dict((recipe.group.template.get("metadata") or {}).get("annotations") or {})
-    if _has_nothing_to_lose(recipe):
+    if has_nothing_to_lose(recipe):
         annotations.setdefault(SAFE_TO_EVICT, "true")
     metadata: Json = {
         "name": name,
@@ -181,7 +181,7 @@ def _require(spec: Json, carried: Selector) -> None:
             term.setdefault(kind, []).append(requirement.to_json())
 
 
-def _has_nothing_to_lose(recipe: Recipe) -> bool:
+def has_nothing_to_lose(recipe: Recipe) -> bool:
     volumes = recipe.group.template["spec"].get("volumes", ())
     on_disk = any("hostPath" in v or v.get("emptyDir", {"medium": "Memory"}).get("medium") != "Memory" for v in volumes)
     return not (recipe.spec.to_completion or recipe.group.disk or on_disk)
