@@ -9,6 +9,7 @@ from stowage.api.comparisons import literal_for
 from stowage.model.manifests import Recipe
 from stowage.model.snapshot import Snapshot
 from stowage.model.spec import Group
+from stowage.model.storage import class_of, read_claim
 from stowage.model.table import NodeTable
 from stowage.scheduler.context import Context
 from stowage.scheduler.placement import hints
@@ -62,10 +63,13 @@ def _idle_rules(table: NodeTable, group: Group) -> Iterator[str]:
 
 def _missing_classes(snapshot: Snapshot, group: Group) -> Iterator[str]:
     for template in group.claim_templates:
-        name = template["spec"].get("storageClassName")
-        if isinstance(name, str) and name and name not in snapshot.storage_classes:
+        claim = read_claim(template)
+        name, storage_class = class_of(claim, snapshot.storage_classes)
+        if name and not storage_class:
             hint = suggestion(name, snapshot.storage_classes)
-            yield f"the claims {template['metadata']['name']} may never be bound: no StorageClass {name} is seen{hint}"
+            yield f"the claims {claim.name} may never be bound: no StorageClass {name} is seen{hint}"
+        elif claim.storage_class is None and not storage_class:
+            yield f"the claims {claim.name} may never be bound: no default StorageClass is seen"
 
 
 def _no_node_matches(context: Context, recipe: Recipe) -> Iterator[str]:

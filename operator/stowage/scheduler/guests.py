@@ -66,6 +66,8 @@ def evaluate_guests(snapshot: Snapshot, party: str, now: float, time_left: Calla
 def _unsupported(pod: Pod) -> str:
     if pod.shape.inline_disks:
         return f"spec.volumes: {pod.shape.inline_disks[0].kind}: {USE_A_CLAIM}"
+    if pod.shape.gang_field:
+        return f"spec.{pod.shape.gang_field}: gang scheduling is not supported"
     return "spec.resourceClaims: Stowage does not allocate devices" if pod.shape.uses_devices else ""
 
 

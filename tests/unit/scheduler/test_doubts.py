@@ -60,6 +60,10 @@ def spread(*values):
             "the claims data may never be bound: no StorageClass disk is seen; did you mean disks?",
         ),
         (
+            app(claims=[claim_template(storageClassName=None)]),
+            "the claims data may never be bound: no default StorageClass is seen",
+        ),
+        (
             app(pod={"runtimeClassName": "kata"}),
             "the overhead and node selector of the RuntimeClass kata are not known without a dry run",
         ),

@@ -83,3 +83,8 @@ def test_a_pod_with_an_inline_disk_waits_with_the_reason():
     plan = plan_for(guest("p", volumes=[{"name": "disk", "rbd": {"image": "a"}}]))
     assert not plan.place
     assert plan.waiting[0].message.startswith("spec.volumes: rbd: inline disks are not supported")
+
+
+def test_a_pod_of_a_gang_waits_with_the_reason():
+    plan = plan_for(guest("p", schedulingGroup={"podGroupName": "gang"}))
+    assert (plan.place, plan.waiting[0].message) == ([], "spec.schedulingGroup: gang scheduling is not supported")
