@@ -130,8 +130,8 @@ def _rehearse(survey: Survey, snapshot: Snapshot, name: str | None, namespace: s
 
 
 def _show_spare_nodes(survey: Survey, snapshot: Snapshot, as_json: bool) -> None:
-    nodes = {each["metadata"]["name"]: each for each in survey.documents if each["kind"] == "Node"}
-    result = compact(snapshot, nodes, survey.now)
+    nodes = len(snapshot.nodes)
+    result = compact(snapshot, survey.documents, survey.now)
     spare, needed, warnings = sorted(result.spare), sorted(result.needed.items()), list(dict.fromkeys(survey.warnings))
     if as_json:
         kept = [{"node": node, "reason": reason} for node, reason in needed]
@@ -142,9 +142,7 @@ def _show_spare_nodes(survey: Survey, snapshot: Snapshot, as_json: bool) -> None
     )
     say()
     print_shifts([("move", shift) for shift in result.shifts])
-    say(
-        f"{len(spare)} of {plural(len(nodes), 'node')} could be emptied, by moving {plural(len(result.shifts), 'pod')}."
-    )
+    say(f"{len(spare)} of {plural(nodes, 'node')} could be emptied, by moving {plural(len(result.shifts), 'pod')}.")
     for warning in warnings:
         warn(warning)
 

@@ -30,6 +30,7 @@ class Budget(NamedTuple):
     min_available: int | str | None = None  # A string is a percentage, as in the next.
     max_unavailable: int | str | None = None
     lets_unready_go: bool = False  # Evicting a pod that is not ready needs no allowance, and uses none up.
+    is_met: bool = False  # As many pods are healthy as it asks for.
 
     @property
     def terms(self) -> tuple[Selector, int | str | None, int | str | None]:
@@ -74,6 +75,7 @@ def read_budget(document: Json) -> Budget:
         min_available=_amount(spec, "minAvailable"),
         max_unavailable=_amount(spec, "maxUnavailable"),
         lets_unready_go=is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+        is_met=is_met,
     )
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from stowage.api.names import Json
 from stowage.model.node import Node
-from stowage.model.pod import Pod
+from stowage.model.pod import Key, Pod
+from stowage.model.selectors import matches
 from stowage.model.snapshot import Snapshot
 from stowage.model.spec import Group, Spread
 from stowage.model.workload import Workload
@@ -23,13 +24,17 @@ class Compaction:
     shifts: list[Shift] = field(default_factory=list)
 
 
-def compact(snapshot: Snapshot, node_documents: Mapping[str, Json], now: float) -> Compaction:
-    """The snapshot is left without the spare nodes."""
+def compact(snapshot: Snapshot, documents: Collection[Json], now: float) -> Compaction:
+    """`documents` are those that the snapshot was made of. It is left without the spare nodes."""
+    node_documents, node_labels = (
+        {each["metadata"]["name"]: each for each in documents if each["kind"] == kind} for kind in ("Node", "NodeLabel")
+    )
     snapshot.tuning = replace(snapshot.tuning, preemption=False)
     before, result = [pod for pod in snapshot.pods if pod.ours and not pod.daemon], Compaction()
     for node in sorted(snapshot.nodes.values(), key=lambda node: (_fullness(snapshot, node), node.name)):
         pods = [pod for pod in snapshot.pods.on_node(node.name) if not pod.daemon and not pod.deleting]
-        if not (reason := _pinned_by(snapshot, node, pods)):
+        reason = _pinned_by(snapshot, node, pods) or _held_by_budget(snapshot, pods, node_labels.get(node.name), now)
+        if not reason:
             snapshot.remove("Node", "", node.name)
             if reason := _move_off(snapshot, node, pods, now):
                 snapshot.put(node_documents[node.name])
@@ -63,6 +68,44 @@ def _pinned_by(snapshot: Snapshot, node: Node, pods: Collection[Pod]) -> str:
         if pod.shape.disk or any(use.writable for use in pod.shape.claims):
             return f"{name} writes to a claim or a sticky disk"
     return ""
+
+
+def _held_by_budget(snapshot: Snapshot, pods: Collection[Pod], node_label: Json | None, now: float) -> str:
+    """Returns why a disruption budget would refuse to let a drain evict one of these pods of one node.
+
+    A drain takes as long as it needs, so a budget that allows one eviction at a time allows them all.
+    """
+    exhausted: dict[Key, str] = {}
+    for pod in sorted(pods, key=lambda pod: pod.key):
+        # The API server asks no budget about a pod that has not started.
+        budgets = snapshot.budgets(pod.namespace) if pod.phase != "Pending" else []
+        covering, name = [each for each in budgets if matches(each.selector, pod.labels)], f"{pod.namespace}/{pod.name}"
+        if len(covering) > 1:
+            listed = ", ".join(each.name for each in covering)
+            return f"{name} cannot be evicted, as several disruption budgets cover it: {listed}"
+        for budget in covering:
+            if not (budget.allowed or (budget.lets_unready_go and not pod.ready)):
+                exhausted[pod.key] = f"the disruption budget {budget.name} allows no eviction of {name}"
+                if not budget.is_met:
+                    return exhausted[pod.key]
+    # A budget that is just met allows an eviction once the replacement is ready, if that starts first.
+    held = [pod for pod in pods if pod.key in exhausted]
+    if held and (first := sorted(_evicted_at_once(snapshot, held, node_label, now) & exhausted.keys())):
+        return f"{exhausted[first[0]]}, which must stop before its replacement starts"
+    return ""
+
+
+def _evicted_at_once(snapshot: Snapshot, pods: list[Pod], node_label: Json | None, now: float) -> set[Key]:
+    """Returns the pods that a drain of their node would evict before they are replaced."""
+    name = pods[0].node
+    spec = ((node_label or {}).get("spec") or {}) | {"availability": "drain"}
+    snapshot.put({"kind": "NodeLabel", "metadata": {"name": name}, "spec": spec})
+    plans = [evaluate(snapshot, snapshot.workloads[uid], now) for uid in {pod.owner for pod in pods}]
+    if node_label:
+        snapshot.put(node_label)
+    else:
+        snapshot.remove("NodeLabel", "", name)
+    return {stop.pod.key for plan in plans for stop in plan.stop if stop.evict}
 
 
 def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], now: float) -> str:
