@@ -21,6 +21,7 @@ from stowage.model.manifests import node_annotations, pod_manifest
 from stowage.model.pod import Pod, annotation_bytes, read_pod
 from stowage.model.snapshot import Admission
 from stowage.scheduler.guests import is_party
+from stowage.scheduler.placement.autoscalers import scale_down_annotations
 from stowage.scheduler.plan import Placement, Plan, Want
 from stowage.tasks import Spawn
 
@@ -45,6 +46,9 @@ class Binder:
         self._direct_allowed = direct
         self._unwritten = {placement.pod.key: placement for placement in plan.place if not placement.waits_for}
         self._nodes = {p.node: self._snapshot.nodes[p.node] for p in self._unwritten.values()}
+        # A guest's annotations are its owner's to choose.
+        recipes = {} if is_party(plan.workload.uid) else {_kind(p): p.want.recipe for p in self._unwritten.values()}
+        self._scale_down = {kind: scale_down_annotations(self._snapshot.table, each) for kind, each in recipes.items()}
         self.placed = 0
         self.rejected = 0
         for placement in self._unwritten.values():
@@ -53,9 +57,7 @@ class Binder:
     async def bind_all(self) -> None:
         by_recipe: dict[tuple[str, int], list[Placement]] = {}
         for placement in self._unwritten.values():
-            by_recipe.setdefault((placement.want.recipe.group.name, placement.want.recipe.version), []).append(
-                placement
-            )
+            by_recipe.setdefault(_kind(placement), []).append(placement)
         await self._writer.each(by_recipe.values(), self._bind_alike)
 
     def abandon(self, which: Callable[[Placement], bool] = lambda _: True) -> None:
@@ -162,6 +164,7 @@ class Binder:
     async def _write(self, placement: Placement, direct: bool) -> bool:
         want, pod = placement.want, placement.want.pod
         annotations = node_annotations(want.recipe.group, self._nodes[placement.node])
+        annotations |= self._scale_down.get(_kind(placement), {})
         explanation = orjson.dumps(placement.explanation.to_json())
         written = (want.recipe.group.template.get("metadata") or {}).get("annotations") or {}
         taken = max(annotation_bytes(written | annotations), pod.annotation_bytes if pod else 0)
@@ -256,3 +259,8 @@ class Binder:
         metrics.PLACEMENTS.inc()
         metrics.SUBMIT_TO_BOUND.observe(time.time() - waited.created if waited else time.monotonic() - self._since)
         logs.decision("placed", self._workload, pod=placement.pod.name, node=placement.node)
+
+
+def _kind(placement: Placement) -> tuple[str, int]:
+    """Placements with the same group and version are made from one recipe."""
+    return placement.want.recipe.group.name, placement.want.recipe.version
