@@ -62,6 +62,7 @@ def test_a_global_service_loses_no_pod_to_a_miscounted_budget_and_one_to_the_bud
     assert evicted(cluster, pods) == 0
     wait_for_allowance(cluster, 0, GUARD)
 
+    assert "one pod per node" in cluster.kubectl("scale", "stsvc/web", "--replicas=3", check=False).stderr
     cluster.delete("pdb", GUARD)
     wait_for(lambda: cluster.get("pdb", GUARD), "the guard to be put back")
     cluster.apply(budget(minAvailable=2))

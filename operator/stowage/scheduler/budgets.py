@@ -14,10 +14,11 @@ from stowage.model.limits import Budget
 from stowage.model.manifests import Recipe
 from stowage.model.selectors import Labels, matches
 from stowage.model.snapshot import Snapshot
-from stowage.model.spec import Group
 from stowage.model.workload import Workload
 from stowage.scheduler.explanation import counted
 from stowage.scheduler.plan import Plan
+from stowage.scheduler.reconcile.canaries import replaces_old_pod
+from stowage.scheduler.reconcile.fleet import Fleet
 
 
 def guard_name(workload: Workload) -> str:
@@ -40,7 +41,7 @@ def needs_guard(snapshot: Snapshot, plan: Plan) -> bool:
     return any(_allows_too_many(plan, budget) for budget, _ in _miscounting(snapshot, plan))
 
 
-def budget_warnings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
+def budget_warnings(snapshot: Snapshot, plan: Plan, fleets: list[Fleet]) -> Iterator[str]:
     """Say which budgets are wrong for this workload, and what to write instead."""
     workload, current = plan.workload, plan.current
     if current is None:
@@ -62,12 +63,7 @@ def budget_warnings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
         else:
             continue
         yield f"the disruption budget {budget.name} ({budget.rule}) {fault}; {cure}"
-    yield from _canary_warnings(snapshot, plan)
-
-
-def adds_canaries(workload: Workload, group: Group) -> bool:
-    """Whether the group's canaries run on top of its count. With claims or a sticky disk they are part of it."""
-    return not (group.claim_templates or workload.keeps_disks_of(group))
+    yield from _canary_warnings(snapshot, workload, fleets)
 
 
 def _budgets(snapshot: Snapshot, workload: Workload) -> list[Budget]:
@@ -109,16 +105,9 @@ def _sample_labels(snapshot: Snapshot, plan: Plan) -> dict[tuple[str, int], Labe
     return samples | {(pod.record.group, pod.version): pod.labels for pod in pods if pod.holds_room and not pod.canary}
 
 
-def _canary_warnings(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
-    workload, current = plan.workload, plan.current
-    assert current
-    canaries = [
-        Recipe(workload, current.spec, group, current.number).labels(0, canary=True)
-        for group in current.spec.groups
-        if group.update.canary
-        and adds_canaries(workload, group)
-        and not (current.spec.per_node and group.update.order == "stop-first")
-    ]
+def _canary_warnings(snapshot: Snapshot, workload: Workload, fleets: list[Fleet]) -> Iterator[str]:
+    beside = (fleet for fleet in fleets if fleet.group.update.canary and not replaces_old_pod(fleet))
+    canaries = [fleet.recipe.labels(0, canary=True) for fleet in beside]
     for budget in _budgets(snapshot, workload) if canaries else ():
         both_tracks = all(rule.key != names.TRACK_LABEL for rule in budget.selector)
         if both_tracks and any(matches(budget.selector, labels) for labels in canaries):

@@ -29,7 +29,7 @@ def summarize(context: Context, stored: History, pods: Survey, groups: list[Prog
             bound[placement.want.record.group, placement.want.record.tick][placement.want.slot] = placement
     plan.groups = [_group(filler, pods, bound[filler.fleet.group.name, filler.fleet.tick]) for filler in fillers]
     plan.problem = plan.problem or next(filter(None, (context.refusal(fleet.recipe) for fleet in pods.fleets)), "")
-    plan.warnings[:0] = budget_warnings(context.snapshot, plan)  # First, as the status keeps only a few.
+    plan.warnings[:0] = budget_warnings(context.snapshot, plan, pods.fleets)  # First, as the status keeps only a few.
     plan.events += _fallbacks(plan)
     plan.cause = first_cause(pods.fleets)
     if silent := silent_majority(context.snapshot.table):

@@ -8,7 +8,6 @@ from stowage.model.runs import Calendar
 from stowage.model.slots import encode_slots
 from stowage.model.times import format_time
 from stowage.model.workload import Results
-from stowage.scheduler.budgets import adds_canaries
 from stowage.scheduler.plan import Plan
 
 _LONGEST_MESSAGE = 2000
@@ -55,7 +54,8 @@ def _scale_selector(plan: Plan) -> str:
     """Select the pods that `spec.replicas` stands for, so that added canaries do not move an autoscaler."""
     workload = plan.workload
     labels, groups = workload.selector, plan.current.spec.groups if plan.current else ()
-    if all(adds_canaries(workload, group) for group in groups):
+    # With claims or a sticky disk, a canary takes an old pod's place and so is part of the count.
+    if not any(group.claim_templates or workload.keeps_disks_of(group) for group in groups):
         labels = labels | {TRACK_LABEL: "stable"}
     return ",".join(f"{key}={value}" for key, value in labels.items())
 

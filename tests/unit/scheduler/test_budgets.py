@@ -4,8 +4,8 @@ import pytest
 
 from stowage.scheduler import simulation
 from stowage.scheduler.preview import preview
-from tests.support.objects import group, job, node, service
-from tests.support.placing import NOW, app, claim_template, cluster, plan_for, run
+from tests.support.objects import group, job, node, service, template
+from tests.support.placing import NOW, app, claim, claim_template, cluster, mounting, plan_for, run, volume
 from tests.unit.controller.test_triggers import in_turn, listening_to
 
 
@@ -50,6 +50,7 @@ def test_a_plan_says_what_to_write_in_place_of_a_budget_that_is_miscounted(workl
         (service(replicas=3), budget(maxUnavailable=1)),
         (job(replicas=3), budget(minAvailable="50%")),
         (service(mode="global"), budget(minAvailable=2)),
+        (service(mode="global", update={"canary": 1}), budget(minAvailable=2)),
         (service(mode="global"), budget(maxUnavailable="100%")),
         (service(mode="global"), budget({"app": "other"}, maxUnavailable=1)),
         (service(mode="global", stop=True), budget(maxUnavailable=1)),
@@ -58,6 +59,11 @@ def test_a_plan_says_what_to_write_in_place_of_a_budget_that_is_miscounted(workl
 )
 def test_a_budget_that_is_counted_rightly_gets_no_warning(workload, pdb):
     assert warnings(workload, pdb) == []
+
+
+def test_a_canary_that_replaces_the_only_writer_of_a_claim_gets_no_warning():
+    writer = service(template=template(**mounting("data")), update={"canary": 1})
+    assert warnings(writer, budget(minAvailable=1), volume("disk"), claim("data", "disk")) == []
 
 
 def test_an_invalid_spec_that_lowers_replicas_does_not_open_the_budget():

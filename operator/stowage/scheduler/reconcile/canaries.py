@@ -11,7 +11,7 @@ def tend(filler: Filler) -> None:
     fleet = filler.fleet
     if fleet.promoted:
         return
-    takes_seat = _takes_the_seat(fleet)
+    takes_seat = replaces_old_pod(fleet)
     possible = (seat for seat in fleet.seats if seat.slot not in fleet.only_old)
     chosen = sorted(possible, key=lambda seat: _unfitness(seat, takes_seat))[: fleet.canaries * fleet.rollout.active]
     slots = {seat.slot for seat in chosen}
@@ -48,7 +48,7 @@ def _start(filler: Filler, seat: Seat, takes_seat: bool) -> None:
     filler.fill(seat, filler.fleet.recipe, seat.canary, canary=True, old=stop, order=order)
 
 
-def _takes_the_seat(fleet: Fleet) -> bool:
+def replaces_old_pod(fleet: Fleet) -> bool:
     """Where there cannot be two pods in a slot, a canary replaces the old one instead of running beside it."""
     if fleet.spec.per_node and fleet.group.update.order == "stop-first":
         return True
