@@ -8,24 +8,39 @@ RUN python3 -c "import tomllib; print(*tomllib.load(open('/pyproject.toml', 'rb'
     > /requirements.txt
 
 # Both secrets are optional. They serve builds behind a package mirror or a proxy, and stay out of the image.
-FROM ${BASE} AS dependencies
+FROM ${BASE} AS installer
+RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=ca-bundle \
+    python3 -m venv /installer && /installer/bin/pip install --quiet --no-cache-dir --no-compile hatchling
+
+# Stowage takes only credentials from the Kubernetes client, and Kopf three models. The rest of its generated code is
+# half of all that is installed.
+FROM installer AS dependencies
 COPY --from=requirements /requirements.txt /tmp/
 COPY constraints.txt /tmp/
 RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=ca-bundle \
-    python3 -m venv /opt/stowage \
-    && /opt/stowage/bin/pip install --quiet --no-cache-dir -c /tmp/constraints.txt -r /tmp/requirements.txt \
-    && /opt/stowage/bin/pip uninstall --quiet --yes pip setuptools \
-    && /opt/stowage/bin/python -c "import numpy, re2"
+    python3 -m venv --without-pip /opt/stowage \
+    && /installer/bin/pip --python /opt/stowage/bin/python install --quiet --no-cache-dir --no-compile \
+        -c /tmp/constraints.txt -r /tmp/requirements.txt \
+    && cd /opt/stowage/lib/python3*/site-packages \
+    && rm -r kubernetes/client/api kubernetes/aio/client/api \
+    && find kubernetes/client/models kubernetes/aio/client/models -name '*.py' ! -name __init__.py \
+        ! -name v1_object_meta.py ! -name v1_owner_reference.py ! -name v1_managed_fields_entry.py -delete \
+    && find numpy -type d -name tests -prune -exec rm -r {} +
 
-FROM ${BASE} AS package
-RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=ca-bundle \
-    python3 -m venv /opt/stowage && /opt/stowage/bin/pip install --quiet --no-cache-dir hatchling
+FROM installer AS package
 COPY . /source
-RUN /opt/stowage/bin/pip install --quiet --no-cache-dir --no-deps --no-build-isolation --root /package /source
+RUN cd /source && /installer/bin/python -m hatchling build --target wheel --directory /wheel \
+    && python3 -m venv --without-pip /opt/stowage \
+    && /installer/bin/pip --python /opt/stowage/bin/python install --quiet --no-cache-dir --no-compile --no-deps \
+        --no-index /wheel/*.whl
 
-FROM dependencies
-COPY --from=package /package/opt /opt
+FROM ${BASE}
+COPY --from=dependencies /opt/stowage /opt/stowage
+COPY --from=package /opt/stowage /opt/stowage
 ENV PATH=/opt/stowage/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1
+# This proves that nothing is missing, and writes bytecode for just the modules in use: a pod cannot write any.
+RUN PYTHONDONTWRITEBYTECODE= python -c "import pkgutil, stowage, kubernetes.aio; \
+[__import__(m.name) for m in pkgutil.walk_packages(stowage.__path__, 'stowage.') if not m.name.endswith('__main__')]"
 USER 65532:65532
 ENTRYPOINT ["stowage"]
 CMD ["operator"]
