@@ -20,6 +20,7 @@ CONTROL_PLANE_TOLERATION = {
     "operator": "Exists",
     "effect": "NoSchedule",
 }
+_OLD_VARIABLE_NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z][-._a-zA-Z0-9]*")
 _LONGEST_IMAGE = 1024
 _IMAGE = re.compile(
     r"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?/)?"  # The registry.
@@ -32,6 +33,13 @@ _IMAGE = re.compile(
 def is_image(text: str) -> bool:
     """The API server takes any text, and only the kubelet finds out that `app:` or `/app` cannot be pulled."""
     return len(text) <= _LONGEST_IMAGE and _IMAGE.fullmatch(text) is not None
+
+
+def warn_of_variable_name(name: str, place: Place, report: Report) -> None:
+    """Warn of a name that only Kubernetes 1.32 and later accept. A conversion does not know the cluster's version."""
+    if not _OLD_VARIABLE_NAME.fullmatch(name):
+        what = f"Kubernetes 1.30 and 1.31 refuse the variable name {name!r}"
+        report.warn(place, what, "there, use only letters, digits, '_', '-' and '.', and no digit first")
 
 
 def escape(text: str) -> str:

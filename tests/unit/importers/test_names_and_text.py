@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from stowage.api.names import is_dns_label
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.pods import escape, join_with_references
+from tests.support.stacks import convert_service
+from tests.unit.importers.nomad import jobs
 
 
 @pytest.mark.parametrize(
@@ -35,3 +37,16 @@ def as_the_kubelet_expands(text):
 def test_text_survives_the_kubelet_also_beside_a_reference(before, after):
     assert as_the_kubelet_expands(escape(before)) == before
     assert as_the_kubelet_expands(join_with_references([before, "X", after])) == f"{before}value{after}"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_refused"),
+    [("Logging:Level", True), ("2FA", True), ("two words", True), ("Logging__Level", False), ("a.b-c", False)],
+)
+def test_a_variable_name_that_old_clusters_refuse_is_kept_with_a_warning(tmp_path, name, is_refused):
+    job = jobs.convert(task=f'env = {{ "{name}" = "x" }}')
+    stack = convert_service(tmp_path, f'environment: {{"{name}": x}}')
+
+    for converted in (job, stack):
+        assert converted.env[name] == "x"
+        assert (f"1.30 and 1.31 refuse the variable name {name!r}" in "".join(converted.warnings)) == is_refused

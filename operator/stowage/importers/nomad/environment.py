@@ -8,13 +8,13 @@ import re
 from collections.abc import Mapping
 
 from stowage.api import names
+from stowage.api.attributes import parse_attribute
 from stowage.api.names import Json
-from stowage.api.placement.attributes import parse_attribute
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import MAX_TEXT
 from stowage.importers.nomad.rules import check_fingerprint
-from stowage.importers.pods import field_variable, join_with_references
+from stowage.importers.pods import field_variable, join_with_references, warn_of_variable_name
 from stowage.importers.report import Place, Report
 
 MARK = "\0"
@@ -50,6 +50,7 @@ class Environment:
 
     def define(self, name: str, value: str, place: Place) -> None:
         if re.fullmatch(r"[ -<>-~]+", name):
+            warn_of_variable_name(name, place, self._report)
             self.variables[name] = value
         else:
             self._report.cannot(place, f"{name!r} is not a legal variable name", "use printable ASCII without =")

@@ -5,7 +5,7 @@ import re
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.errors import StowageError
-from stowage.importers.pods import field_variable, join_with_references
+from stowage.importers.pods import field_variable, join_with_references, warn_of_variable_name
 from stowage.importers.swarm.draft import Draft, put, section
 from stowage.importers.swarm.entry import Entry
 from stowage.importers.swarm.variables import read_env_file
@@ -87,6 +87,7 @@ def _set_variable(draft: Draft, name: str, value: Entry) -> None:
     if not re.fullmatch(r"[ -<>-~]+", name):
         draft.report.cannot(value.place, f"{name!r} cannot name a variable", "use printable ASCII without =")
         return
+    warn_of_variable_name(name, value.place, draft.report)
     if len(draft.container.get("env") or ()) >= MAX_VARIABLES:
         raise value.place.error(f"there are more variables than the limit of {MAX_VARIABLES}")
     parts = [""]
