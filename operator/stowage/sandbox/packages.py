@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import platform
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -13,7 +14,9 @@ from pathlib import Path
 from stowage.errors import StowageError
 from stowage.sandbox import USE_KIND
 
-KUBERNETES_VERSION = "1.34.3"
+VERSION_VARIABLE = "STOWAGE_KUBERNETES_VERSION"
+KUBERNETES_VERSION = os.environ.get(VERSION_VARIABLE, "").removeprefix("v") or "1.34.3"
+OLDEST_KUBERNETES = (1, 30)  # The chart's kubeVersion.
 VERSIONS = {
     "etcd": "3.4.16",
     "kubernetes-client": KUBERNETES_VERSION,
@@ -40,6 +43,7 @@ def fetch(*packages: str, channel: str = "conda-forge") -> Path:
     """The folder that holds the programs of these packages, which are keys of VERSIONS."""
     if unknown := sorted(set(packages) - VERSIONS.keys()):
         raise StowageError(f"no pinned version of {', '.join(unknown)}; there are {', '.join(VERSIONS)}")
+    _check_kubernetes_version()
     pins = [f"{name}=={VERSIONS[name]}" for name in sorted(set(packages))]
     cache = user_folder("XDG_CACHE_HOME", ".cache") / f"{sys.platform}-{platform.machine()}"
     prefix = cache / "_".join(pins).replace("==", "-")
@@ -50,6 +54,14 @@ def fetch(*packages: str, channel: str = "conda-forge") -> Path:
         except OSError as error:
             raise StowageError(f"cannot fill the cache {cache}: {error}. XDG_CACHE_HOME moves it.") from error
     return prefix / "bin"
+
+
+def _check_kubernetes_version() -> None:
+    if not (parts := re.fullmatch(r"([0-9]+)\.([0-9]+)\.[0-9]+", KUBERNETES_VERSION)):
+        raise StowageError(f"{VERSION_VARIABLE} must be a full version such as 1.30.3, not {KUBERNETES_VERSION!r}")
+    if (int(parts[1]), int(parts[2])) < OLDEST_KUBERNETES:
+        oldest = "{}.{}".format(*OLDEST_KUBERNETES)
+        raise StowageError(f"{VERSION_VARIABLE} is {KUBERNETES_VERSION}, but Stowage needs {oldest} or newer")
 
 
 def _fetch_once(pins: Sequence[str], prefix: Path, channel: str) -> None:
@@ -94,6 +106,7 @@ async def _install(pins: Sequence[str], partial: Path, prefix: Path, channel: st
         )
     except SolverError as error:
         machine = f"{platform.system()} on {platform.machine()}"
-        raise StowageError(f"{channel} has no {names} for {machine}. {USE_KIND}") from error
+        remedy = f"Choose another {VERSION_VARIABLE}." if os.environ.get(VERSION_VARIABLE) else USE_KIND
+        raise StowageError(f"{channel} has no {names} for {machine}. {remedy}") from error
     except Exception as error:  # rattler's errors share no base class.
         raise StowageError(f"cannot download {names} from {channel}: {error}") from error
