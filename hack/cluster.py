@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from realnodes import control_plane, images, keeper, tools
-from realnodes.layout import KUBECONFIG, LOGS, NODES, STATE
+from realnodes.layout import KUBECONFIG, LOGS, NODES, STATE, nodes_in_use
 from realnodes.node import Node
 from realnodes.shell import run, wait_for
 
@@ -23,10 +23,10 @@ _INSIDE = "STOWAGE_CLUSTER"
 _SELF = [sys.executable, str(Path(__file__).resolve())]
 
 
-def up(name, _):
+def up(name, arguments):
     """Start a cluster with the operator's image and busybox on its nodes, and leave it running."""
     with keeper.started(name, stay=True) as machine:
-        _prepare(name, machine)
+        _prepare(name, machine, arguments.nodes)
     print(f"The cluster is up. Try: hack/cluster.py --name {name} exec -- kubectl get nodes")
 
 
@@ -38,7 +38,7 @@ def down(name, _):
 def run_once(name, arguments):
     """Start a cluster, run a command inside it, and remove it whatever happens."""
     with keeper.started(name, stay=False) as machine:
-        _prepare(name, machine)
+        _prepare(name, machine, arguments.nodes)
         if code := _enter(name, machine, arguments.command):
             _save_logs(name, machine)
         return code
@@ -56,9 +56,9 @@ def reload(name, _):
         _inside(name, machine, "load", image)
 
 
-def boot(name, _):
+def boot(name, arguments):
     control_plane.start()
-    _on_every_node(name, Node.start)
+    _on_nodes(name, list(NODES)[: arguments.nodes], Node.start)
     wait_for("the nodes to be ready", _nodes_are_ready)
     wait_for("the default service account", lambda: run("kubectl", "get", "serviceaccount", "default"))
 
@@ -67,7 +67,7 @@ def load(name, arguments):
     """Load an image on every node: an archive as `docker save` writes it, or an OCI layout."""
     if not (image := Path(arguments.image)).exists():
         raise StowageError(f"there is no file {image}")
-    _on_every_node(name, lambda node: node.load(image))
+    _on_nodes(name, nodes_in_use(), lambda node: node.load(image))
 
 
 def stop_node(name, arguments):
@@ -100,7 +100,7 @@ _ACTIONS = {
 }
 
 
-def _prepare(name, machine):
+def _prepare(name, machine, count):
     def add_image(build):
         with build() as image:
             booted.result()
@@ -109,22 +109,22 @@ def _prepare(name, machine):
     print("Starting the cluster and building its images. The first time takes a few minutes.", file=sys.stderr)
     try:
         with ThreadPoolExecutor() as pool:
-            booted = pool.submit(_inside, name, machine, "boot")
+            booted = pool.submit(_inside, name, machine, "boot", f"--nodes={count}")
             list(pool.map(add_image, [images.operator_image, images.busybox_image]))
     except StowageError:
         _save_logs(name, machine)
         raise
 
 
-def _on_every_node(name, action):
+def _on_nodes(name, nodes, action):
     with ThreadPoolExecutor() as pool:
-        list(pool.map(action, [Node(name, node) for node in NODES]))
+        list(pool.map(action, [Node(name, node) for node in nodes]))
 
 
 def _nodes_are_ready():
     # A node is tainted from its creation until it is ready.
     nodes = json.loads(run("kubectl", "get", "nodes", "--output=json"))["items"]
-    return len(nodes) == len(NODES) and not any(node["spec"].get("taints") for node in nodes)
+    return len(nodes) == len(nodes_in_use()) and not any(node["spec"].get("taints") for node in nodes)
 
 
 def _environment(name):
@@ -160,6 +160,11 @@ def _parse():
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     for action, (function, parameters, _) in _ACTIONS.items():
         subparser = actions.add_parser(action, **({"help": function.__doc__} if function.__doc__ else {}))
+        if function in (up, run_once, boot):
+            counts = range(1, len(NODES) + 1)
+            subparser.add_argument(
+                "--nodes", type=int, choices=counts, default=len(NODES), help="how many (default: 3)"
+            )
         for parameter in parameters:
             subparser.add_argument(parameter, nargs=argparse.PARSER if parameter == "command" else None)
     arguments = parser.parse_args()

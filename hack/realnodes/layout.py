@@ -16,6 +16,11 @@ LOGS = STATE / "logs"
 KUBECONFIG = STATE / "admin.kubeconfig"
 
 
+def nodes_in_use() -> list[str]:
+    """Those that were ever started, and so have a disk."""
+    return [node for node in NODES if (STATE / node).is_dir()]
+
+
 def node_ip(node):
     return f"10.200.0.{10 + NODES[node]}"
 

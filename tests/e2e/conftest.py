@@ -1,4 +1,4 @@
-"""The suite is given a cluster and an image by `hack/cluster.py` or `hack/kind.sh`. docs/install.md has more."""
+"""The suite is given a cluster and an image by `hack/cluster.py` or `hack/kind.py`. docs/end-to-end.md has more."""
 
 import os
 import shlex
@@ -10,6 +10,15 @@ import pytest
 from stowage.sandbox.connection import Connection
 from tests.e2e.real_cluster import Given, RealCluster
 from tests.e2e.release import Release
+from tests.support.waiting import scaled
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            own = item.get_closest_marker("timeout")
+            seconds = own.args[0] if own else float(config.getini("timeout"))
+            item.add_marker(pytest.mark.timeout(scaled(seconds)), append=False)
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +40,10 @@ def _release(given, tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(given, tmp_path_factory):
-    """A fresh namespace on three real nodes."""
+def cluster(given, tmp_path_factory, request):
+    """A fresh namespace on real nodes. Only a test marked `one_node` runs where there are not exactly three."""
+    if len(given.nodes) != 3 and not request.node.get_closest_marker("one_node"):
+        pytest.skip(f"needs three workers, and the cluster has {len(given.nodes)}")
     cluster = RealCluster(given, "test", tmp_path_factory.mktemp("cluster"))
     yield cluster
     cluster.restore()

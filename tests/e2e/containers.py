@@ -1,6 +1,7 @@
 """What test pods run. Only this image is on the nodes, and none can be pulled."""
 
 from tests.support.cluster import name_of
+from tests.support.waiting import scaled
 
 IMAGE = "busybox:e2e"
 PORT = 8080
@@ -20,7 +21,11 @@ def web(text="hello", *, linger=0, **options):
         f'echo "$POD $NODE $0" >/tmp/index.html; echo "serving $0"; httpd -f -p {PORT} -h /tmp',
         text,
         env=[{"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in facts.items()],
-        readinessProbe={"httpGet": {"path": "/", "port": PORT}, "periodSeconds": 1, "timeoutSeconds": 5},
+        readinessProbe={
+            "httpGet": {"path": "/", "port": PORT},
+            "periodSeconds": scaled(1),
+            "timeoutSeconds": scaled(5),
+        },
         **({"lifecycle": {"preStop": {"sleep": {"seconds": linger}}}} if linger else {}),
         **options,
     )

@@ -5,17 +5,18 @@ import os
 import shutil
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from stowage.kube.resources import NAMESPACES, NODE_LABELS, NODES, PODS, WORKLOADS
 from stowage.sandbox.connection import Connection
 from tests.e2e import containers
 from tests.support.cluster import Cluster, condition, is_ready, name_of, run_program
-from tests.support.waiting import wait_for, wait_until_equal
+from tests.support.waiting import scaled, wait_for, wait_until_equal
 
 NO_REPLY = "no reply"
 # Debian's busybox crashes on wget's own -T.
-_GET = 'timeout 3 wget -q -O - "$0"'
+_GET = f'timeout {scaled(3)} wget -q -O - "$0"'
 _REQUEST = f'{{ {_GET}; }} 2>/dev/null || echo "{NO_REPLY}"'
 _API_SERVER_RULE = ("OUTPUT", "--protocol", "tcp", "--dport", "6443", "--jump", "DROP")
 
@@ -30,13 +31,20 @@ class Given:
     api: Connection
     kubectl = shutil.which("kubectl")
 
+    @cached_property
+    def nodes(self) -> list[str]:
+        """The workers. Where there is none, kind runs pods on the control plane's node."""
+        workers = {"labelSelector": "!node-role.kubernetes.io/control-plane"}
+        found = self.api.run(self.api.client.items(NODES.path(), workers))
+        return list(map(name_of, found or self.api.run(self.api.client.items(NODES.path(), {}))))
+
 
 class RealCluster(Cluster):
     """The calls of `Cluster` on objects, pods and programs work here too. Those on simulated nodes do not."""
 
     def __init__(self, given, namespace, folder):
         super().__init__(given, namespace, folder)
-        self.nodes = [name_of(node) for node in self.list(NODES, "!node-role.kubernetes.io/control-plane")]
+        self.nodes = list(given.nodes)
         self._stopped = set()
         self._serial = itertools.count(1)
         self._client_pod = None
@@ -44,6 +52,9 @@ class RealCluster(Cluster):
     @property
     def env(self):
         return {**os.environ, "KUBECONFIG": str(self.kubeconfig)}
+
+    def wait_for_condition(self, subject: str, condition: str = "Ready") -> None:
+        self.kubectl("wait", f"--for=condition={condition}", f"--timeout={scaled(120)}s", subject)
 
     # Nodes
 

@@ -1,5 +1,6 @@
 """The chart, installed with the real helm."""
 
+import os
 import re
 import shutil
 
@@ -9,11 +10,12 @@ from stowage.api.crds import manifests
 from stowage.kube.resources import PODS
 from tests.support.chart import CHART
 from tests.support.cluster import is_ready, name_of, run_program
-from tests.support.waiting import wait_for
+from tests.support.waiting import scaled, wait_for
 
 NAME = "stowage"
 NAMESPACE = "stowage-system"
 _SELECTOR = "app.kubernetes.io/component=operator"
+_WAIT = ("--wait", f"--timeout={scaled(120)}s")
 _FAULT = re.compile(r"Traceback|cannot \w+ resource|cannot set blockOwnerDeletion")
 
 
@@ -22,6 +24,10 @@ class Release:
         self._cluster = cluster
         # The image is fixed for the run, so edits to the chart must not reach it either.
         self._chart = shutil.copytree(CHART, folder / "chart")
+        # Files, so that the user's own can override the first.
+        (folder / "values.yaml").write_text(f"operator: {{leaseDuration: {scaled(15)}s}}")
+        files = (folder / "values.yaml", os.environ.get("STOWAGE_E2E_VALUES"))
+        self._values = [f"--values={file}" for file in files if file]
 
     def helm(self, *arguments, check=True):
         return run_program(["helm", f"--namespace={NAMESPACE}", *arguments], check=check, env=self._cluster.env)
@@ -38,11 +44,11 @@ class Release:
         )
         repository, _, tag = self._cluster.plane.image.rpartition(":")
         image = f"--set-string=image.repository={repository},image.tag={tag}"
-        self.helm("upgrade", NAME, self._chart, "--install", "--reset-values", "--wait", "--timeout=2m", image, *flags)
+        self.helm("upgrade", NAME, self._chart, "--install", "--reset-values", *_WAIT, *self._values, image, *flags)
         self.leader()
 
     def uninstall(self):
-        self.helm("uninstall", NAME, "--ignore-not-found", "--wait", "--timeout=2m")
+        self.helm("uninstall", NAME, "--ignore-not-found", *_WAIT)
         wait_for(lambda: not self._cluster.list(PODS, _SELECTOR, namespace=NAMESPACE), "the operator's pods to go")
 
     def remove_everything(self):
@@ -54,16 +60,17 @@ class Release:
         return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
 
     def leader(self):
-        """The leader's pod, once both replicas are ready and exactly one leads."""
+        """The leader's pod, once all replicas are ready and exactly one leads."""
+        replicas = self._cluster.get("deployments.apps", NAME, namespace=NAMESPACE)["spec"]["replicas"]
 
         def probe():
             pods = self.pods()
-            assert [is_ready(pod) for pod in pods] == [True, True]
+            assert [is_ready(pod) for pod in pods] == [True] * replicas
             leaders = [pod for pod in pods if self.metric(pod, "stowage_leader")]
             assert len(leaders) == 1
             return leaders[0]
 
-        return wait_for(probe, "two ready replicas and one leader", 120)
+        return wait_for(probe, f"{replicas} ready replicas and one leader", 120)
 
     def free_node(self):
         """One that runs no replica, and so can be stopped or filled without touching the operator."""

@@ -28,7 +28,7 @@ def runs(cluster):
 @pytest.fixture
 def running(cluster, operator):
     cluster.apply(containers.service("web", containers.web(), 3, update={"minHealthyTime": "0s"}))
-    cluster.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "stsvc/web")
+    cluster.wait_for_condition("stsvc/web")
     found = runs(cluster)
     assert len(found) == 3
     return found
@@ -91,6 +91,7 @@ def test_an_upgrade_applies_newer_crds_and_restarts_no_workload_pod(cluster, ope
     assert_leads_and_keeps(cluster, running)
 
 
+@pytest.mark.one_node
 def test_an_uninstall_deletes_no_workload_and_a_new_install_adopts_its_pods(cluster, operator, running):
     operator.uninstall()
 

@@ -19,7 +19,7 @@ def test_a_job_applied_with_kubectl_serves_from_the_nodes_that_its_rules_allow(c
     rules = [{"attribute": "${meta.storage}", "operator": "=", "value": "ssd"}, {"operator": "distinct_hosts"}]
 
     cluster.kubectl("apply", "-f-", input=json.dumps(containers.job("web", containers.web(), 2, constraints=rules)))
-    cluster.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "stjob/web")
+    cluster.wait_for_condition("stjob/web")
 
     pods = cluster.pods("web")
     assert sorted(pod["spec"]["nodeName"] for pod in pods) == [cluster.nodes[0], cluster.nodes[2]]
@@ -41,6 +41,6 @@ def test_a_core_service_routes_to_every_replica(cluster, operator):
 def test_a_batch_job_completes_and_its_output_stays_readable(cluster, operator):
     cluster.apply(containers.job("sum", containers.shell("echo $((20 + 22))"), 2, type="batch"))
 
-    cluster.kubectl("wait", "--for=condition=Complete", "--timeout=2m", "stjob/sum")
+    cluster.wait_for_condition("stjob/sum", "Complete")
 
     assert [cluster.kubectl("logs", name_of(pod)).stdout for pod in cluster.pods("sum")] == ["42\n", "42\n"]
