@@ -1,5 +1,5 @@
 image:
-  # No image is published: build one, and load or push it (docs/install.md).
+  # Build the image, and load or push it (docs/install.md). The chart of a release names a published one.
   repository: stowage
   # Empty: the chart's appVersion.
   tag: ""
