@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bench soak install demo test test-browser test-packaging unit e2e e2e-kind lint format crds
+.PHONY: bench soak install demo test test-browser test-packaging unit e2e e2e-kind kind-up kind-down lint format crds
 
 install: $(INSTALLED)
 
@@ -32,7 +32,13 @@ e2e: install
 	$(BIN)/pytest -q tests/hack
 
 e2e-kind: install
-	hack/kind.sh run -- $(BIN)/pytest -q tests/e2e
+	$(BIN)/python hack/kind.py run -- $(BIN)/pytest -v --durations=0 --durations-min=30 tests/e2e
+
+kind-up: install
+	$(BIN)/python hack/kind.py up
+
+kind-down:
+	$(PYTHON) hack/kind.py down
 
 soak: install
 	$(BIN)/pytest -q -s -p tests.integration.conftest tests/soak
@@ -44,6 +50,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy hack/kind.py hack/release.py
 	$(BIN)/lint-imports
 	$(BIN)/python hack/lint_scripts.py
 	$(BIN)/python hack/generate_crds.py --check

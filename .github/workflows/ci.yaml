@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -16,6 +17,13 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        # The oldest that the chart admits, and the newest on conda-forge.
+        kubernetes: [1.30.3, 1.34.3]
+    env:
+      STOWAGE_KUBERNETES_VERSION: ${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -26,6 +34,12 @@ jobs:
   e2e-kind:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        workers: [0, 3]
+    env:
+      STOWAGE_KIND_WORKERS: ${{ matrix.workers }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -34,10 +48,17 @@ jobs:
       - uses: azure/setup-helm@v4
         with:
           version: v4.2.0
-      # This release of kind starts Kubernetes 1.34.
+      # The node image that hack/kind.py pins was published with this release.
       - uses: helm/kind-action@v1
         with:
-          version: v0.30.0
+          version: v0.31.0
           kubectl_version: v1.34.3
           install_only: true
+      # All nodes share these limits.
+      - run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
       - run: make e2e-kind
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: kind-logs-${{ matrix.workers }}-workers
+          path: build/kind-logs

@@ -17,8 +17,7 @@ from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.cli.merging import LAST_APPLIED, is_workload, last_applied, outline
 from stowage.importers.pods import FILE_ANNOTATION_PREFIX
-from stowage.model.record import decode_record
-from stowage.model.redaction import (
+from stowage.model.confidential import (
     CONTAINER_LISTS,
     HIDDEN,
     Field,
@@ -29,8 +28,9 @@ from stowage.model.redaction import (
     without_credentials,
     without_values,
 )
-from stowage.model.workloads.spec import digest_of
-from stowage.model.workloads.translate import translate
+from stowage.model.record import decode_record
+from stowage.model.spec import digest_of
+from stowage.model.translate import translate
 
 VALUES_DIGEST = "stowage.dev/hidden-values"
 OPTIONS_DIGEST = "stowage.dev/hidden-options"

@@ -1,0 +1,1 @@
+"""The parts of hack/kind.py. They need only the standard library."""

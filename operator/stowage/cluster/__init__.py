@@ -1,1 +1,0 @@
-"""The snapshot of the cluster that an evaluation reads, and its indexes."""

@@ -1,1 +1,0 @@
-"""Writes a plan to the API server. Start at `executor`."""

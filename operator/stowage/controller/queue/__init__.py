@@ -1,1 +1,0 @@
-"""Decides which workload is evaluated next, and for how long."""

@@ -1,1 +1,0 @@
-"""The operator's logs, metrics and health endpoints."""

@@ -1,1 +1,0 @@
-"""Finds the API server and the credentials for it, as kubectl does."""

@@ -1,1 +1,0 @@
-"""Finds the volumes for a pod's claims, and the nodes that can reach them."""

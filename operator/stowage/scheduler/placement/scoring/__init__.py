@@ -1,1 +1,0 @@
-"""Ranks the nodes that pass the filters."""

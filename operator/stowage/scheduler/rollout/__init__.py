@@ -1,1 +1,0 @@
-"""Measures a rollout's progress, and moves it to its next state."""

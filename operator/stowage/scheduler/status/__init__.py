@@ -1,1 +1,0 @@
-"""Reports how a workload stands: its counts, conditions, warnings and events."""

@@ -1,1 +1,0 @@
-"""Uses of `evaluate` that change nothing: plans, forecasts and simulations."""
