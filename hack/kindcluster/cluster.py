@@ -89,7 +89,7 @@ class Cluster:
         repository, _, tag = OPERATOR_IMAGE.partition(":")
         defaults = {
             "image": {"repository": repository, "tag": tag},
-            "operator": {"leaseDuration": f"{settings.scaled(15)}s"},
+            "operator": {"leaseDuration": f"{settings.scaled(15)}s", "evaluationLimit": f"{settings.scaled(1)}s"},
         }
         run(
             *("helm", "install", "stowage", PROJECT / "charts" / "stowage", "--namespace=stowage-system"),

@@ -25,7 +25,9 @@ class Release:
         # The image is fixed for the run, so edits to the chart must not reach it either.
         self._chart = shutil.copytree(CHART, folder / "chart")
         # Files, so that the user's own can override the first.
-        (folder / "values.yaml").write_text(f"operator: {{leaseDuration: {scaled(15)}s}}")
+        (folder / "values.yaml").write_text(
+            f"operator: {{leaseDuration: {scaled(15)}s, evaluationLimit: {scaled(1)}s}}"
+        )
         files = (folder / "values.yaml", os.environ.get("STOWAGE_E2E_VALUES"))
         self._values = [f"--values={file}" for file in files if file]
 
