@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stowage.errors import StowageError
-from stowage.importers.go_template import Functions, NeedsMore, Renderer, show
+from stowage.templating.go_template import Functions, NeedsMore, Renderer, show
 
 
 def _printf(layout: str, *values: Any) -> str:

@@ -12,12 +12,12 @@ from stowage.api.names import Json
 from stowage.api.units import format_quantity
 from stowage.cli.allocations import node_title
 from stowage.errors import StowageError
-from stowage.importers.go_template import Struct
 from stowage.kube.client import Client
 from stowage.kube.resources import NODE_LABELS, NODES
 from stowage.model.node import Node, NodeLabel, combine, read_node, read_node_label
 from stowage.model.pod import Pod
 from stowage.model.times import format_time
+from stowage.templating.go_template import Struct
 
 DOCKER_HEADINGS = {
     "ID": "ID", "Hostname": "HOSTNAME", "Status": "STATUS", "Availability": "AVAILABILITY",

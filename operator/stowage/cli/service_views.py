@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from stowage.api.names import Json
 from stowage.api.units import format_duration, parse_quantity
-from stowage.importers.go_template import Struct
 from stowage.importers.pods import Port
 from stowage.importers.swarm.deploy import restart_policy_of
+from stowage.templating.go_template import Struct
 
 if TYPE_CHECKING:
     from stowage.cli.allocations import Allocation

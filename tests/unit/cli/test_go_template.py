@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from stowage.cli.go_template import render, render_rows
 from stowage.errors import StowageError
-from stowage.importers.go_template import Struct
+from stowage.templating.go_template import Struct
 
 DATA = {"Name": "web", "Labels": {"b": "2", "a.x": "1"}, "Placement": Struct(Constraints=["a==b"], Max=0), "Up": True}
 

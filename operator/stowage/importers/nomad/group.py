@@ -6,14 +6,15 @@ from typing import get_args
 from stowage.api.base import MAX_COUNT
 from stowage.api.names import Json
 from stowage.importers.naming import legal_names
-from stowage.importers.nomad import container, environment, lifecycle, losses, policies, rules, services
+from stowage.importers.nomad import policies, rules, unsupported
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import Environment, nomad_name
 from stowage.importers.nomad.hcl.values import Budget, LimitExceeded
-from stowage.importers.nomad.network import Network
-from stowage.importers.nomad.pod import Job, Pod, Role, Task
-from stowage.importers.nomad.storage import Storage
-from stowage.importers.nomad.templates import WRITER, Templates
+from stowage.importers.nomad.pod import container, environment, lifecycle, services
+from stowage.importers.nomad.pod.draft import Job, Pod, Role, Task
+from stowage.importers.nomad.pod.environment import Environment, nomad_name
+from stowage.importers.nomad.pod.network import Network
+from stowage.importers.nomad.pod.storage import Storage
+from stowage.importers.nomad.pod.templates import WRITER, Templates
 from stowage.importers.pods import without_empty
 
 _DRIVERS = ("docker", "podman", "nomad-driver-podman")
@@ -35,7 +36,7 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
         group.report.cannot(group.place, "the group is left without a main task", "give it a docker or podman task")
         group.dismiss()
         return None
-    group.lose(losses.GROUP)
+    group.lose(unsupported.GROUP)
     count = group.integer("count", most=MAX_COUNT)
     if count is None:
         count = _least_of_scaling(group)

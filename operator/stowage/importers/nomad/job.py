@@ -7,13 +7,13 @@ from stowage.api.base import MAX_GROUPS
 from stowage.api.names import Json
 from stowage.importers.manifests import check_object
 from stowage.importers.naming import legal_name, legal_names
-from stowage.importers.nomad import losses, policies, rules
+from stowage.importers.nomad import policies, rules, unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.group import ConvertedGroup, convert_group
 from stowage.importers.nomad.hcl.values import Budget
-from stowage.importers.nomad.pod import Job
+from stowage.importers.nomad.pod.draft import Job
+from stowage.importers.nomad.pod.services import core_services
 from stowage.importers.nomad.quota import namespace_name
-from stowage.importers.nomad.services import core_services
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import without_empty
 
@@ -23,7 +23,7 @@ MAX_MANIFEST_BYTES = 1 << 20
 
 
 def convert_job(block: Block, options: ImportOptions) -> list[Json]:
-    block.lose(losses.JOB)
+    block.lose(unsupported.JOB)
     job_id = block.text("id", block.name)
     job_type = block.choice("type", "service", "batch", "system", "sysbatch") or "service"
     job = Job(block, job_id, block.text("name", job_id), legal_name(job_id), job_type, options)

@@ -6,7 +6,7 @@ from stowage.api.base import InvalidSpec, validate
 from stowage.api.names import Json
 from stowage.api.timing import Periodic
 from stowage.api.units import format_duration, parse_duration
-from stowage.importers.nomad import losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.pods import without_empty
 
@@ -33,7 +33,7 @@ def group_policies(job: Block, group: Block, tasks: Sequence[Block], job_type: s
 def update(owner: Block, job_type: str) -> Json:
     if not (block := _applicable(owner, "update", job_type, ("service", "system"))):
         return {}
-    block.lose(losses.UPDATE)
+    block.lose(unsupported.UPDATE)
     health_check = block.choice("health_check", "checks", "task_states", "manual")
     if health_check == "manual":
         block.cannot("health_check", "health cannot be set by hand", "use a canary, and promote it by hand")
@@ -106,7 +106,7 @@ def _restart_of_pod(group: Block, tasks: Sequence[Block], job_type: str) -> Json
 def _restart(owner: Block) -> Json:
     if not (block := owner.block("restart")):
         return {}
-    block.lose(losses.RESTART)
+    block.lose(unsupported.RESTART)
     mode = block.choice("mode", "fail", "delay")
     return without_empty({"attempts": _attempts(block), "interval": _duration(block, "interval"), "mode": mode})
 

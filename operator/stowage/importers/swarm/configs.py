@@ -7,8 +7,8 @@ import re
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.importers.naming import digest, legal_name
+from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft
-from stowage.importers.swarm.entry import Entry
 from stowage.importers.swarm.volumes import external_name, mount
 from stowage.importers.text import read_bytes
 

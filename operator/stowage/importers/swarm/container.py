@@ -5,8 +5,8 @@ import math
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.pods import escape, is_image
+from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Reader, put, remove, section
-from stowage.importers.swarm.entry import Entry
 
 _PULL_POLICIES = {"always": "Always", "never": "Never", "missing": "IfNotPresent", "if_not_present": "IfNotPresent"}
 _SAFE_SYSCTLS = (

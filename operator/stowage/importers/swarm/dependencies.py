@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from stowage.importers.report import Place
+from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Stack
-from stowage.importers.swarm.entry import Entry
 
 _COMPLETED = "service_completed_successfully"
 _CONDITIONS = ("service_started", "service_healthy", _COMPLETED)

@@ -9,9 +9,9 @@ from stowage.api.names import Json
 from stowage.api.units import format_duration, parse_duration, parse_quantity
 from stowage.api.workloads import TYPE_OF_MODE
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION
+from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.container import patience
 from stowage.importers.swarm.draft import Draft, Reader, put, read_keys, section, warning
-from stowage.importers.swarm.entry import Entry, entry_of
 from stowage.importers.swarm.environment import read_service_labels
 
 _SMALLEST_MEMORY = 4 << 20

@@ -12,7 +12,7 @@ from stowage.importers.naming import legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import InlineFiles, Port
 from stowage.importers.report import Place, Report
-from stowage.importers.swarm.entry import Entry
+from stowage.importers.swarm.compose.entry import Entry
 
 
 @dataclass

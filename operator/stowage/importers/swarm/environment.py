@@ -6,9 +6,9 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.importers.pods import field_variable, join_with_references, warn_of_variable_name
+from stowage.importers.swarm.compose.entry import Entry
+from stowage.importers.swarm.compose.variables import read_env_file
 from stowage.importers.swarm.draft import Draft, put, section
-from stowage.importers.swarm.entry import Entry
-from stowage.importers.swarm.variables import read_env_file
 
 MAX_VARIABLES = 2000
 

@@ -7,8 +7,8 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
 from stowage.importers.pods import Port, core_service, report_publishing, selector
+from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, put, section
-from stowage.importers.swarm.entry import Entry
 from stowage.importers.swarm.volumes import external_name
 
 MAX_PORTS = 4000

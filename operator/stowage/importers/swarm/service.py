@@ -3,8 +3,8 @@
 from stowage.api.names import Json
 from stowage.importers.manifests import check_object
 from stowage.importers.swarm import configs, container, deploy, environment, network, volumes
+from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Reader, read_keys, refusal, section, warning
-from stowage.importers.swarm.entry import Entry
 
 
 def _read_by_stack(draft: Draft, entry: Entry) -> None:

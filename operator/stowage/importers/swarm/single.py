@@ -12,8 +12,8 @@ from stowage.importers.options import ImportOptions
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION, Port
 from stowage.importers.report import Imported, Place, Report
 from stowage.importers.swarm import deploy, network, service
+from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.draft import Draft, Stack, read_keys, remove
-from stowage.importers.swarm.entry import Entry, entry_of
 from stowage.importers.swarm.flags import FLAGS, Flag
 
 _NOWHERE = Place("")

@@ -10,10 +10,10 @@ from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
 from stowage.importers.report import Imported, Report
 from stowage.importers.swarm import dependencies, discovery, network, service
-from stowage.importers.swarm.compose import Composer
+from stowage.importers.swarm.compose.entry import Entry
+from stowage.importers.swarm.compose.files import Composer
+from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.swarm.draft import Draft, Stack, section
-from stowage.importers.swarm.entry import Entry
-from stowage.importers.swarm.variables import Variables
 from stowage.importers.yaml_input import Lined
 
 # No registry can ever have this name.

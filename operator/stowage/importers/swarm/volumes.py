@@ -7,9 +7,9 @@ import re
 from stowage.api.names import Json
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.pods import without_empty
+from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.deploy import binary_quantity
 from stowage.importers.swarm.draft import Draft, put, remove
-from stowage.importers.swarm.entry import Entry, entry_of
 
 DEFAULT_CLAIM_SIZE = "1Gi"
 

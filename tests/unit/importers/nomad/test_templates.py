@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stowage.errors import StowageError
-from stowage.importers.go_template import NeedsMore
-from stowage.importers.nomad.go_template import render
 from stowage.importers.nomad.hcl.values import Budget
+from stowage.importers.nomad.pod.template_functions import render
+from stowage.templating.go_template import NeedsMore
 from tests.unit.importers.nomad.jobs import convert, other_task, started
 
 seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from stowage.errors import StowageError
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Place, Report
-from stowage.importers.swarm.entry import Entry
-from stowage.importers.swarm.variables import Variables
+from stowage.importers.swarm.compose.entry import Entry
+from stowage.importers.swarm.compose.variables import Variables
 from tests.support.stacks import convert, convert_service
 
 

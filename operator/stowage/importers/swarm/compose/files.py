@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from stowage.importers.report import Place, Report
-from stowage.importers.swarm.entry import Entry
-from stowage.importers.swarm.variables import Variables
+from stowage.importers.swarm.compose.entry import Entry
+from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.text import read_text
 from stowage.importers.yaml_input import Lined, parse_documents
 

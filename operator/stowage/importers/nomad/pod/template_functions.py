@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from stowage.importers.go_template import Functions, NeedsMore, Renderer, rounds, show
-from stowage.importers.nomad.environment import is_settled
 from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.formatting import format_text, to_json
 from stowage.importers.nomad.hcl.functions import json_decode, regex_replace, replace, title
 from stowage.importers.nomad.hcl.values import Budget
+from stowage.importers.nomad.pod.environment import is_settled
+from stowage.templating.go_template import Functions, NeedsMore, Renderer, rounds, show
 
 
 def render(text: str, delimiters: tuple[str, str], env: Callable[[str], str | None], budget: Budget) -> str:

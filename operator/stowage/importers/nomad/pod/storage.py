@@ -10,11 +10,11 @@ from typing import Any
 
 from stowage.api.names import Json
 from stowage.importers.naming import digest, legal_name, legal_names
-from stowage.importers.nomad import losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import MARK, is_settled
 from stowage.importers.nomad.hcl.values import as_text
-from stowage.importers.nomad.pod import Pod, Task
+from stowage.importers.nomad.pod.draft import Pod, Task
+from stowage.importers.nomad.pod.environment import MARK, is_settled
 from stowage.importers.nomad.policies import ON_EVERY_NODE
 from stowage.importers.pods import InlineFiles, without_empty
 from stowage.importers.report import Place
@@ -76,7 +76,7 @@ class Storage:
         task.container["volumeMounts"] = list({mount["mountPath"]: mount for mount in mounts}.values())
 
     def _add_group_volume(self, block: Block) -> bool:
-        block.lose(losses.VOLUME)
+        block.lose(unsupported.VOLUME)
         kind, source = block.choice("type", "host", "csi") or "host", block.required("source")
         name, read_only = self._names[block.name], bool(block.flag("read_only"))
         access = _ACCESS_MODES.get(block.choice("access_mode", *_ACCESS_MODES), "ReadWriteOnce")
@@ -101,7 +101,7 @@ class Storage:
         self.claims[name] = {"metadata": {"name": name}, "spec": spec}
 
     def _volume_mount(self, task: Task, block: Block) -> list[Json]:
-        block.lose(losses.VOLUME_MOUNT)
+        block.lose(unsupported.VOLUME_MOUNT)
         volume, read_only = block.required("volume"), block.flag("read_only")
         if volume not in self._read_only:
             raise block.at("volume").error(f"the group has no volume {volume}")

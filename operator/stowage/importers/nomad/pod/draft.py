@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from stowage.api.names import Json
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import Environment
+from stowage.importers.nomad.pod.environment import Environment
 from stowage.importers.options import ImportOptions
 
 Role = Literal["poststop", "sidecar", "init", "main", "follower", "poststart"]

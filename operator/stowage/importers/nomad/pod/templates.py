@@ -3,14 +3,15 @@
 import re
 
 from stowage.api.names import Json
-from stowage.importers.go_template import NeedsMore, Runaway
-from stowage.importers.nomad import go_template, losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import MARK, Environment, is_settled, report_consul_names
 from stowage.importers.nomad.hcl.values import Budget, LimitExceeded
-from stowage.importers.nomad.pod import Pod, Task
-from stowage.importers.nomad.storage import SECRETS_VOLUME, Storage
+from stowage.importers.nomad.pod import template_functions
+from stowage.importers.nomad.pod.draft import Pod, Task
+from stowage.importers.nomad.pod.environment import MARK, Environment, is_settled, report_consul_names
+from stowage.importers.nomad.pod.storage import SECRETS_VOLUME, Storage
 from stowage.importers.pods import escape
+from stowage.templating.go_template import NeedsMore, Runaway
 
 HELPER_IMAGE = "busybox:1.37"
 HELPER_IMAGE_VARIABLE = "STOWAGE_HELPER_IMAGE"
@@ -44,7 +45,7 @@ class Templates:
     def add(self, task: Task) -> None:
         assignments = []
         for block in task.block.blocks("template"):
-            block.lose(losses.TEMPLATE)
+            block.lose(unsupported.TEMPLATE)
             # These say what to do when the data changes, which here only a new version can bring about.
             for key in ("change_mode", "splay", "once", "error_on_missing_key"):
                 block.drop(key)
@@ -109,7 +110,7 @@ class Templates:
             return value
 
         try:
-            return go_template.render(data, delimiters, variable, self._budget)
+            return template_functions.render(data, delimiters, variable, self._budget)
         except NeedsMore as needs:
             block.cannot("data", *_explain(needs.args[0]))
         except (LimitExceeded, Runaway) as error:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from stowage.api.names import Json, is_dns_label
 from stowage.importers.naming import MAX_PORT_NAME, digest, legal_names
-from stowage.importers.nomad import losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import POD_IP, Environment, is_settled, nomad_name
-from stowage.importers.nomad.pod import Pod, Task
+from stowage.importers.nomad.pod.draft import Pod, Task
+from stowage.importers.nomad.pod.environment import POD_IP, Environment, is_settled, nomad_name
 
 _DYNAMIC_PORTS = range(20000, 30000)
 MAX_PORTS = 1000
@@ -98,7 +98,7 @@ class Network:
         return mode == "host"
 
     def _read(self, block: Block, owner: str) -> None:
-        block.lose(losses.NETWORK)
+        block.lose(unsupported.NETWORK)
         mode = block.text("mode", "host")
         self._bridged |= mode != "host"
         if mode == "none":
@@ -108,7 +108,7 @@ class Network:
         elif mode not in ("host", "bridge"):
             raise block.at("mode").error(f"must be host, bridge, none or cni/NAME, not {mode!r}")
         for port in block.labelled("port"):
-            port.lose(losses.PORT)
+            port.lose(unsupported.PORT)
             static, to = port.integer("static", 0, 65535) or 0, max(port.integer("to", -1, 65535) or 0, 0)
             private = port.text("host_network", "default") != "default"
             if private:

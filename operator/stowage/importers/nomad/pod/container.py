@@ -4,11 +4,12 @@ import math
 import re
 
 from stowage.api.names import Json, is_label_key
-from stowage.importers.nomad import lifecycle, losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import is_settled
-from stowage.importers.nomad.pod import Pod, Task
-from stowage.importers.nomad.services import report_routes
+from stowage.importers.nomad.pod import lifecycle
+from stowage.importers.nomad.pod.draft import Pod, Task
+from stowage.importers.nomad.pod.environment import is_settled
+from stowage.importers.nomad.pod.services import report_routes
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image, without_empty
 
@@ -28,7 +29,7 @@ _SECURITY_OPTIONS: dict[str, Json] = {
 def read_resources(task: Task, options: ImportOptions) -> dict[str, str]:
     """Sets the container's resources, and gives the variables that tell the task about them."""
     block = task.block.block("resources") or Block("resources", None, task.block.place, task.block.report)
-    block.lose(losses.RESOURCES)
+    block.lose(unsupported.RESOURCES)
     cores, mhz = block.integer("cores"), block.integer("cpu")
     if cores and mhz:
         raise block.place.error("a task takes cpu or cores, not both")
@@ -51,8 +52,8 @@ def read_resources(task: Task, options: ImportOptions) -> dict[str, str]:
 def configure(task: Task, pod: Pod) -> None:
     """Once the task has its variables."""
     config, environment = task.config, task.environment
-    task.block.lose(losses.TASK)
-    config.lose(losses.DRIVER)
+    task.block.lose(unsupported.TASK)
+    config.lose(unsupported.DRIVER)
 
     def words(key: str, texts: list[str]) -> list[str]:
         return [environment.word(text, config.at(key)) for text in texts]
@@ -93,7 +94,7 @@ def _image(task: Task) -> str:
 def _devices(resources: Block) -> dict[str, str]:
     counts: dict[str, int] = {}
     for device in resources.labelled("device"):
-        device.lose(losses.DEVICE)
+        device.lose(unsupported.DEVICE)
         count, parts = device.integer("count"), device.name.split("/")
         if parts[0] not in _DEVICES or parts[1:2] not in ([], ["gpu"]):
             device.report.cannot(device.place, "no resource is known for it", "request its device plugin's resource")

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from stowage.api.names import Json
-from stowage.importers.nomad import losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import as_list, as_text
-from stowage.importers.nomad.pod import Task
+from stowage.importers.nomad.pod.draft import Task
 from stowage.importers.pods import escape, without_empty
 
 _HTTP_KEYS = ("protocol", "path", "method", "header", "body")
@@ -24,7 +24,7 @@ class Check:
 
 def read_check(block: Block, service: Block, task: Task, port: int | None) -> Check | None:
     """None if it cannot be a probe, which is reported."""
-    block.lose(losses.CHECK)
+    block.lose(unsupported.CHECK)
     # A probe has no name, goes to the pod's address, and never verifies a certificate.
     for key in ("name", "address_mode", "tls_skip_verify"):
         block.drop(key)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 from stowage.api.names import Json
 from stowage.importers.naming import legal_names
-from stowage.importers.nomad import checks, losses
+from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.environment import is_settled
-from stowage.importers.nomad.network import Network, NomadPort
-from stowage.importers.nomad.pod import Job, Pod, Task
+from stowage.importers.nomad.pod import checks
+from stowage.importers.nomad.pod.draft import Job, Pod, Task
+from stowage.importers.nomad.pod.environment import is_settled
+from stowage.importers.nomad.pod.network import Network, NomadPort
 from stowage.importers.options import Publish
 from stowage.importers.pods import Port, core_service, report_publishing, selector, without_empty
 from stowage.importers.report import Place
@@ -49,7 +50,7 @@ def register(pod: Pod, network: Network, only_group: bool) -> list[Registration]
     probes: list[checks.Check] = []
     owners = [(pod.group, None), *((task.block, task) for task in pod.tasks)]
     for block, owner in [(block, task) for parent, task in owners for block in parent.blocks("service")]:
-        block.lose(losses.SERVICE)
+        block.lose(unsupported.SERVICE)
         # Whichever catalog it was in and whichever address it gave, it is now a Service in front of the pods.
         for key in ("provider", "cluster", "address_mode", "on_update"):
             block.text(key)

@@ -4,7 +4,7 @@ import posixpath
 
 from stowage.importers.nomad import policies
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.pod import Role, Task
+from stowage.importers.nomad.pod.draft import Role, Task
 from stowage.importers.pods import escape
 
 POSTSTOP_SECONDS = 30

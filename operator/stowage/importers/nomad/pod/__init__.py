@@ -1,0 +1,1 @@
+"""Converts the tasks of a Nomad group to a pod template."""

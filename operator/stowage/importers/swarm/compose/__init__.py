@@ -1,0 +1,1 @@
+"""Reads Compose files: interpolation, merging, and values that know their line."""

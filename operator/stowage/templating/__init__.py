@@ -1,0 +1,1 @@
+"""Go templates, for job files, stacks and --format."""
