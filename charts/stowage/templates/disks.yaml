@@ -24,6 +24,7 @@ spec:
   volumeLifecycleModes: [Ephemeral]
   attachRequired: false
   podInfoOnMount: true
+  # The agent applies fsGroup itself, as the kubelet would not follow the link to a disk.
   fsGroupPolicy: None
 ---
 apiVersion: v1

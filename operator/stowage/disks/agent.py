@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from stowage.disks import archive, transfer, trees
+from stowage.disks import archive, ownership, transfer, trees
 from stowage.disks.ledger import Ledger
 from stowage.disks.shelf import Shelf, Use
 from stowage.errors import StowageError
@@ -27,12 +27,12 @@ class Agent:
         self._preparing: set[asyncio.Task[None]] = set()
         self._overfull: dict[Use, int] = {}
 
-    async def publish(self, pod_uid: str, target: Path) -> None:
+    async def publish(self, pod_uid: str, target: Path, fs_group: int | None) -> None:
         if target.is_symlink():
             return  # The kubelet asks again when it restarts.
         disk = await self._disk_granted_to(pod_uid)
         # The kubelet hangs up after two minutes and calls again. A long transfer goes on meanwhile.
-        task = asyncio.create_task(self._prepare(disk, pod_uid))
+        task = asyncio.create_task(self._prepare(disk, pod_uid, fs_group))
         self._preparing.add(task)
         task.add_done_callback(self._forget)
         await asyncio.shield(task)
@@ -86,28 +86,37 @@ class Agent:
             raise StowageError("the previous pod still has the disk")
         return lease
 
-    async def _prepare(self, disk: str, pod_uid: str) -> None:
-        """One write to the Lease makes a new copy the real one. Cut off before that, this leaves only litter."""
+    async def _prepare(self, disk: str, pod_uid: str, fs_group: int | None) -> None:
         async with self._lock(disk):
-            lease = await self._free_lease(disk, pod_uid)
-            origin, copy = lease.node, ""
-            loss = await self._obstacle(lease) if origin else ""
-            if origin == self._node and not loss:
-                return
-            if origin and not loss:
-                secret = secrets.token_urlsafe(32)
-                lease = await self._ledger.amend(lease, {TICKET: transfer.ticket_for(secret)})
-                try:
-                    copy = await self._fetch(lease, secret)
-                except (transfer.Unfit, transfer.Unavailable) as error:
-                    loss = str(error)
-            copy = copy or await asyncio.to_thread(self._shelf.add, disk)
-            lease = await self._ledger.amend(lease, {COPY: copy, OVERFULL: None, TICKET: None}, take=True)
-            if loss:
-                message = f"the disk starts empty, without the files from {origin}: {loss}"
-                await self._ledger.tell(lease.grant, "DiskStartsEmpty", message, warning=True)
-            elif origin:
-                await self._ledger.tell(lease.grant, "DiskMigrated", f"the files came from {origin}", warning=False)
+            lease = await self._take(await self._free_lease(disk, pod_uid))
+            if fs_group is not None:
+                files = self._shelf.files(disk, lease.copy)
+                await asyncio.to_thread(ownership.apply_fs_group, files, fs_group, lease.grant.use.on_root_mismatch)
+
+    async def _take(self, lease: DiskLease) -> DiskLease:
+        """Make this node the disk's holder, with the files if the pod may have them.
+
+        One write to the Lease makes a new copy the real one. Cut off before that, this leaves only litter.
+        """
+        origin, copy = lease.node, ""
+        loss = await self._obstacle(lease) if origin else ""
+        if origin == self._node and not loss:
+            return lease
+        if origin and not loss:
+            secret = secrets.token_urlsafe(32)
+            lease = await self._ledger.amend(lease, {TICKET: transfer.ticket_for(secret)})
+            try:
+                copy = await self._fetch(lease, secret)
+            except (transfer.Unfit, transfer.Unavailable) as error:
+                loss = str(error)
+        copy = copy or await asyncio.to_thread(self._shelf.add, lease.name)
+        lease = await self._ledger.amend(lease, {COPY: copy, OVERFULL: None, TICKET: None}, take=True)
+        if loss:
+            message = f"the disk starts empty, without the files from {origin}: {loss}"
+            await self._ledger.tell(lease.grant, "DiskStartsEmpty", message, warning=True)
+        elif origin:
+            await self._ledger.tell(lease.grant, "DiskMigrated", f"the files came from {origin}", warning=False)
+        return lease
 
     async def _obstacle(self, lease: DiskLease) -> str:
         """Why the pod cannot have the files that the disk holds."""

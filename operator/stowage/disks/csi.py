@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 # The kubelet sets this after the pod's own volume attributes, so a pod cannot choose it.
 POD_UID = "csi.storage.k8s.io/pod.uid"
+# With this capability the kubelet leaves fsGroup to the driver. Its own walk would stop at the link that we publish.
+VOLUME_MOUNT_GROUP = 6
 
 
 @dataclass
@@ -58,6 +60,31 @@ class NodeInfo(BaseMessage):
 
 
 @dataclass
+class Rpc(BaseMessage):
+    type: Annotated[int, Field(1)] = 0
+
+
+@dataclass
+class NodeCapability(BaseMessage):
+    rpc: Annotated[Rpc, Field(1)] = field(default_factory=Rpc)
+
+
+@dataclass
+class NodeCapabilities(BaseMessage):
+    capabilities: Annotated[list[NodeCapability], Field(1)] = field(default_factory=list)
+
+
+@dataclass
+class MountVolume(BaseMessage):
+    volume_mount_group: Annotated[str, Field(3)] = ""
+
+
+@dataclass
+class VolumeCapability(BaseMessage):
+    mount: Annotated[MountVolume, Field(2)] = field(default_factory=MountVolume)
+
+
+@dataclass
 class Entry(BaseMessage):
     key: Annotated[str, Field(1)] = ""
     value: Annotated[str, Field(2)] = ""
@@ -67,6 +94,7 @@ class Entry(BaseMessage):
 class PublishRequest(BaseMessage):
     target_path: Annotated[str, Field(4)] = ""
     volume_context: Annotated[list[Entry], Field(8)] = field(default_factory=list)
+    volume_capability: Annotated[VolumeCapability, Field(5)] = field(default_factory=VolumeCapability)
 
 
 @dataclass
@@ -75,7 +103,7 @@ class UnpublishRequest(BaseMessage):
 
 
 class Volumes(Protocol):
-    async def publish(self, pod_uid: str, target: Path) -> None: ...
+    async def publish(self, pod_uid: str, target: Path, fs_group: int | None) -> None: ...
     async def unpublish(self, target: Path) -> None: ...
 
 
@@ -105,7 +133,8 @@ async def serve(
         context = {entry.key: entry.value for entry in request.volume_context}
         if POD_UID not in context:
             raise StowageError(f"the kubelet did not name the pod: is the CSIDriver {DISK_DRIVER} installed?")
-        await volumes.publish(context[POD_UID], Path(request.target_path))
+        group = request.volume_capability.mount.volume_mount_group
+        await volumes.publish(context[POD_UID], Path(request.target_path), int(group) if group else None)
 
     async def unpublish(request: UnpublishRequest) -> None:
         await volumes.unpublish(Path(request.target_path))
@@ -122,7 +151,7 @@ async def serve(
         "/csi.v1.Identity/GetPluginCapabilities": _answer(Empty()),
         "/csi.v1.Identity/Probe": _answer(Empty()),
         "/csi.v1.Node/NodeGetInfo": _answer(NodeInfo(node)),
-        "/csi.v1.Node/NodeGetCapabilities": _answer(Empty()),
+        "/csi.v1.Node/NodeGetCapabilities": _answer(NodeCapabilities([NodeCapability(Rpc(VOLUME_MOUNT_GROUP))])),
         "/csi.v1.Node/NodePublishVolume": _method(PublishRequest, publish),
         "/csi.v1.Node/NodeUnpublishVolume": _method(UnpublishRequest, unpublish),
     }

@@ -18,6 +18,7 @@ WORKLOAD_LABEL = f"{names.DISK_DRIVER}/workload"
 _NAMESPACE, _POD, _GROUP, _INDEX, _NODE, _SIZE, _MIGRATE = (
     f"{names.DISK_DRIVER}/{key}" for key in ("namespace", "pod", "group", "index", "node", "size", "migrate")
 )
+_GROUP_POLICY = f"{names.DISK_DRIVER}/fs-group-change-policy"
 # Written by the agents.
 COPY, OVERFULL, TICKET = (f"{names.DISK_DRIVER}/{key}" for key in ("copy", "overfull", "ticket"))
 
@@ -25,6 +26,7 @@ COPY, OVERFULL, TICKET = (f"{names.DISK_DRIVER}/{key}" for key in ("copy", "over
 class DiskUse(NamedTuple):
     size: int
     migrate: bool
+    on_root_mismatch: bool = False  # The pod's fsGroupChangePolicy, which the kubelet does not tell a driver.
 
 
 class Grant(NamedTuple):
@@ -50,6 +52,7 @@ class Grant(NamedTuple):
             _INDEX if isinstance(self.slot, int) else _NODE: str(self.slot),
             _SIZE: str(self.use.size),
             _MIGRATE: str(self.use.migrate).lower(),
+            _GROUP_POLICY: "OnRootMismatch" if self.use.on_root_mismatch else "Always",
         }
         labels = {POD_LABEL: self.pod_uid, WORKLOAD_LABEL: self.workload}
         return {"name": self.disk, "labels": labels, "annotations": annotations}
@@ -79,8 +82,10 @@ def read_disk_use(spec: Json) -> DiskUse | None:
     for volume in spec.get("volumes") or ():
         if (source := volume.get("csi")) and source.get("driver") == names.DISK_DRIVER:
             attributes = source.get("volumeAttributes") or {}
+            policy = (spec.get("securityContext") or {}).get("fsGroupChangePolicy")
             try:
-                return DiskUse(parse_quantity("storage", attributes["size"]), attributes.get("migrate") == "true")
+                size = parse_quantity("storage", attributes["size"])
+                return DiskUse(size, attributes.get("migrate") == "true", policy == "OnRootMismatch")
             except (KeyError, ValueError):
                 return None
     return None
@@ -92,7 +97,7 @@ def read_disk_lease(document: Json) -> DiskLease | None:
     labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
     try:
         slot = notes.get(_NODE) or int(notes[_INDEX])
-        use = DiskUse(int(notes[_SIZE]), notes[_MIGRATE] == "true")
+        use = DiskUse(int(notes[_SIZE]), notes[_MIGRATE] == "true", notes.get(_GROUP_POLICY) == "OnRootMismatch")
         grant = Grant(
             notes[_NAMESPACE], labels[WORKLOAD_LABEL], notes[_GROUP], slot, notes[_POD], labels[POD_LABEL], use
         )
