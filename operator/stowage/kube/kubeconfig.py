@@ -29,6 +29,13 @@ class _Entry(NamedTuple):
     value: dict[str, Any]
 
 
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads a date as text, as kubectl does."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
 def existing_files(listed: str) -> list[str]:
     """The files of a list such as KUBECONFIG. `~` counts only where kubectl, which takes it literally, finds none."""
     names = list(dict.fromkeys(listed.split(os.pathsep)))
@@ -68,7 +75,7 @@ def _read(file: str) -> Document:
     try:
         # From a stream, so that a syntax error does not quote the line, which may hold a secret.
         with open(file, "rb") as stream:
-            content = yaml.load(stream, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            content = yaml.load(stream, _Loader)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise StowageError(f"{where}: {error}") from error
     return Document.read({} if content is None else content, where)

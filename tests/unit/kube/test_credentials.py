@@ -94,6 +94,12 @@ def test_a_kubeconfig_saved_on_windows_is_read(tmp_path, encoding):
     assert authorization(tmp_path / "config") == "Bearer abc"
 
 
+def test_a_name_may_look_like_a_date(tmp_path):
+    text = yaml.safe_dump(kubeconfig(SERVER, {"token": "abc"})).replace("main", "2024-01-01")
+
+    assert authorization(write(tmp_path / "config", text), "2024-01-01") == "Bearer abc"
+
+
 def test_the_flags_choose_files_and_a_context_and_other_contexts_may_be_broken(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     broken = write(tmp_path / "broken", kubeconfig({"sever": "typo"}, {"auth-provider": {"name": "gcp"}}, "broken"))
