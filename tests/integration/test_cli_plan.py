@@ -184,7 +184,9 @@ def test_run_stops_at_canaries_and_fails_on_a_revert(cluster, stowage, operator,
 def test_run_reports_failed_batch_work(cluster, stowage, operator, save):
     cluster.add_node("a")
     file = save(job("once", group(template=template(annotations=annotations("fail"))), type="batch"))
-    assert stowage.error("run", "--wait", file) == "Error: job/once: failed: 0 of 1 completed, 1 failed\n"
+    said = stowage.error("run", "--wait", file)
+    cause = f"{cluster.pods('once')[0]['metadata']['name']}: container app exited with 1"
+    assert said == f"Error: job/once: failed: 0 of 1 completed, 1 failed; {cause}\n"
 
 
 def test_run_waits_for_a_dependency_only_while_that_is_on_its_way(cluster, stowage, operator, save):

@@ -41,6 +41,8 @@ DIGESTS = {
 }
 _OWN_DIGEST = re.compile(r"\(hidden [0-9a-f]{16}\)")
 _CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy")
+_STATUS_LISTS = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
+_WITH_OPTIONS = ("csi", "ephemeral", "flexVolume", "gitRepo")  # Of the sources of a volume.
 
 
 def conceal_all(documents: Collection[Json]) -> list[Json]:
@@ -51,10 +53,14 @@ def conceal_all(documents: Collection[Json]) -> list[Json]:
     renamed: dict[str, str] = {}
     results = []
     for document in documents:
-        hidden = copy.deepcopy(_without_bookkeeping(_slim_pod(document) if document["kind"] == "Pod" else document))
+        own_values = values.get(_workload_uid(document), ())
+        if document["kind"] == "Pod":
+            results.append(_slim_pod(_without_bookkeeping(document), own_values))
+            continue
+        hidden = copy.deepcopy(_without_bookkeeping(document))
         _hide_in_templates(hidden, DIGESTS)
         _hide_outside_templates(hidden)
-        _hide_in_messages(hidden, values.get(_workload_uid(document), ()))
+        _hide_in_messages(hidden, own_values)
         renamed.update(zip(_digests(document), _digests(hidden), strict=False))
         results.append(hidden)
     return [_rename_record(each, renamed) if each["kind"] == "Pod" else _rename_runs(each, renamed) for each in results]
@@ -131,15 +137,11 @@ def _hide_in_messages(document: Json, values: Collection[str]) -> None:
         rollout = json.loads(annotations[names.ROLLOUT_ANNOTATION])
         rollout["message"] = without_values(rollout.get("message", ""), values)
         annotations[names.ROLLOUT_ANNOTATION] = json.dumps(rollout)
-    if (record := decode_record(annotations.get(names.RECORD_ANNOTATION, ""))) and record.cause:
-        annotations[names.RECORD_ANNOTATION] = record._replace(cause=without_values(record.cause, values)).encode()
     if (revert := _mapping(_mapping(document.get("data")).get("revert"))) and "cause" in revert:
         revert["cause"] = without_values(revert["cause"], values)
     for field in fields_of(_mapping(document.get("status"))):
         if field.key == "message":
-            # What a container wrote or the kubelet quotes of it may hold any of its pod's values.
-            of_container = field.path[0].lower().endswith("containerstatuses")
-            field.holder["message"] = HIDDEN if of_container else without_values(field.value, values)
+            field.holder["message"] = without_values(field.value, values)
 
 
 def _workload_uid(document: Json) -> str:
@@ -194,12 +196,32 @@ def _without_bookkeeping(document: Json) -> Json:
     return document | {"metadata": metadata}
 
 
-def _slim_pod(pod: Json) -> Json:
+def _slim_pod(pod: Json, values: Collection[str]) -> Json:
+    """Copies only the parts that change, as a cluster has many pods."""
     annotations = {key: text for key, text in _annotations(pod).items() if key.startswith(f"{names.GROUP}/")}
     spec = dict(pod["spec"])
     for kind in spec.keys() & CONTAINER_LISTS:
         spec[kind] = [{key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in spec[kind]]
-    return pod | {"metadata": pod["metadata"] | {"annotations": annotations}, "spec": spec}
+    if "volumes" in spec:
+        spec["volumes"] = [copy.deepcopy(each) if each.keys() & _WITH_OPTIONS else each for each in spec["volumes"]]
+        _hide_outside_templates(
+            {"kind": "Pod", "spec": {"volumes": [v for v in spec["volumes"] if v.keys() & _WITH_OPTIONS]}}
+        )
+    if (record := decode_record(annotations.get(names.RECORD_ANNOTATION, ""))) and record.cause:
+        annotations[names.RECORD_ANNOTATION] = record._replace(cause=without_values(record.cause, values)).encode()
+    status = dict(pod.get("status") or {})
+    for kind in status.keys() & _STATUS_LISTS:
+        status[kind] = list(map(_without_messages, status[kind]))
+    return pod | {"metadata": pod["metadata"] | {"annotations": annotations}, "spec": spec, "status": status}
+
+
+def _without_messages(container: Json) -> Json:
+    """What a container wrote, or the kubelet quotes of it, may hold any of its pod's values."""
+    return container | {
+        which: {name: state | {"message": HIDDEN} if "message" in state else state for name, state in states.items()}
+        for which in ("state", "lastState")
+        if (states := container.get(which))
+    }
 
 
 def _rename_record(pod: Json, renamed: Mapping[str, str]) -> Json:
