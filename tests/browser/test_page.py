@@ -103,3 +103,12 @@ def test_a_pod_is_found_among_a_thousand_nodes(tmp_path, open_ui):
     page.locator("#search").fill("pod-7777-")
     page.locator("#map .pod:not(.faded)").click()
     expect(page.locator("#details")).to_contain_text("n777chosen")
+
+
+def test_a_pod_that_is_down_shows_its_cause(tmp_path, open_ui):
+    pod = allocation("web-0", "a")
+    exited = {"terminated": {"exitCode": 3, "message": "no database"}}
+    pod["status"] = {"phase": "Running", "containerStatuses": [{"name": "app", "state": exited}]}
+    page = open_ui("--cluster", save_snapshot(tmp_path, node("a"), pod))
+    page.locator("#map .pod").click()
+    expect(page.get_by_label("Details")).to_contain_text("container app exited with 3: no database")

@@ -4,7 +4,7 @@ import yaml
 
 from tests.support.commands import Commands
 from tests.support.objects import service, template
-from tests.support.waiting import wait_until_equal
+from tests.support.waiting import wait_for, wait_until_equal
 
 
 def with_password(word, **spec):
@@ -41,3 +41,25 @@ def test_plans_history_snapshots_and_errors_show_no_password(cluster, operator, 
     assert "field is immutable" in printed[-1]
 
     assert [text for text in printed if "hunter2" in text or "swordfish" in text] == []
+
+
+def test_a_policy_that_refuses_an_edit_does_not_get_to_print_the_password(cluster):
+    cli = Commands(cluster.kubeconfig)
+    cluster.apply(service(template=with_password("hunter2")))
+    rule = {"apiGroups": ["stowage.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["services"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
+    check = {
+        "expression": "false",
+        "messageExpression": "'refused: ' + object.spec.template.spec.containers[0].args[1]",
+    }
+    identity = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": cluster.namespace}}
+    policy = {"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here}, "validations": [check]}
+    binding = {"policyName": cluster.namespace, "validationActions": ["Deny"]}
+    cluster.apply(
+        identity | {"kind": "ValidatingAdmissionPolicy", "spec": policy},
+        identity | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+
+    refusal = wait_for(lambda: cli.run("restart", "--detach", "web")[2], "the policy to be in force")
+
+    assert refusal.endswith("refused: (hidden)\n")

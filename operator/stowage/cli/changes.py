@@ -14,6 +14,7 @@ from stowage.cli.details import condition_of
 from stowage.errors import StowageError
 from stowage.kube.client import FIELD_MANAGER, ApiError, Client
 from stowage.kube.resources import REVISIONS
+from stowage.model.confidential import confidential_values, without_values
 from stowage.model.revision import Revision, read_revision
 from stowage.model.translate import UNVERSIONED, translate
 from stowage.model.workload import read_workload
@@ -41,13 +42,15 @@ async def edit_spec(client: Client, workload: Json, change: Callable[[Json], Non
                 content_type="application/json-patch+json",
             )
         except ApiError as error:
+            message = without_values(str(error), confidential_values(workload | {"spec": spec}))
+            refusal = ApiError(error.code, message, status=error.status)
             if error.code != 422:
-                raise
+                raise refusal from None
             workload = await client.get(workload_path(workload))
             if workload["metadata"]["uid"] != metadata["uid"]:
                 raise StowageError(f"{reference_of(workload)} was deleted and created again meanwhile") from None
             if workload["metadata"]["generation"] == metadata["generation"]:
-                raise
+                raise refusal from None
     raise StowageError(f"something else keeps changing {reference_of(workload)}; try again")
 
 
