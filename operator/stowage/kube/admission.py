@@ -78,7 +78,7 @@ def outage(error: ApiError) -> str:
 def refusal(error: ApiError, path: str) -> str:
     """The server's objection, in terms of the workload's own fields. Any other error is raised again."""
     message = str(error)
-    if is_outage(error) or error.code == 404 or (error.code == 403 and " cannot create resource " in message):
+    if is_outage(error) or error.code in (404, 409) or (error.code == 403 and " cannot create resource " in message):
         raise error
     causes = (error.status.get("details") or {}).get("causes") or ()
     if any(cause.get("field") == "metadata.annotations" and "Too long" in cause.get("message", "") for cause in causes):
