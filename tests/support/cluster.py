@@ -166,7 +166,7 @@ class Cluster:
 
     def add_fleet(self, count=9):
         """The nodes of `stowage sandbox up`: four in dc1, three in dc2 and two in dc3."""
-        for node in nodes.fleet(count):
+        for node in nodes.sample_nodes(count):
             self.create(node)
         return self.wait_for_nodes()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stowage.errors import StowageError
-from stowage.templating.go_template import Functions, NeedsMore, Renderer, show
+from stowage.templating.go_template import Functions, NotRenderable, Renderer, show
 
 
 def _printf(layout: str, *values: Any) -> str:
@@ -31,7 +31,7 @@ def render(template: str, data: Any) -> str:
     renderer = Renderer(_FUNCTIONS)
     try:
         return "".join(renderer.render("{{json .}}" if template == "json" else template, data))
-    except NeedsMore as error:
+    except NotRenderable as error:
         known = ", ".join(sorted(renderer.functions))
         raise StowageError(f"--format: {error} is not known; the functions are {known}") from None
     except ValueError as error:

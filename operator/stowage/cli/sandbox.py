@@ -13,10 +13,11 @@ from stowage.api.names import Json
 from stowage.cli.common import Format, Output, new_app
 from stowage.cli.text import print_json, say, table
 from stowage.errors import StowageError
-from stowage.sandbox import background, steering
+from stowage.sandbox import background
 from stowage.sandbox.connection import Connection
 from stowage.sandbox.folder import Folder
 from stowage.sandbox.sandbox import Options
+from stowage.sandbox.simulated import control
 
 app = new_app("Run a local control plane with simulated nodes.")
 
@@ -99,7 +100,7 @@ def pod(
         raise StowageError(f"--exit-code goes with fail and crash, not with {action}")
     what = "run" if action is PodAction.ready else action.value
     with Connection(_kubeconfig(directory, kubeconfig), context) as api:
-        api.run(steering.tell_pod(api.client, namespace or api.client.namespace, name, what, exit_code=exit_code))
+        api.run(control.tell_pod(api.client, namespace or api.client.namespace, name, what, exit_code=exit_code))
     verb = f"be {action}" if action in (PodAction.ready, PodAction.unready) else action
     say(f"Told the simulated pod {name} to {verb}.")
 
@@ -110,7 +111,7 @@ def node(
 ) -> None:
     """Take a simulated node down, as in a power cut, or bring it back."""
     with Connection(_kubeconfig(directory, kubeconfig), context) as api:
-        api.run(steering.tell_node(api.client, name, down=action is NodeAction.down))
+        api.run(control.tell_node(api.client, name, down=action is NodeAction.down))
     say(f"The simulated node {name} is {action}.")
 
 
@@ -125,7 +126,7 @@ def _kubeconfig(directory: Path | None, kubeconfig: Path | None) -> Path:
     if kubeconfig:
         return kubeconfig
     exported = Path(os.environ.get("KUBECONFIG", ""))
-    if not directory and steering.is_sandbox_kubeconfig(exported):
+    if not directory and control.is_sandbox_kubeconfig(exported):
         return exported
     folder = _folder(directory)
     if not folder.owner():

@@ -125,7 +125,7 @@ def _parse(text: str, name: str) -> list[Any]:
     try:
         root = orjson.loads(text)
     except orjson.JSONDecodeError:
-        return [plain(document) for document in parse_documents(text, name, room=len(text))]
+        return [plain(document) for document in parse_documents(text, name, headroom=len(text))]
     return [root]
 
 

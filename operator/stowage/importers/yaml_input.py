@@ -49,14 +49,14 @@ class Switch(str):
     """An unquoted yes, no, on or off: text to Compose, and a boolean to kubectl."""
 
 
-def parse_documents(text: str, name: str, room: int = 0) -> list[Any]:
+def parse_documents(text: str, name: str, headroom: int = 0) -> list[Any]:
     """The documents that are not empty. Aliases share their anchor's value, so do not change the result.
 
-    `room` raises the limits on values and characters, for input that is large by nature.
+    `headroom` raises the limits on values and characters, for input that is large by nature.
     """
     try:
         events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return _Builder(events, name, room=room).documents()
+        return _Builder(events, name, headroom=headroom).documents()
     except yaml.YAMLError as error:
         if text.lstrip().startswith(("{", "[")):
             return [_parse_json(text, name)]
@@ -122,13 +122,13 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> StowageError:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], name: str, lines: bool = True, room: int = 0) -> None:
+    def __init__(self, events: Iterator[Any], name: str, lines: bool = True, headroom: int = 0) -> None:
         self._events = events
         self._name = name
         self._has_lines = lines
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         # Counted as if every alias were written out.
-        self._values = self._characters = -room
+        self._values = self._characters = -headroom
         self._deepest = 0
 
     def documents(self) -> list[Any]:

@@ -14,7 +14,7 @@ from stowage.kube.resources import LEASES, NAMESPACES, NODES
 from stowage.sandbox.control_plane import CONTROLLER_MANAGER, ControlPlane
 from stowage.sandbox.processes import Process
 from stowage.sandbox.simulated.kubelets import Kubelets
-from stowage.sandbox.simulated.nodes import fleet, is_schedulable
+from stowage.sandbox.simulated.nodes import is_schedulable, sample_nodes
 
 OPERATOR = "operator"
 LEASE_NAMESPACE = "stowage-system"
@@ -41,7 +41,7 @@ def sandbox(options: Options | None = None, folder: Path | None = None) -> Itera
         run, client = plane.api.run, plane.api.client
         asyncio.run_coroutine_threadsafe(Kubelets(client).run(), plane.api.loop)
         run(client.create(NAMESPACES.path(), {"metadata": {"name": LEASE_NAMESPACE}}))
-        for node in fleet(options.nodes):
+        for node in sample_nodes(options.nodes):
             run(client.create(NODES.path(), node))
         plane.processes[CONTROLLER_MANAGER].wait_until(
             lambda: all(map(is_schedulable, run(client.items(NODES.path()))))

@@ -23,7 +23,7 @@ Functions = Mapping[str, Callable[..., Any]]
 _Variables = dict[str, list[Any]]
 
 
-class NeedsMore(Exception):
+class NotRenderable(Exception):
     """The template may be sound, but cannot be rendered here. The argument is the function to blame."""
 
 
@@ -51,7 +51,7 @@ class Renderer:
         self._depth = 0
 
     def render(self, text: str, data: Any = None, delimiters: tuple[str, str] = ("{{", "}}")) -> Iterator[str]:
-        """Raises NeedsMore, or ValueError for a faulty template."""
+        """Raises NotRenderable, or ValueError for a faulty template."""
         return self._run(_nest(self._scan(text, *delimiters)), data, {"$": [data]})
 
     def apply(self, function: str, arguments: list[Any]) -> Any:
@@ -143,7 +143,7 @@ class Renderer:
             elif not token.isidentifier() or token in _KEYWORDS:
                 arguments.append(_operand(token, dot, variables))
             elif token not in self.functions:
-                raise NeedsMore(token)
+                raise NotRenderable(token)
             elif function or arguments:
                 raise ValueError(f"{token} needs parentheses around it and its arguments")
             else:
@@ -181,7 +181,7 @@ def _nest(parts: Iterator[str | list[str]]) -> list[_Action | str]:
         if isinstance(part, str):
             current.append(part)
         elif part[0] in ("define", "block", "template", "break", "continue"):
-            raise NeedsMore(part[0])
+            raise NotRenderable(part[0])
         elif part[0] in ("else", "end") and not opened:
             raise ValueError(f"{part[0]} without if, with or range")
         elif part == ["end"]:

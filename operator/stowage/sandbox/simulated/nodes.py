@@ -16,7 +16,7 @@ _NO_PRESSURE = {
     "PIDPressure": "KubeletHasSufficientPID",
 }
 # Datacenter, rack and storage. The datacenters differ in size, so that spreading over them differs from over nodes.
-_FLEET = (
+_SAMPLE = (
     ("dc1", "r1", "ssd"),
     ("dc1", "r1", "hdd"),
     ("dc1", "r2", "ssd"),
@@ -47,11 +47,11 @@ def manifest(
     }
 
 
-def fleet(count: int = len(_FLEET)) -> list[Json]:
+def sample_nodes(count: int = len(_SAMPLE)) -> list[Json]:
     """Nodes named sim-dc1-1 and so on. Beyond nine, the pattern repeats."""
     nodes: dict[str, list[Json]] = {}
     for position in range(count):
-        datacenter, rack, storage = _FLEET[position % len(_FLEET)]
+        datacenter, rack, storage = _SAMPLE[position % len(_SAMPLE)]
         labels = {"datacenter": datacenter, "topology.kubernetes.io/zone": datacenter, "rack": rack, "storage": storage}
         peers = nodes.setdefault(datacenter, [])
         peers.append(manifest(f"sim-{datacenter}-{len(peers) + 1}", labels=labels))

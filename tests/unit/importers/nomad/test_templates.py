@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from stowage.errors import StowageError
 from stowage.importers.nomad.hcl.values import Budget
 from stowage.importers.nomad.pod.template_functions import render
-from stowage.templating.go_template import NeedsMore
+from stowage.templating.go_template import NotRenderable
 from tests.unit.importers.nomad.jobs import convert, other_task, started
 
 seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)
@@ -49,7 +49,7 @@ WORDS = '{{ }} - ( ) | $x := = . , if else end range with env "A" 1 2.5 nil true
 def test_any_actions_give_text_or_a_reason(actions):
     try:
         outcome = rendered("".join("{{ " + " ".join(words) + " }}" for words in actions))
-    except (ValueError, NeedsMore) as error:
+    except (ValueError, NotRenderable) as error:
         outcome = error.args[0]
     assert isinstance(outcome, str)
 

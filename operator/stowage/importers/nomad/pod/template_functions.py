@@ -12,11 +12,11 @@ from stowage.importers.nomad.hcl.formatting import format_text, to_json
 from stowage.importers.nomad.hcl.functions import json_decode, regex_replace, replace, title
 from stowage.importers.nomad.hcl.values import Budget
 from stowage.importers.nomad.pod.environment import is_settled
-from stowage.templating.go_template import Functions, NeedsMore, Renderer, rounds, show
+from stowage.templating.go_template import Functions, NotRenderable, Renderer, rounds, show
 
 
 def render(text: str, delimiters: tuple[str, str], env: Callable[[str], str | None], budget: Budget) -> str:
-    """Raises NeedsMore, LimitExceeded, or ValueError for a faulty template."""
+    """Raises NotRenderable, LimitExceeded, or ValueError for a faulty template."""
     return values.joined(_BeforeThePod(env, budget).render(text, None, delimiters))
 
 
@@ -35,13 +35,13 @@ class _BeforeThePod(Renderer):
 
     def holds(self, keyword: str, value: Any) -> bool:
         if not is_settled(show(value)):
-            raise NeedsMore(keyword)
+            raise NotRenderable(keyword)
         return bool(value)
 
     def apply(self, function: str, arguments: list[Any]) -> Any:
         self._budget.weigh(arguments)
         if not is_settled(show(arguments)) and not _passes_through(function, arguments):
-            raise NeedsMore(function)
+            raise NotRenderable(function)
         result = super().apply(function, arguments)
         self._budget.weigh(result)
         if function in ("base64Decode", "parseJSON") and not is_settled(show(result)):

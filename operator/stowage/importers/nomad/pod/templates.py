@@ -11,7 +11,7 @@ from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import MARK, Environment, is_settled, report_consul_names
 from stowage.importers.nomad.pod.storage import SECRETS_VOLUME, Storage
 from stowage.importers.pods import escape
-from stowage.templating.go_template import NeedsMore, Runaway
+from stowage.templating.go_template import NotRenderable, Runaway
 
 HELPER_IMAGE = "busybox:1.37"
 HELPER_IMAGE_VARIABLE = "STOWAGE_HELPER_IMAGE"
@@ -111,7 +111,7 @@ class Templates:
 
         try:
             return template_functions.render(data, delimiters, variable, self._budget)
-        except NeedsMore as needs:
+        except NotRenderable as needs:
             block.cannot("data", *_explain(needs.args[0]))
         except (LimitExceeded, Runaway) as error:
             raise block.at("data").error(str(error)) from None
