@@ -8,8 +8,8 @@ import tracemalloc
 
 from offline import decide, job, node, schedule, settle_memory, template
 
+from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
-from stowage.model.snapshot import Snapshot
 
 ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 REQUESTS = {"cpu": "100m", "memory": "64Mi"}

@@ -6,8 +6,8 @@ import time
 from stowage.api.names import API_VERSION
 from stowage.controller.process import GC_THRESHOLDS
 from stowage.errors import StowageError
-from stowage.scheduler import simulation
 from stowage.scheduler.evaluate import evaluate
+from stowage.whatif import simulation
 
 NOW = 1_800_000_000.0
 MOST_PODS = 110  # On a node.

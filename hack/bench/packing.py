@@ -12,8 +12,8 @@ from pathlib import Path
 
 from offline import job, node, schedule, template
 
+from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
-from stowage.model.snapshot import Snapshot
 
 GPU = "nvidia.com/gpu"
 

@@ -3,12 +3,12 @@
 from types import SimpleNamespace
 
 from stowage.api import names
-from stowage.controller import claims
+from stowage.cluster.snapshot import SchedulerConfig
+from stowage.controller.apply import claims
 from stowage.controller.cache import Cache
 from stowage.controller.writer import Writer
-from stowage.model.naming import ClaimOwner
-from stowage.model.snapshot import Tuning
 from stowage.model.storage import SELECTED_NODE, read_claim, read_volume
+from stowage.model.workloads.naming import ClaimOwner
 from stowage.scheduler.plan import ClaimBinding
 from tests.support.cluster import condition
 from tests.support.objects import group, job, service
@@ -96,7 +96,7 @@ def test_the_status_names_the_missing_storage_class_until_it_comes(cluster, oper
 
 def test_a_write_that_comes_second_changes_nothing(cluster):
     add_volumes(cluster, "a")
-    writer = Writer(cluster.client, Cache(cluster.client, Tuning()), SimpleNamespace(leading=True), 1)
+    writer = Writer(cluster.client, Cache(cluster.client, SchedulerConfig()), SimpleNamespace(leading=True), 1)
     namespace, free = cluster.namespace, read_volume(cluster.get("pv", "on-a"))
     first, second, contested = (read_claim(cluster.create(claim(name))) for name in ("one", "two", "data-db-main-0"))
     for each in (first, second):

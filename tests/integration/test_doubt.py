@@ -4,13 +4,13 @@ import asyncio
 import time
 from types import SimpleNamespace
 
-from stowage.controller.binder import Binder
+from stowage.cluster.snapshot import SchedulerConfig
+from stowage.controller.apply.binder import Binder
 from stowage.controller.cache import Cache
-from stowage.controller.nodes import NodeKeeper
+from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.writer import Writer
+from stowage.kube.auth.credentials import Target
 from stowage.kube.client import ApiError, connect
-from stowage.kube.credentials import Target
-from stowage.model.snapshot import Tuning
 from stowage.scheduler.evaluate import evaluate
 from tests.faults.proxy import FaultyProxy
 from tests.support.objects import service
@@ -22,13 +22,13 @@ def test_a_doubt_that_has_been_settled_leaves_a_later_reservation_of_the_same_na
 
     async def scene(proxy):
         async with connect(Target(kubeconfig=str(proxy.kubeconfig))) as client:
-            cache, doubts = Cache(client, Tuning()), []
+            cache, doubts = Cache(client, SchedulerConfig()), []
             snapshot, writer = cache.snapshot, Writer(client, cache, SimpleNamespace(leading=True), 1)
             await cache.catch_up()
 
             def accept():
                 plan = evaluate(snapshot, snapshot.workloads[uid], time.time())
-                return plan.place[0].pod, Binder(writer, NodeKeeper(writer), doubts.append, plan, 0.0, direct=False)
+                return plan.place[0].pod, Binder(writer, NodeReconciler(writer), doubts.append, plan, 0.0, direct=False)
 
             first, binder = accept()
             proxy.cut_off = True

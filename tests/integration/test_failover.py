@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from stowage.kube.auth.credentials import Target
 from stowage.kube.client import connect
-from stowage.kube.credentials import Target
 from stowage.kube.lease import Election
 from stowage.kube.resources import LEASES
 from tests.faults.injection import Injection, injected
@@ -29,7 +29,7 @@ def fault(original, snapshot, workload, *args, **kwargs):
 """,
 )
 IGNORED_CANCELLATION = Injection(
-    "stowage.controller.janitor.Janitor.run",
+    "stowage.controller.reconcilers.finalizers.FinalizerReconciler.run",
     """
 import asyncio, contextlib
 async def fault(*_):
@@ -38,7 +38,10 @@ async def fault(*_):
     await asyncio.Event().wait()
 """,
 )
-FAILING_TASK = Injection("stowage.controller.janitor.Janitor._sweep", "def fault(*_): raise RuntimeError('planted')")
+FAILING_TASK = Injection(
+    "stowage.controller.reconcilers.finalizers.FinalizerReconciler._sweep",
+    "def fault(*_): raise RuntimeError('planted')",
+)
 
 
 def leads(operator):

@@ -11,8 +11,8 @@ import pytest
 
 from stowage.errors import StowageError
 from stowage.kube import remote_command
+from stowage.kube.auth.credentials import Target
 from stowage.kube.client import ApiError, connect
-from stowage.kube.credentials import Target
 from stowage.sandbox.certificates import write_identity
 from stowage.sandbox.processes import LOOPBACK
 from tests.support.cluster import run_program

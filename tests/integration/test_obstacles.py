@@ -15,7 +15,11 @@ FROZEN = {"frozen": "true"}
 
 # Two faults that a workload's name sets off: one before its dry run, and one in it.
 PLANTED_BUGS = [
-    Injection(f"stowage.model.manifests.Recipe.{method}", "def fault(*_): 1 / 0", f"args[0].workload.name == {name!r}")
+    Injection(
+        f"stowage.model.workloads.manifests.Recipe.{method}",
+        "def fault(*_): 1 / 0",
+        f"args[0].workload.name == {name!r}",
+    )
     for method, name in (("fingerprint", "early"), ("pod_name", "late"))
 ]
 

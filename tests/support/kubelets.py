@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from stowage.model.manifests import pod_spec
-from stowage.scheduler import simulation
+from stowage.model.workloads.manifests import pod_spec
+from stowage.whatif import simulation
 
 _COLLECTED_AFTER = 60  # Kubernetes deletes the pods of a node that no longer exists.
 
@@ -41,9 +41,9 @@ class Kubelets:
 
     def learn(self, want):
         if not want.pod:
-            spec = pod_spec(want.recipe)
+            spec = pod_spec(want.factory)
             process = _Process(spec["containers"][0]["image"], spec.get("restartPolicy", "Always"))
-            self._processes[want.recipe.workload.namespace, want.name] = process
+            self._processes[want.factory.workload.namespace, want.name] = process
 
     def image(self, pod):
         return self._process(pod).image
@@ -70,7 +70,7 @@ class Kubelets:
         pod = self._snapshot.pods.get(pod.key)
         self._snapshot.charge_quotas(pod, -1)
         self._stop_running(pod, phase=phase, reason=reason, finished_at=self._world.now)
-        if pod.deleting and not pod.guarded:
+        if pod.deleting and not pod.has_finalizer:
             self._snapshot.pods.remove(pod.key)
 
     def node_answers(self, node, answers):

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from stowage.model.snapshot import Snapshot
-from stowage.scheduler import simulation
+from stowage.cluster.snapshot import Snapshot
 from stowage.scheduler.evaluate import evaluate
+from stowage.whatif import simulation
 from tests.support.objects import group, job, node, template
 
 NOW = 1_800_000_000.0

@@ -6,7 +6,7 @@ It shares with the scheduler only the model: how objects are read, and what a se
 from collections import Counter
 from fractions import Fraction
 
-from stowage.api.attributes import Attribute
+from stowage.api.placement.attributes import Attribute
 from stowage.model.selectors import matches
 
 

@@ -14,12 +14,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from stowage.api import names
-from stowage.model.snapshot import Snapshot
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.times import format_time
-from stowage.scheduler import simulation
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.reconcile.members import silent_majority
-from stowage.scheduler.status import deployment_status
+from stowage.scheduler.state.allocation import silent_majority
+from stowage.scheduler.status.workload import deployment_status
+from stowage.whatif import simulation
 from tests.support.kubelets import Kubelets
 from tests.support.objects import node_label
 
@@ -28,9 +28,9 @@ _MOST_ROUNDS = 200
 
 
 class World:
-    def __init__(self, *documents, tuning=None, now=START):
+    def __init__(self, *documents, scheduler_config=None, now=START):
         self.now = now
-        self.snapshot = Snapshot(tuning=tuning)
+        self.snapshot = Snapshot(scheduler_config=scheduler_config)
         self.kubelets = Kubelets(self)
         self.plans = []  # Every plan so far, as (time, plan).
         self.watchers = []  # Each is called with the world after every change.
@@ -262,7 +262,7 @@ class World:
             workload,
             {pod.name: (pod, snapshot.nodes.get(pod.node)) for pod in pods},
             revisions,
-            [snapshot.controls(workload, revision.number) for revision in revisions],
+            [snapshot.deployment(workload, revision.number) for revision in revisions],
         ]
         triggers.append(silent_majority(snapshot.table))
         for kind, name in plan.waits_on:

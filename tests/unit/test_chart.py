@@ -10,8 +10,8 @@ from stowage import __version__
 from stowage.api.crds import manifests
 from stowage.api.names import UNAVAILABLE_TAINT
 from stowage.cli import operator
-from stowage.controller import metrics
 from stowage.controller.settings import Settings
+from stowage.controller.telemetry import metrics
 from tests.support.chart import CHART, helm, render
 
 UNAVAILABLE = {"key": UNAVAILABLE_TAINT, "operator": "Exists", "effect": "NoSchedule"}

@@ -5,9 +5,9 @@ import copy
 import pytest
 
 from stowage.api.crds import manifests
-from stowage.model.snapshot import Snapshot
+from stowage.cluster.snapshot import Snapshot
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.status import workload_status
+from stowage.scheduler.status.workload import workload_status
 from tests.compatibility.schemas import breaks
 from tests.compatibility.stored import RELEASES, stored
 

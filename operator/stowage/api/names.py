@@ -46,7 +46,7 @@ DRAIN_STARTED_ANNOTATION = "stowage.dev/drain-started"
 
 # On the operator's Lease.
 LEASE_LABEL = "stowage.dev/lease"
-TUNING_ANNOTATION = "stowage.dev/tuning"
+CONFIG_ANNOTATION = "stowage.dev/tuning"
 
 # The CSI driver of sticky disks, and the prefix of what their Leases say.
 DISK_DRIVER = "disks.stowage.dev"

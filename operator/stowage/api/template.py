@@ -3,9 +3,9 @@
 from typing import Any
 
 from stowage.api import names, outline
-from stowage.api.attributes import parse_attribute
 from stowage.api.base import FieldError, suggestion
 from stowage.api.names import Json
+from stowage.api.placement.attributes import parse_attribute
 from stowage.api.units import parse_quantity
 
 _REFUSED_FIELDS = {

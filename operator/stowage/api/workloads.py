@@ -19,8 +19,8 @@ from stowage.api.base import (
     schema,
 )
 from stowage.api.names import DNS_LABEL, Json
+from stowage.api.placement.rules import NodeRules, Placement
 from stowage.api.policies import Disconnect, EphemeralDisk, Migrate, Reschedule, Restart, Update
-from stowage.api.rules import NodeRules, Placement
 from stowage.api.template import check_claim_template, check_pod_template
 from stowage.api.timing import Dependency, Periodic
 

@@ -10,17 +10,17 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.cli.common import selector_of
 from stowage.cli.details import age, by_prefix
+from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.kube.pod_events import is_starting, start_failures
 from stowage.kube.resources import NODES, PODS, REVISIONS, WORKLOADS
-from stowage.model.confidential import commands_of, without_values
 from stowage.model.exits import own_exit
 from stowage.model.node import read_node
 from stowage.model.pod import Pod, read_pod
 from stowage.model.record import decode_record
-from stowage.model.snapshot import Snapshot
-from stowage.scheduler.pod_status import PodStatuses, depends_on_workload
+from stowage.model.redaction import commands_of, without_values
+from stowage.scheduler.status.pods import PodStatuses, depends_on_workload
 from stowage.ui.tenants import read_tenant
 
 HEADINGS = ("ID", "WORKLOAD", "GROUP", "VERSION", "NODE", "DESIRED", "STATUS", "READY", "RESTARTS", "AGE")

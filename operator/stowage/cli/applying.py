@@ -14,7 +14,7 @@ from stowage.cli.text import say
 from stowage.errors import StowageError
 from stowage.kube.client import FIELD_MANAGER, MERGE_PATCH, ApiError, Client
 from stowage.kube.resources import Resource
-from stowage.model.confidential import confidential_values, without_values
+from stowage.model.redaction import confidential_values, without_values
 
 Action = Literal["created", "configured", "unchanged"]
 
@@ -34,7 +34,7 @@ class UnknownKind(StowageError):
     """The cluster does not serve it."""
 
 
-class Applier:
+class PlanExecutor:
     """An object that names no namespace goes into `client.namespace`."""
 
     def __init__(self, client: Client) -> None:
@@ -119,7 +119,7 @@ async def apply_all(
     client: Client, manifests: Iterable[Json], report: Callable[[Applied], None] = say
 ) -> list[Applied]:
     """Each is tried in a dry run before any is written, so that a bad one leaves the cluster as it was."""
-    applier, ordered = Applier(client), in_order(manifests)
+    applier, ordered = PlanExecutor(client), in_order(manifests)
     if len(ordered) > 1:
         for manifest in ordered:
             await applier.rehearse(manifest, ordered)

@@ -8,8 +8,8 @@ import typer
 
 from stowage.cli import common, survey
 from stowage.cli.text import warn
+from stowage.cluster.snapshot import is_read
 from stowage.errors import StowageError
-from stowage.model.snapshot import is_read
 from stowage.ui.board import Board
 
 SnapshotFile = Annotated[
@@ -27,7 +27,7 @@ def from_file(path: Path, rack_label: str, namespace: str | None, names_cluster:
     if names_cluster:
         warn("--kubeconfig and --context have no effect with --cluster")
     found = survey.from_file(path)
-    board = Board(found.source, rack_label, namespace or "", found.tuning())
+    board = Board(found.source, rack_label, namespace or "", found.scheduler_config())
     board.taken_at = found.now
     for document in filter(is_read, found.documents):
         survey.put(board, document, found.source)

@@ -14,10 +14,10 @@ from stowage.cli.details import condition_of
 from stowage.errors import StowageError
 from stowage.kube.client import FIELD_MANAGER, ApiError, Client
 from stowage.kube.resources import REVISIONS
-from stowage.model.confidential import confidential_values, without_values
-from stowage.model.revision import Revision, read_revision
-from stowage.model.translate import UNVERSIONED, translate
-from stowage.model.workload import read_workload
+from stowage.model.redaction import confidential_values, without_values
+from stowage.model.workloads.revision import Revision, read_revision
+from stowage.model.workloads.translate import UNVERSIONED, translate
+from stowage.model.workloads.workload import read_workload
 
 _ATTEMPTS = 5
 

@@ -64,8 +64,8 @@ def with_client(
 ) -> Result:
     """Run `body` to its end. `client.namespace` is what `-n` said, or else the context's."""
     # Commands that need no cluster do not pay for importing an HTTP client.
+    from stowage.kube.auth.credentials import Target
     from stowage.kube.client import ApiError, connect
-    from stowage.kube.credentials import Target
 
     check_namespace(namespace)
 

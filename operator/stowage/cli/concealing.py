@@ -17,7 +17,8 @@ from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.cli.merging import LAST_APPLIED, is_workload, last_applied, outline
 from stowage.importers.pods import FILE_ANNOTATION_PREFIX
-from stowage.model.confidential import (
+from stowage.model.record import decode_record
+from stowage.model.redaction import (
     CONTAINER_LISTS,
     HIDDEN,
     Field,
@@ -28,9 +29,8 @@ from stowage.model.confidential import (
     without_credentials,
     without_values,
 )
-from stowage.model.record import decode_record
-from stowage.model.spec import digest_of
-from stowage.model.translate import translate
+from stowage.model.workloads.spec import digest_of
+from stowage.model.workloads.translate import translate
 
 VALUES_DIGEST = "stowage.dev/hidden-values"
 OPTIONS_DIGEST = "stowage.dev/hidden-options"

@@ -33,7 +33,7 @@ from stowage.cli.text import print_json, say
 from stowage.errors import StowageError
 from stowage.kube.client import Client
 from stowage.kube.resources import DEPLOYMENTS, WORKLOADS
-from stowage.model.revision import ACTIVE_STATES, Revision
+from stowage.model.workloads.revision import ACTIVE_STATES, Revision
 
 app = new_app("Look at rollouts, and steer them.")
 

@@ -10,7 +10,7 @@ from stowage.cli.text import print_table, safe, say
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import EVENTS
-from stowage.model.confidential import commands_of, without_values
+from stowage.model.redaction import commands_of, without_values
 from stowage.model.times import parse_time
 
 Thing = TypeVar("Thing")

@@ -9,8 +9,8 @@ from stowage.api.names import Json
 from stowage.api.units import parse_quantity
 from stowage.cli.concealing import DIGESTS
 from stowage.cli.merging import content_of, is_workload
-from stowage.model.confidential import HIDDEN, is_confidential, without_credentials
-from stowage.model.translate import translate
+from stowage.model.redaction import HIDDEN, is_confidential, without_credentials
+from stowage.model.workloads.translate import translate
 
 _LONGEST_VALUE = 200
 _NAMED_LISTS = ("groups", "containers", "initContainers", "env", "volumes", "ports")

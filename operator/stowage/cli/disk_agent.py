@@ -7,7 +7,7 @@ import typer
 
 from stowage.api.units import parse_duration
 from stowage.cli.common import Context, Kubeconfig, Namespace, new_app, with_client
-from stowage.controller import logs
+from stowage.controller.telemetry import logs
 from stowage.errors import StowageError
 
 app = new_app()

@@ -19,11 +19,11 @@ from stowage.errors import StowageError
 from stowage.kube.client import Client
 from stowage.kube.resources import PODS
 from stowage.model.pod import Pod, read_pod
-from stowage.scheduler.doubts import doubts
 from stowage.scheduler.evaluate import evaluate
 from stowage.scheduler.guests import evaluate_guests
 from stowage.scheduler.plan import Blocked
 from stowage.ui.tenants import read_tenant
+from stowage.whatif.warnings import doubts
 
 app = common.new_app()
 
@@ -131,8 +131,8 @@ async def _diagnose_guests(client: Client, waiting: list[Pod], findings: _Findin
         findings.warnings.append(str(error))
     else:
         snapshot = survey.snapshot()
-        for party in sorted({pod.controller for pod in waiting}):
-            findings.blocked += evaluate_guests(snapshot, party, survey.now).blocked
+        for owner_key in sorted({pod.controller for pod in waiting}):
+            findings.blocked += evaluate_guests(snapshot, owner_key, survey.now).blocked
         findings.warnings += survey.warnings
     said = {pod.waiting_message for pod in waiting} - {"", *(blocked.message for blocked in findings.blocked)}
     findings.notes += [f"The operator last said: {message}" for message in sorted(said)]

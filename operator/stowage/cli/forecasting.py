@@ -10,11 +10,11 @@ from stowage.api.names import Json
 from stowage.cli import common
 from stowage.cli.survey import Survey, from_cluster, from_file
 from stowage.cli.text import print_table
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Pod
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload
-from stowage.scheduler.forecast import Shift
-from stowage.scheduler.preview import assume_history
+from stowage.model.workloads.workload import Workload
+from stowage.whatif.forecast import Shift
+from stowage.whatif.preview import assume_history
 
 if TYPE_CHECKING:
     from stowage.kube.client import Client

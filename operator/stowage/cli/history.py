@@ -24,9 +24,9 @@ from stowage.cli.diffing import Difference, differences
 from stowage.cli.text import print_json, safe, say
 from stowage.errors import StowageError
 from stowage.kube.client import Client
-from stowage.model.confidential import confidential_values, without_values
-from stowage.model.revision import Revision
+from stowage.model.redaction import confidential_values, without_values
 from stowage.model.times import format_time
+from stowage.model.workloads.revision import Revision
 
 app = new_app()
 

@@ -24,7 +24,7 @@ from stowage.cli.progress import State
 from stowage.cli.text import say, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
-from stowage.model.workload import read_workload
+from stowage.model.workloads.workload import read_workload
 
 scale_app, stop_app, start_app, restart_app, revert_app = (new_app() for _ in range(5))
 

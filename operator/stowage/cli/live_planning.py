@@ -1,20 +1,20 @@
 """What a plan asks of a live cluster: its objects, and dry runs. None of it changes anything."""
 
 from stowage.api.names import Json
-from stowage.cli.applying import Applier, UnknownKind
+from stowage.cli.applying import PlanExecutor, UnknownKind
 from stowage.cli.merging import in_order, is_workload
 from stowage.cli.planning import Change, applied_to, lay_over, workload_in
 from stowage.cli.survey import Survey, from_cluster
+from stowage.cluster.snapshot import Snapshot
 from stowage.kube.admission import admit
 from stowage.kube.client import ApiError, Client
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload
-from stowage.scheduler.evaluate import recipes_to_admit
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler.evaluate import factories_to_admit
 
 
 async def prepare(client: Client, manifests: list[Json]) -> tuple[Survey, Snapshot, list[Change]]:
     """The snapshot has the file laid over it."""
-    applier, ordered = Applier(client), in_order(manifests)
+    applier, ordered = PlanExecutor(client), in_order(manifests)
     changes = [await _change(client, applier, manifest, ordered) for manifest in ordered]
     namespaces = {change.after["metadata"].get("namespace") for change in changes}
     survey = await from_cluster(client, filter(None, namespaces))
@@ -37,10 +37,10 @@ async def prepare(client: Client, manifests: list[Json]) -> tuple[Survey, Snapsh
 async def admit_all(client: Client, snapshot: Snapshot, workload: Workload) -> str:
     """Give the snapshot the dry runs of the workload's pods. Returns what stood in the way, if anything."""
     known = snapshot.admissions.setdefault(workload.uid, {})
-    for recipe in recipes_to_admit(snapshot, workload):
-        if recipe.fingerprint() not in known:
+    for factory in factories_to_admit(snapshot, workload):
+        if factory.fingerprint() not in known:
             try:
-                known[recipe.fingerprint()] = await admit(client, recipe)
+                known[factory.fingerprint()] = await admit(client, factory)
             except ApiError as error:
                 if _lacks_rights(error):
                     return f"you may not create pods or claims in {workload.namespace}, even as a dry run"
@@ -58,7 +58,7 @@ def _bears_on_admission(change: Change, namespace: str) -> bool:
     return near and change.after["kind"] in kinds and change.has_effect
 
 
-async def _change(client: Client, applier: Applier, manifest: Json, others: list[Json]) -> Change:
+async def _change(client: Client, applier: PlanExecutor, manifest: Json, others: list[Json]) -> Change:
     """By a dry run; for those who may not write, by merging here."""
     try:
         if applied := await applier.rehearse(manifest, others):

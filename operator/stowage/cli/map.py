@@ -15,7 +15,7 @@ from stowage.cli.map_views import ASCII, BLOCKS, Glyphs, map_lines
 from stowage.cli.text import print_json, safe, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
-from stowage.model.confidential import without_credentials
+from stowage.model.redaction import without_credentials
 from stowage.ui.board import Board
 from stowage.ui.feed import Feed, views
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stowage.api import names
-from stowage.api.attributes import LABEL
 from stowage.api.base import suggestion
 from stowage.api.names import Json
+from stowage.api.placement.attributes import LABEL
 from stowage.api.units import format_quantity
 from stowage.cli.allocations import node_title
 from stowage.errors import StowageError

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from stowage.cli.common import Context, Kubeconfig, Namespace, new_app
 from stowage.controller.settings import Settings
 from stowage.errors import StowageError
-from stowage.kube.credentials import Target
+from stowage.kube.auth.credentials import Target
 
 app = new_app()
 

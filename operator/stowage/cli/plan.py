@@ -12,10 +12,10 @@ from stowage.cli.plan_views import plan_json, plan_lines
 from stowage.cli.planning import Change, changes_offline, lay_over, look_ahead, workload_in
 from stowage.cli.survey import Survey, from_file
 from stowage.cli.text import print_json, warn
+from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
 from stowage.importers.load import load_files
 from stowage.importers.text import STANDARD_INPUT
-from stowage.model.snapshot import Snapshot
 
 app = common.new_app()
 

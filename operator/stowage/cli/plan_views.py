@@ -10,7 +10,7 @@ from stowage.cli.reasons import blocked_json, blocked_lines
 from stowage.cli.text import plural, safe, table
 from stowage.model.times import format_time
 from stowage.scheduler.plan import Placement, Stop
-from stowage.scheduler.preview import Preview
+from stowage.whatif.preview import Preview
 
 _ROWS_SHOWN = 30
 _SIGNS = {"create": "+", "update": "~", "none": "=", "unknown": "?"}

@@ -10,12 +10,12 @@ from stowage.cli.concealing import conceal_like, digests_in
 from stowage.cli.diffing import Difference, differences
 from stowage.cli.merging import in_order, is_workload, merged, patch_for
 from stowage.cli.survey import Survey, put
+from stowage.cluster.snapshot import Snapshot, is_read
 from stowage.errors import StowageError
 from stowage.importers.load import CLUSTER_SCOPED
 from stowage.model.limits import read_quota
-from stowage.model.snapshot import Snapshot, is_read
-from stowage.model.workload import Workload
-from stowage.scheduler.preview import Preview, assume_complete, assume_history, preview, wait_of
+from stowage.model.workloads.workload import Workload
+from stowage.whatif.preview import Preview, assume_complete, assume_history, preview, wait_of
 
 
 @dataclass

@@ -13,7 +13,7 @@ _NODES_SHOWN = 5
 
 
 def blocked_json(blocked: Blocked) -> Json:
-    workload = blocked.recipe.workload
+    workload = blocked.factory.workload
     return {
         "workload": workload.name,
         "namespace": workload.namespace,

@@ -16,14 +16,14 @@ from stowage.cli.following import Detach, Timeout, seconds_of
 from stowage.cli.forecasting import Cluster, print_shifts, private_snapshot, shift_json, title_of
 from stowage.cli.survey import Survey
 from stowage.cli.text import plural, print_json, print_table, say, warn
+from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError
 from stowage.kube.resources import PODS, WORKLOADS
 from stowage.model.pod import Pod, read_pod
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload, read_workload
-from stowage.scheduler.compaction import compact
-from stowage.scheduler.forecast import MOST_PASSES, Shift, after_rebalancing, in_operator_order, moves_between
+from stowage.model.workloads.workload import Workload, read_workload
+from stowage.whatif.compaction import compact
+from stowage.whatif.forecast import MOST_PASSES, Shift, after_rebalancing, in_operator_order, moves_between
 
 if TYPE_CHECKING:
     from stowage.kube.client import Client

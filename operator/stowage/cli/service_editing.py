@@ -13,7 +13,7 @@ import typer
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.cli import changes, common, files, following
-from stowage.cli.applying import Applier, apply_all
+from stowage.cli.applying import PlanExecutor, apply_all
 from stowage.cli.progress import State
 from stowage.cli.service_flags import given, with_docker_flags
 from stowage.cli.service_listing import core_services_of, find_service, stack_of
@@ -181,12 +181,12 @@ async def _update(
             raise StowageError(f"the ports need the name {name}, which another Service has")
         if stack := stack_of(service):
             ports["metadata"]["labels"][names.STACK_LABEL] = stack
-        await Applier(client).apply(ports, dry_run=True)
+        await PlanExecutor(client).apply(ports, dry_run=True)
     stored = await changes.edit_spec(client, service, change)
     if patch := _metadata_patch(service["metadata"], imported.objects[0]["metadata"]):
         stored = await client.patch(common.workload_path(service), {"metadata": patch})
     if touches_ports and ports:
-        await Applier(client).apply(ports)
+        await PlanExecutor(client).apply(ports)
     elif touches_ports and published:
         await client.delete(CORE_SERVICES.path(client.namespace, name), uid=published["metadata"]["uid"])
     return stored, imported

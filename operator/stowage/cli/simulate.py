@@ -8,17 +8,17 @@ import typer
 
 from stowage.api import names
 from stowage.api.base import suggestion
-from stowage.api.comparisons import parse_expression
 from stowage.api.names import Json
+from stowage.api.placement.comparisons import parse_expression
 from stowage.cli import common
 from stowage.cli.forecasting import Cluster, print_shifts, private_snapshot, shift_json
 from stowage.cli.reasons import blocked_json, blocked_lines
 from stowage.cli.survey import Survey
 from stowage.cli.text import plural, print_json, say, warn
+from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
-from stowage.model.snapshot import Snapshot
-from stowage.scheduler.forecast import Forecast, Shift, after_losing
-from stowage.scheduler.placement.eligibility import comparison_mask
+from stowage.scheduler.placement.filters.eligibility import comparison_mask
+from stowage.whatif.forecast import Forecast, Shift, after_losing
 
 app = common.new_app()
 
@@ -146,7 +146,7 @@ def _print(forecast: Forecast, removed: list[str], added: list[str]) -> None:
     by_action = _by_action(forecast)
     print_shifts([(action, shift) for action, shifts in by_action.items() for shift in shifts])
     for blocked in forecast.blocked:
-        workload = blocked.recipe.workload
+        workload = blocked.factory.workload
         say(f"{workload.kind.lower()}/{workload.name} in {workload.namespace}")
         say("".join(f"  {line}\n" for line in blocked_lines(blocked, verbose=False)))
     if others := [f"{pod.namespace}/{pod.name}" for pod in forecast.unaccounted]:

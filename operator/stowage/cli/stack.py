@@ -9,7 +9,7 @@ import typer
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.cli import common, files, following, service_editing, service_listing
-from stowage.cli.applying import Applier, apply_all
+from stowage.cli.applying import PlanExecutor, apply_all
 from stowage.cli.merging import is_workload, label_of
 from stowage.cli.service_listing import Listing, stack_of
 from stowage.cli.text import say, warn
@@ -24,7 +24,7 @@ app = common.new_app("Deploy and manage Swarm stacks.")
 
 StackName = Annotated[str, typer.Argument(metavar="STACK", help="Also names its namespace, unless -n does.")]
 
-Member = tuple[Resource, Json]
+Allocation = tuple[Resource, Json]
 
 
 @app.command()
@@ -183,7 +183,7 @@ async def _services(client: Client, stack: str) -> list[Json]:
     return found
 
 
-async def _members(client: Client, stack: str) -> list[Member]:
+async def _members(client: Client, stack: str) -> list[Allocation]:
     members = []
     for resource in (SERVICES, CORE_SERVICES, SECRETS):
         try:
@@ -207,7 +207,7 @@ async def _missing_namespace(client: Client) -> list[Json]:
 
 
 async def _refuse_to_take_over(client: Client, stack: str, objects: list[Json]) -> None:
-    applier = Applier(client)
+    applier = PlanExecutor(client)
     for manifest in objects:
         stored = await client.find(await applier.path_of(manifest))
         if stored and stack_of(stored) != stack:
@@ -231,7 +231,7 @@ async def _remove_leftovers(client: Client, stack: str, objects: list[Json], pru
             warn(f"{stored['metadata']['name']} is no longer in the files, and runs on; --prune removes it")
 
 
-async def _delete(client: Client, member: Member) -> None:
+async def _delete(client: Client, member: Allocation) -> None:
     resource, stored = member
     metadata = stored["metadata"]
     await client.delete(resource.path(metadata["namespace"], metadata["name"]), uid=metadata["uid"])

@@ -13,11 +13,11 @@ from pydantic.alias_generators import to_camel
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.cli.common import NOT_INSTALLED, is_installed
+from stowage.cluster.snapshot import SchedulerConfig, Snapshot, is_read
 from stowage.errors import StowageError
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import parse_documents, plain
 from stowage.kube.resources import LEASES, NODES, PODS, REVISIONS, SNAPSHOT_KINDS, Resource
-from stowage.model.snapshot import Snapshot, Tuning, is_read
 from stowage.model.times import format_time, parse_time
 
 if TYPE_CHECKING:
@@ -42,27 +42,29 @@ class Survey:
         return {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": annotations}, "items": self.documents}
 
     def snapshot(self) -> Snapshot:
-        snapshot = Snapshot(tuning=self.tuning())
+        snapshot = Snapshot(scheduler_config=self.scheduler_config())
         for document in filter(is_read, self.documents):
             put(snapshot, document, self.source)
         return snapshot
 
-    def tuning(self) -> Tuning:
+    def scheduler_config(self) -> SchedulerConfig:
         leases = [
-            each for each in self.documents if each["kind"] == "Lease" and names.TUNING_ANNOTATION in _notes(each)
+            each for each in self.documents if each["kind"] == "Lease" and names.CONFIG_ANNOTATION in _notes(each)
         ]
         if not leases:
-            return Tuning()
+            return SchedulerConfig()
         latest = max(leases, key=lambda lease: str((lease.get("spec") or {}).get("renewTime")))
         try:
-            stored = orjson.loads(_notes(latest)[names.TUNING_ANNOTATION])
-            values = {f.name: stored.get(f.name, stored.get(to_camel(f.name), f.default)) for f in fields(Tuning)}
-            if all(type(values[f.name]) is type(f.default) for f in fields(Tuning)):
-                return Tuning(**values)
+            stored = orjson.loads(_notes(latest)[names.CONFIG_ANNOTATION])
+            values = {
+                f.name: stored.get(f.name, stored.get(to_camel(f.name), f.default)) for f in fields(SchedulerConfig)
+            }
+            if all(type(values[f.name]) is type(f.default) for f in fields(SchedulerConfig)):
+                return SchedulerConfig(**values)
         except _MALFORMED:
             pass
         self.warnings.append("the operator's settings cannot be read from its Lease, so the defaults are assumed")
-        return Tuning()
+        return SchedulerConfig()
 
 
 def put(snapshot: Snapshot, document: Json, source: str) -> None:

@@ -10,10 +10,10 @@ from stowage.api import names
 from stowage.cli import boards, common
 from stowage.cli.survey import Survey
 from stowage.cli.text import say, warn
+from stowage.cluster.snapshot import SchedulerConfig
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import LEASES, SNAPSHOT_KINDS
-from stowage.model.confidential import without_credentials
-from stowage.model.snapshot import Tuning
+from stowage.model.redaction import without_credentials
 from stowage.ui.board import Board
 from stowage.ui.feed import Feed
 from stowage.ui.server import serving
@@ -53,12 +53,12 @@ async def _serve(board: Board, port: int, client: Client | None = None) -> None:
         await asyncio.Event().wait()
 
 
-async def _tuning(client: Client) -> Tuning:
+async def _tuning(client: Client) -> SchedulerConfig:
     """The operator's settings, or the defaults for a user who may not read its Lease."""
     try:
         leases = await client.items(LEASES.path(), {"labelSelector": f"{names.LEASE_LABEL}=leader"})
     except ApiError as error:
         if error.code != 403:
             raise
-        return Tuning()
-    return Survey(leases, time.time(), client.namespace).tuning()
+        return SchedulerConfig()
+    return Survey(leases, time.time(), client.namespace).scheduler_config()

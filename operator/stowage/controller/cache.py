@@ -8,24 +8,24 @@ from dataclasses import replace
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.cluster.snapshot import Change, SchedulerConfig, Snapshot
 from stowage.kube.client import ApiError, Client
 from stowage.kube.freshness import WatchMonitor
 from stowage.kube.resources import BUILT_IN_KINDS, LEASES, OWN_KINDS, SNAPSHOT_KINDS, Resource
 from stowage.kube.store import Key, Store, key_of
 from stowage.kube.watch import Watcher
-from stowage.model.snapshot import Change, Snapshot, Tuning
 from stowage.tasks import run_all
 
 log = logging.getLogger(__name__)
 
 
 class Cache:
-    def __init__(self, client: Client, tuning: Tuning) -> None:
-        self.snapshot = Snapshot(tuning=tuning)
+    def __init__(self, client: Client, scheduler_config: SchedulerConfig) -> None:
+        self.snapshot = Snapshot(scheduler_config=scheduler_config)
         self.stores = {resource.kind: Store(resource, self) for resource in SNAPSHOT_KINDS}
         self.watchers = [Watcher(client, self.stores[resource.kind]) for resource in BUILT_IN_KINDS]
-        if tuning.sticky_disks:
-            self.stores[LEASES.kind] = Store(replace(LEASES, home=tuning.disk_namespace), self)
+        if scheduler_config.sticky_disks:
+            self.stores[LEASES.kind] = Store(replace(LEASES, home=scheduler_config.disk_namespace), self)
             self.watchers.append(Watcher(client, self.stores[LEASES.kind]))
         self.on_change: Callable[[str, str, Change], None] = lambda kind, namespace, change: None
         # Revisions and Deployments that have lost their owner, by kind and key, with their UID.

@@ -7,30 +7,32 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from stowage.controller import metrics, pods, set_aside
-from stowage.controller.admitter import Admitter
-from stowage.controller.applier import Applier, Outdated
-from stowage.controller.binder import Binder
-from stowage.controller.collector import Collector
-from stowage.controller.disks import DiskKeeper
-from stowage.controller.guards import sync_guard
-from stowage.controller.history import Outcome
-from stowage.controller.janitor import Janitor
-from stowage.controller.nodes import NodeKeeper
-from stowage.controller.pacing import make_way
-from stowage.controller.pod_events import PodEvents
-from stowage.controller.queue import EvaluationQueue, Request
-from stowage.controller.reporter import Reporter
+from stowage.cluster.snapshot import Change
+from stowage.controller.apply import pods
+from stowage.controller.apply.binder import Binder
+from stowage.controller.apply.executor import Outdated, PlanExecutor
+from stowage.controller.apply.guards import sync_guard
+from stowage.controller.apply.history import Outcome
+from stowage.controller.apply.reporter import Reporter
+from stowage.controller.queue import set_aside
+from stowage.controller.queue.dry_runs import DryRuns
+from stowage.controller.queue.evaluations import EvaluationQueue, Request
+from stowage.controller.queue.pacing import make_way
+from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
+from stowage.controller.queue.triggers import Triggers
+from stowage.controller.reconcilers.disks import DiskReconciler
+from stowage.controller.reconcilers.finalizers import FinalizerReconciler
+from stowage.controller.reconcilers.garbage import GarbageCollector
+from stowage.controller.reconcilers.nodes import NodeReconciler
+from stowage.controller.reconcilers.pod_events import PodEvents
 from stowage.controller.settings import Settings
-from stowage.controller.time_limit import TimeLimit, TimeLimitExceeded
-from stowage.controller.triggers import Triggers
+from stowage.controller.telemetry import metrics
 from stowage.controller.writer import Writer
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError
 from stowage.kube.lease import LeadershipLost
-from stowage.model.snapshot import Change
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.guests import evaluate_guests, is_party
+from stowage.scheduler.guests import evaluate_guests, is_guest_owner
 from stowage.scheduler.plan import Event, Plan
 from stowage.tasks import Spawn, Work
 
@@ -50,9 +52,13 @@ class Leader:
         self._writer, self._cache, self._snapshot = writer, writer.cache, writer.cache.snapshot
         self._settings, self._spawn = settings, spawn
         self._queue = EvaluationQueue(self._priority, namespace_of=self._namespace)
-        self._nodes, self._janitor, self._reporter = NodeKeeper(writer), Janitor(writer), Reporter(writer)
+        self._nodes, self._janitor, self._reporter = (
+            NodeReconciler(writer),
+            FinalizerReconciler(writer),
+            Reporter(writer),
+        )
         self._triggers = Triggers(self._snapshot, self._queue, self._nodes, self._janitor)
-        self._admitter, self._disks = Admitter(writer), DiskKeeper(writer, self._reporter)
+        self._admitter, self._disks = DryRuns(writer), DiskReconciler(writer, self._reporter)
         self._failures: dict[str, int] = {}
         self._time_limit, self._set_aside = TimeLimit(settings.evaluation_seconds), set_aside.SetAside()
         self._pod_events = PodEvents(writer.client, writer.cache, lambda uid: self._queue.add(uid, "pod"))
@@ -64,7 +70,7 @@ class Leader:
         self._triggers.on_new_leader()
         self._spawn(self._nodes.run())
         self._spawn(self._janitor.run())
-        self._spawn(Collector(self._writer).run())
+        self._spawn(GarbageCollector(self._writer).run())
         self._spawn(self._disks.run())
         self._spawn(self._pod_events.run())
         while True:
@@ -108,14 +114,14 @@ class Leader:
 
     def _begin(self, request: Request) -> None:
         workload = self._snapshot.workloads.get(request.uid)
-        if not is_party(request.uid) and (workload is None or workload.deleting):
+        if not is_guest_owner(request.uid) and (workload is None or workload.deleting):
             self._forget(request.uid)
         elif self._set_aside.includes(request.uid, workload.generation if workload else 0):
             self._queue.done(request.uid)
         elif workload is None:
             self._decide(request, partial(evaluate_guests, self._snapshot, request.uid))
-        elif recipes := self._admitter.missing(workload):
-            self._spawn(self._admit(request, self._admitter.admit(recipes, self._priority(workload.uid))))
+        elif factories := self._admitter.missing(workload):
+            self._spawn(self._admit(request, self._admitter.admit(factories, self._priority(workload.uid))))
         else:
             self._decide(request, partial(evaluate, self._snapshot, workload))
 
@@ -153,9 +159,9 @@ class Leader:
                 await self._tell_guests(uid, message)
         self._queue.done(uid)
 
-    async def _tell_guests(self, party: str, message: str) -> None:
-        namespace = self._namespace(party)
-        writer, guests = self._writer.within(namespace), self._snapshot.pods.owned_by(namespace, party)
+    async def _tell_guests(self, owner_key: str, message: str) -> None:
+        namespace = self._namespace(owner_key)
+        writer, guests = self._writer.within(namespace), self._snapshot.pods.owned_by(namespace, owner_key)
         with suppress(ApiError):
             await writer.each(
                 [pod for pod in guests if not pod.node and pod.waiting_message != message],
@@ -189,7 +195,7 @@ class Leader:
 
     async def _carry_out(self, request: Request, plan: Plan, binder: Binder, now: float, rest: float) -> None:
         uid, retry_in = request.uid, None
-        applier = Applier(self._writer, binder, plan)
+        applier = PlanExecutor(self._writer, binder, plan)
         outcome = Outcome(request.trigger, now)
         try:
             outcome = await self._apply(request, plan, applier, binder, outcome)
@@ -214,8 +220,10 @@ class Leader:
         penalty = min(retry_in or 0.0, 1.0) if result == "failed" else 0.0
         self._queue.rest(uid, rest + penalty, if_edited=min(now + _REST - time.time(), _REST) + penalty)
 
-    async def _apply(self, request: Request, plan: Plan, applier: Applier, binder: Binder, outcome: Outcome) -> Outcome:
-        if is_party(request.uid):
+    async def _apply(
+        self, request: Request, plan: Plan, applier: PlanExecutor, binder: Binder, outcome: Outcome
+    ) -> Outcome:
+        if is_guest_owner(request.uid):
             await applier.change_pods()  # Guests have no object of ours to report in.
             return outcome
         if plan.adopt or ((plan.place or plan.waiting or plan.revisions) and "workload" not in request.triggers):
@@ -225,7 +233,7 @@ class Leader:
         applier.put_off += await sync_guard(self._writer, plan)
         events = list(plan.events)
         try:
-            if len(plan.place) + len(plan.stop) + len(plan.marks) > _LONG_PLAN:
+            if len(plan.place) + len(plan.stop) + len(plan.patches) > _LONG_PLAN:
                 await _refusal_of(self._reporter.write_deployments(plan))
                 pending = outcome._replace(pending=True, placed=len(plan.place), stopped=len(plan.stop))
                 events += await self._reporter.write_status(plan, pending)

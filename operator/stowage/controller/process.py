@@ -16,14 +16,15 @@ import orjson
 from stowage import __version__
 from stowage.api import names
 from stowage.api.units import parse_duration
-from stowage.controller import handlers, http, logs, metrics
+from stowage.controller import handlers
 from stowage.controller.cache import Cache
 from stowage.controller.leader import Leader
 from stowage.controller.settings import Settings
+from stowage.controller.telemetry import http, logs, metrics
 from stowage.controller.writer import Writer
 from stowage.errors import StowageError
+from stowage.kube.auth.credentials import Target
 from stowage.kube.client import ApiError, Client, connect
-from stowage.kube.credentials import Target
 from stowage.kube.lease import Election
 from stowage.kube.resources import OWN_KINDS
 from stowage.tasks import Tasks, end_all
@@ -66,12 +67,12 @@ async def _check_installation(client: Client) -> None:
 class _Operator:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._settings = client, settings
-        self._cache = Cache(client, settings.tuning)
+        self._cache = Cache(client, settings.scheduler_config)
         lease = {
             "name": LEASE_NAME,
             "namespace": settings.lease_namespace or client.namespace,
             "labels": {names.LEASE_LABEL: "leader"},
-            "annotations": {names.TUNING_ANNOTATION: orjson.dumps(asdict(settings.tuning)).decode()},
+            "annotations": {names.CONFIG_ANNOTATION: orjson.dumps(asdict(settings.scheduler_config)).decode()},
         }
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._election = Election(client, lease, self._identity, parse_duration(settings.lease_duration))

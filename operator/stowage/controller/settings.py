@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from stowage.api.names import DNS_LABEL
 from stowage.api.units import parse_duration
-from stowage.model.snapshot import Tuning
+from stowage.cluster.snapshot import SchedulerConfig
 
 
 def _at_least_two_seconds(text: str) -> str:
@@ -39,19 +39,19 @@ class Settings(BaseModel):
     """The least severe messages to log."""
     log_format: Literal["json", "text"] = "json"
     """How to write the log."""
-    max_waiting_pods: Annotated[int, Field(ge=0, le=20_000)] = Tuning.max_waiting_pods
+    max_waiting_pods: Annotated[int, Field(ge=0, le=20_000)] = SchedulerConfig.max_waiting_pods
     """The most Pending pods that a group keeps while they fit nowhere. The rest are only counted."""
-    preemption: bool = Tuning.preemption
+    preemption: bool = SchedulerConfig.preemption
     """Let work that fits nowhere evict work of a lower priority."""
-    preemption_gap: Annotated[int, Field(ge=1, le=99)] = Tuning.preemption_gap
+    preemption_gap: Annotated[int, Field(ge=1, le=99)] = SchedulerConfig.preemption_gap
     """How much lower a victim's priority must be."""
-    kept_pods: Annotated[int, Field(ge=0, le=1000)] = Tuning.kept_pods
+    kept_pods: Annotated[int, Field(ge=0, le=1000)] = SchedulerConfig.kept_pods
     """How many failed pods, and how many completed ones, each group keeps for their logs."""
-    kept_versions: Annotated[int, Field(ge=1, le=1000)] = Tuning.kept_versions
+    kept_versions: Annotated[int, Field(ge=1, le=1000)] = SchedulerConfig.kept_versions
     """How many versions each workload keeps, beside the last stable one and those still running."""
-    sticky_disks: bool = Tuning.sticky_disks
+    sticky_disks: bool = SchedulerConfig.sticky_disks
     """Honour ephemeralDisk.sticky and migrate. They need `stowage disk-agent` on every node, which the chart adds."""
-    disk_namespace: Annotated[str, Field(pattern=DNS_LABEL, max_length=63)] = Tuning.disk_namespace
+    disk_namespace: Annotated[str, Field(pattern=DNS_LABEL, max_length=63)] = SchedulerConfig.disk_namespace
     """Where the disk agents and the disks' Leases are."""
     write_concurrency: Annotated[int, Field(ge=1, le=1000)] = 32
     """The most writes to the API server in flight."""
@@ -67,5 +67,7 @@ class Settings(BaseModel):
         return min(parse_duration(self.evaluation_limit), parse_duration(self.lease_duration) / 3)
 
     @property
-    def tuning(self) -> Tuning:
-        return Tuning(**{name: getattr(self, name) for name in Tuning.__dataclass_fields__ if hasattr(self, name)})
+    def scheduler_config(self) -> SchedulerConfig:
+        return SchedulerConfig(
+            **{name: getattr(self, name) for name in SchedulerConfig.__dataclass_fields__ if hasattr(self, name)}
+        )

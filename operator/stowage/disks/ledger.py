@@ -8,8 +8,8 @@ from stowage.api.names import DISK_DRIVER, Json
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import EVENTS, LEASES
 from stowage.model.disks import POD_LABEL, DiskLease, Grant, read_disk_lease
-from stowage.model.spec import digest_of
 from stowage.model.times import format_time
+from stowage.model.workloads.spec import digest_of
 
 log = logging.getLogger(__name__)
 

@@ -2,27 +2,27 @@
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.cluster.snapshot import Admission
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import CLAIMS, PODS
-from stowage.model.manifests import Recipe, claim_manifest, pod_manifest
 from stowage.model.pod import read_pod
 from stowage.model.record import Record
-from stowage.model.snapshot import Admission
+from stowage.model.workloads.manifests import PodFactory, claim_manifest, pod_manifest
 
 _UNUSED_ATTEMPT = -1
 _RECORD_ROOM = 1024  # Bytes of a pod's annotations that its record may come to need.
 
 
-async def admit(client: Client, recipe: Recipe) -> Admission:
+async def admit(client: Client, factory: PodFactory) -> Admission:
     """Raises ApiError when the answer says nothing about the template, as when the caller may not create pods."""
-    namespace, group = recipe.workload.namespace, recipe.group
+    namespace, group = factory.workload.namespace, factory.group
     for position, template in enumerate(group.claim_templates):
         try:
-            await client.create(CLAIMS.path(namespace), claim_manifest(recipe, template, 0), dry_run=True)
+            await client.create(CLAIMS.path(namespace), claim_manifest(factory, template, 0), dry_run=True)
         except ApiError as error:
             if error.code != 409 and not is_over_quota(error):
                 return Admission(refusal=refusal(error, f"{group.path}.volumeClaimTemplates[{position}]"))
-    manifest = pod_manifest(recipe, recipe.pod_name(0, _UNUSED_ATTEMPT), Record(group.name), canary=False)
+    manifest = pod_manifest(factory, factory.pod_name(0, _UNUSED_ATTEMPT), Record(group.name), canary=False)
     metadata = manifest["metadata"]
     metadata["annotations"][names.RECORD_ANNOTATION] += " " * _RECORD_ROOM
     # Blocking an owner's deletion can take a right that someone who only plans does not have.

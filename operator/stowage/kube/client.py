@@ -11,7 +11,7 @@ import orjson
 
 from stowage.api.names import Json
 from stowage.errors import StowageError
-from stowage.kube.credentials import Credentials, Target
+from stowage.kube.auth.credentials import Credentials, Target
 from stowage.kube.session import signed_session
 
 Params = Mapping[str, str]

@@ -7,10 +7,10 @@ import aiohttp
 from aiohttp.client_reqrep import ConnectionKey
 
 from stowage import __version__
-from stowage.kube.credentials import Credentials
+from stowage.kube.auth.credentials import Credentials
 
 if TYPE_CHECKING:
-    from stowage.kube.login import Login
+    from stowage.kube.auth.login import Login
 
 
 def signed_session(credentials: Credentials, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.api.units import parse_quantity
-from stowage.model.slots import Slot
-from stowage.model.spec import Disk, digest_of
+from stowage.model.workloads.slots import SlotId
+from stowage.model.workloads.spec import Disk, digest_of
 
 # Written by the operator.
 POD_LABEL = f"{names.DISK_DRIVER}/pod"
@@ -35,7 +35,7 @@ class Grant(NamedTuple):
     namespace: str
     workload: str  # Its UID.
     group: str
-    slot: Slot
+    slot: SlotId
     pod: str
     pod_uid: str
     use: DiskUse
@@ -69,7 +69,7 @@ class DiskLease(NamedTuple):
     ticket: str  # A digest of the secret with which another node may fetch the files.
 
 
-def disk_name(namespace: str, workload_uid: str, group: str, slot: Slot) -> str:
+def disk_name(namespace: str, workload_uid: str, group: str, slot: SlotId) -> str:
     return f"disk-{digest_of([namespace, workload_uid, group, slot], 32)}"
 
 

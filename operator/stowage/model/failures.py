@@ -1,8 +1,8 @@
 """Reading from a pod's status why it does not run, in a line that fits a condition or an event."""
 
 from stowage.api.names import Json
-from stowage.model.confidential import commands_of, without_credentials, without_values
 from stowage.model.exits import own_exit
+from stowage.model.redaction import commands_of, without_credentials, without_values
 
 _LONGEST = 400
 _LOG_LINES = 3

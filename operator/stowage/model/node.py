@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from stowage.api import names
-from stowage.api.attributes import LABEL, normal_architecture
 from stowage.api.base import InvalidSpec, validate
 from stowage.api.names import Json
 from stowage.api.node_label import Drain, NodeLabelSpec
+from stowage.api.placement.attributes import LABEL, normal_architecture
 from stowage.api.units import parse_duration
 from stowage.model.requests import Resources, read_resources
 from stowage.model.selectors import NODE_NAME, NOTHING, Labels, Selector, matches, read_selector

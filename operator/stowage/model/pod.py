@@ -51,7 +51,7 @@ class Pod(NamedTuple):
     annotation_bytes: int = 0  # Only while it has no node.
     waiting_message: str = ""
     nominated: str = ""  # Also read from other schedulers' pods, while they have no node.
-    guarded: bool = False  # Has the finalizer that keeps it until its result is recorded.
+    has_finalizer: bool = False  # Has the finalizer that keeps it until its result is recorded.
 
     @property
     def key(self) -> Key:
@@ -113,15 +113,15 @@ def read_pod(document: Json) -> Pod:
             "controller": controller.get("uid", ""),
             "record": record,
             "created": parse_time(metadata.get("creationTimestamp")) or 0.0,
-            "guarded": names.RESULT_FINALIZER in (metadata.get("finalizers") or ()),
+            "has_finalizer": names.RESULT_FINALIZER in (metadata.get("finalizers") or ()),
         }
         annotations = metadata.get("annotations") or {}
         if not spec.get("nodeName"):
             own["annotation_bytes"] = annotation_bytes(annotations)
         if not own["owner"] and names.RECORD_ANNOTATION not in annotations:
             # With the namespace in it, no forged owner reference can join the pods of another.
-            party = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
-            own |= {"controller": party, "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
+            owner_key = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
+            own |= {"controller": owner_key, "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
     return Pod(
         namespace=namespace,
         name=metadata["name"],

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from stowage.api.names import Json
 from stowage.api.template import INLINE_DISKS
-from stowage.model.naming import ClaimOwner, read_claim_owner
 from stowage.model.requests import read_resources
 from stowage.model.selectors import Labels, Requirement, Selector, read_node_term, read_selector
+from stowage.model.workloads.naming import ClaimOwner, read_claim_owner
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"  # On a claim or a volume, it wins over the field.

@@ -6,8 +6,8 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from stowage.kube.auth.credentials import Credentials, Target
 from stowage.kube.client import Client
-from stowage.kube.credentials import Credentials, Target
 from stowage.tasks import end_all
 
 T = TypeVar("T")

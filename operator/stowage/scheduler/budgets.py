@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from stowage.api import names
 from stowage.api.base import MAX_COUNT
 from stowage.api.names import Json
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.limits import Budget
-from stowage.model.manifests import Recipe
 from stowage.model.selectors import Labels, matches
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.workload import Workload
 from stowage.scheduler.explanation import counted
 from stowage.scheduler.plan import Plan
 from stowage.scheduler.reconcile.canaries import replaces_old_pod
-from stowage.scheduler.reconcile.fleet import Fleet
+from stowage.scheduler.state.group import Fleet
 
 
 def guard_name(workload: Workload) -> str:
@@ -98,7 +98,7 @@ def _sample_labels(snapshot: Snapshot, plan: Plan) -> dict[tuple[str, int], Labe
     workload, current = plan.workload, plan.current
     assert current
     samples: dict[tuple[str, int], Labels] = {
-        (group.name, current.number): Recipe(workload, current.spec, group, current.number).labels(0, canary=False)
+        (group.name, current.number): PodFactory(workload, current.spec, group, current.number).labels(0, canary=False)
         for group in current.spec.groups
     }
     pods = snapshot.pods_of(workload)
@@ -107,7 +107,7 @@ def _sample_labels(snapshot: Snapshot, plan: Plan) -> dict[tuple[str, int], Labe
 
 def _canary_warnings(snapshot: Snapshot, workload: Workload, fleets: list[Fleet]) -> Iterator[str]:
     beside = (fleet for fleet in fleets if fleet.group.update.canary and not replaces_old_pod(fleet))
-    canaries = [fleet.recipe.labels(0, canary=True) for fleet in beside]
+    canaries = [fleet.factory.labels(0, canary=True) for fleet in beside]
     for budget in _budgets(snapshot, workload) if canaries else ():
         both_tracks = all(rule.key != names.TRACK_LABEL for rule in budget.selector)
         if both_tracks and any(matches(budget.selector, labels) for labels in canaries):

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from stowage.model.confidential import confidential_values, without_values
-from stowage.model.manifests import Recipe, pod_spec
+from stowage.cluster.snapshot import Admission, Snapshot
+from stowage.model.redaction import confidential_values, without_values
 from stowage.model.requests import with_defaults
 from stowage.model.shape import Shape, read_shape
-from stowage.model.snapshot import Admission, Snapshot
-from stowage.model.workload import Workload
+from stowage.model.workloads.manifests import PodFactory, pod_spec
+from stowage.model.workloads.workload import Workload
 from stowage.scheduler.plan import Plan
 
 
@@ -24,7 +24,7 @@ class Context:
     now: float
     plan: Plan
     time_left: Callable[[], float] = unlimited  # In seconds, for this evaluation.
-    _admitted: dict[tuple[str, int], tuple[Recipe, Shape, str, str]] = field(default_factory=dict)
+    _admitted: dict[tuple[str, int], tuple[PodFactory, Shape, str, str]] = field(default_factory=dict)
 
     @property
     def stopped(self) -> bool:
@@ -36,38 +36,38 @@ class Context:
             self.plan.wake(time)
         return time <= self.now
 
-    def shape(self, recipe: Recipe) -> Shape:
+    def shape(self, factory: PodFactory) -> Shape:
         """As admission makes it; without a dry run, as the template and the namespace's LimitRanges say."""
-        return self._admission(recipe)[1]
+        return self._admission(factory)[1]
 
-    def refusal(self, recipe: Recipe) -> str:
-        return self._admission(recipe)[2]
+    def refusal(self, factory: PodFactory) -> str:
+        return self._admission(factory)[2]
 
-    def outage(self, recipe: Recipe) -> str:
-        return self._admission(recipe)[3]
+    def outage(self, factory: PodFactory) -> str:
+        return self._admission(factory)[3]
 
-    def obstacle(self, recipe: Recipe) -> str:
+    def obstacle(self, factory: PodFactory) -> str:
         """Why no pod can be created from this recipe now, or nothing."""
-        return self.refusal(recipe) or self.outage(recipe)
+        return self.refusal(factory) or self.outage(factory)
 
-    def _admission(self, recipe: Recipe) -> tuple[Recipe, Shape, str, str]:
-        key = recipe.group.name, recipe.version
-        if key not in self._admitted or self._admitted[key][0].group is not recipe.group:
+    def _admission(self, factory: PodFactory) -> tuple[PodFactory, Shape, str, str]:
+        key = factory.group.name, factory.version
+        if key not in self._admitted or self._admitted[key][0].group is not factory.group:
             namespace, known = self.workload.namespace, self.snapshot.admissions.get(self.workload.uid)
-            shape, refusal, outage = (known and known.get(recipe.fingerprint())) or Admission()
+            shape, refusal, outage = (known and known.get(factory.fingerprint())) or Admission()
             if shape is None:
                 shape = read_shape(
-                    with_defaults(pod_spec(recipe), self.snapshot.limit_ranges(namespace)), {}, namespace
+                    with_defaults(pod_spec(factory), self.snapshot.limit_ranges(namespace)), {}, namespace
                 )
             if shape.uses_devices:
-                refusal = f"{recipe.group.path}.template.spec.resourceClaims: added by admission, and not supported"
+                refusal = f"{factory.group.path}.template.spec.resourceClaims: added by admission, and not supported"
             elif shape.gang_field:
-                refusal = f"{recipe.group.path}.template.spec.{shape.gang_field}: gang scheduling is not supported"
+                refusal = f"{factory.group.path}.template.spec.{shape.gang_field}: gang scheduling is not supported"
             elif shape.inline_disks:
-                where, kind = f"{recipe.group.path}.template.spec.volumes", shape.inline_disks[0].kind
+                where, kind = f"{factory.group.path}.template.spec.volumes", shape.inline_disks[0].kind
                 refusal = f"{where}: an inline {kind} disk is added by admission, and not supported"
             if refusal:
                 # A policy may quote what it refuses, and the refusal goes into the status, events and plans.
-                refusal = without_values(refusal, confidential_values(recipe.group.template))
-            self._admitted[key] = recipe, shape, refusal, outage
+                refusal = without_values(refusal, confidential_values(factory.group.template))
+            self._admitted[key] = factory, shape, refusal, outage
         return self._admitted[key]

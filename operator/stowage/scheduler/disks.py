@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.disks import DiskLease, Grant, disk_name
 from stowage.model.pod import Pod
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload
-from stowage.scheduler.plan import Want
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler.plan import WantedPod
 
 
 class DiskPlan(NamedTuple):
@@ -16,9 +16,9 @@ class DiskPlan(NamedTuple):
     abandoned: list[DiskLease]
 
 
-def home_of(snapshot: Snapshot, want: Want) -> str:
+def home_of(snapshot: Snapshot, want: WantedPod) -> str:
     """The node that has the files which this pod should find, if any has."""
-    workload, group = want.recipe.workload, want.recipe.group
+    workload, group = want.factory.workload, want.factory.group
     if not workload.keeps_disks_of(group):
         return ""
     lease = snapshot.disks.get(disk_name(workload.namespace, workload.uid, group.name, want.slot))

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from stowage.model.manifests import Recipe
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload
-from stowage.scheduler import claims, report
-from stowage.scheduler.allocate import allocate
+from stowage.cluster.snapshot import Snapshot
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler import versions
 from stowage.scheduler.context import Context, unlimited
+from stowage.scheduler.placement.allocate import allocate
+from stowage.scheduler.placement.claims import templates
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.plan import Plan
-from stowage.scheduler.reconcile import dependencies, remains, rollout, schedule, steward, versions
-from stowage.scheduler.reconcile.progress import Progress, measure
+from stowage.scheduler.reconcile import dependencies, garbage, schedule
+from stowage.scheduler.reconcile import group as steward
 from stowage.scheduler.reconcile.rebalance import rebalance
-from stowage.scheduler.reconcile.survey import Survey, Ticks, survey
-from stowage.scheduler.reconcile.versions import History
+from stowage.scheduler.rollout import transitions
+from stowage.scheduler.rollout.progress import Progress, measure
+from stowage.scheduler.state.workload import Survey, Ticks, survey
+from stowage.scheduler.status import report
+from stowage.scheduler.versions import History
 
 
 def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Callable[[], float] = unlimited) -> Plan:
@@ -41,21 +45,21 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     # 2. What should run?
     others = [steward.tend(fleet, measure(fleet)) for fleet in pods.others]
     fillers = [steward.tend(group.fleet, group) for group in progress]
-    remains.dismiss_strays(context, pods.strays)
+    garbage.dismiss_strays(context, pods.strays)
     new_draft = partial(_draft, context, history, pods)
     rebalance(context, fillers, history.current.settings.auto_rebalance, new_draft)
 
     # 3. Where?
-    claims.check_running_pods(context, pods.all_fleets)
-    if wants := claims.without_conflicts(context, [want for filler in others + fillers for want in filler.wants]):
+    templates.check_running_pods(context, pods.all_fleets)
+    if wants := templates.without_conflicts(context, [want for filler in others + fillers for want in filler.wants]):
         allocate(context, new_draft(), wants, {fleet.group.name: fleet.desired for fleet in pods.all_fleets})
-        claims.add_claims(context)
+        templates.add_claims(context)
 
     # 4. Say how things stand, and when to look again.
     members = [member for fleet in pods.all_fleets for member in fleet.members] + pods.strays
     plan.adopt = [member.pod for member in members if not member.pod.controller and not member.pod.deleting]
     in_use = (member.pod.version for member in members if member.alive)
-    plan.prune = versions.prunable(history, in_use, snapshot.tuning.kept_versions)
+    plan.prune = versions.prunable(history, in_use, snapshot.scheduler_config.kept_versions)
     numbers = {revision.number for revision in history.revisions}
     plan.stale_deployments = [each for each in snapshot.deployments(workload) if each.version not in numbers]
     report.summarize(context, stored, pods, progress, fillers)
@@ -64,15 +68,15 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     return plan
 
 
-def recipes_to_admit(snapshot: Snapshot, workload: Workload) -> Iterator[Recipe]:
+def factories_to_admit(snapshot: Snapshot, workload: Workload) -> Iterator[PodFactory]:
     """Those that `evaluate` may make pods from. It decides better once each has had its dry run."""
     history = History(tuple(snapshot.revisions(workload)))
     if workload.spec:
-        yield from versions.recipes(workload, workload.spec, history.current.number + 1 if history.revisions else 1)
+        yield from versions.factories(workload, workload.spec, history.current.number + 1 if history.revisions else 1)
     if history.revisions:
         settled = history.current.rollout.stable
         for revision in filter(None, (history.current, None if settled else history.last_stable)):
-            yield from versions.recipes(workload, revision.spec, revision.number)
+            yield from versions.factories(workload, revision.spec, revision.number)
 
 
 def _settle_version(context: Context, history: History, is_new: bool) -> tuple[History, Survey, list[Progress]]:
@@ -84,9 +88,9 @@ def _settle_version(context: Context, history: History, is_new: bool) -> tuple[H
         current = history.current
         pods = survey(context, history, Ticks())
         progress = [measure(fleet) for fleet in pods.fleets]
-        after = rollout.begin(history, pods.fleets) if is_new else current.rollout
+        after = transitions.begin(history, pods.fleets) if is_new else current.rollout
         if after.promoted == current.rollout.promoted:
-            after = rollout.advance(context, history, progress)
+            after = transitions.advance(context, history, progress)
         history, is_new = versions.with_revert(context, history.with_rollout(after)), False
         if history.current.number != current.number:
             context.plan.failed_counts[current.number] = [report.rollout_counts(group) for group in progress]

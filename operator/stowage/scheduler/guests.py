@@ -15,17 +15,17 @@ from stowage.api.base import InvalidSpec, validate
 from stowage.api.names import Json
 from stowage.api.template import USE_A_CLAIM
 from stowage.api.workloads import JobRules
-from stowage.model.manifests import Recipe
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Pod
 from stowage.model.record import Record
-from stowage.model.snapshot import Snapshot
-from stowage.model.spec import Spec
-from stowage.model.translate import translate
-from stowage.model.workload import Workload
-from stowage.scheduler.allocate import allocate
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.spec import Spec
+from stowage.model.workloads.translate import translate
+from stowage.model.workloads.workload import Workload
 from stowage.scheduler.context import Context, unlimited
+from stowage.scheduler.placement.allocate import allocate
 from stowage.scheduler.placement.draft import Draft
-from stowage.scheduler.plan import Plan, Waiting, Want
+from stowage.scheduler.plan import Plan, Waiting, WantedPod
 
 _LONGEST_RULES = 8192
 _DEEPEST = 10
@@ -33,17 +33,17 @@ _LOWEST_PRIORITY = 1
 _GROUP = "pods"
 
 
-def is_party(key: str) -> bool:
+def is_guest_owner(key: str) -> bool:
     """Whether this names the guests of one owner (`Pod.controller`), rather than a workload by its UID."""
     return "/" in key
 
 
-def evaluate_guests(snapshot: Snapshot, party: str, now: float, time_left: Callable[[], float] = unlimited) -> Plan:
-    namespace = party.partition("/")[0]
-    pods = [pod for pod in snapshot.pods.owned_by(namespace, party) if not pod.deleting and not pod.finished]
+def evaluate_guests(snapshot: Snapshot, owner_key: str, now: float, time_left: Callable[[], float] = unlimited) -> Plan:
+    namespace = owner_key.partition("/")[0]
+    pods = [pod for pod in snapshot.pods.owned_by(namespace, owner_key) if not pod.deleting and not pod.finished]
     pods.sort(key=lambda pod: (pod.created, pod.name))
     name = pods[0].name if pods else ""
-    workload = Workload("Pod", namespace, name, party, 0, 0.0, False, {}, None, {}, False, "", (), {})
+    workload = Workload("Pod", namespace, name, owner_key, 0, 0.0, False, {}, None, {}, False, "", (), {})
     plan = Plan(workload)
     wants = []
     for index, pod in enumerate(pods):
@@ -71,7 +71,7 @@ def _unsupported(pod: Pod) -> str:
     return "spec.resourceClaims: Stowage does not allocate devices" if pod.shape.uses_devices else ""
 
 
-def _keep_all_waiting(plan: Plan, wants: list[Want]) -> None:
+def _keep_all_waiting(plan: Plan, wants: list[WantedPod]) -> None:
     """The limit on waiting pods, and their making way, are for pods that Stowage can make again."""
     plan.stop.clear()
     settled = {item.want.name for item in plan.place} | {item.want.name for item in plan.waiting}
@@ -81,10 +81,10 @@ def _keep_all_waiting(plan: Plan, wants: list[Want]) -> None:
             plan.waiting.append(Waiting(want, blocked.message))
 
 
-def _want(workload: Workload, spec: Spec, index: int, pod: Pod) -> Want:
+def _want(workload: Workload, spec: Spec, index: int, pod: Pod) -> WantedPod:
     # The version is what tells recipes apart, and an owner's pods may differ in their rules.
-    recipe = Recipe(workload, spec, spec.groups[0], version=zlib.crc32((pod.guest or "").encode()))
-    return Want(recipe, Record(_GROUP, index), pod.name, pod=pod)
+    factory = PodFactory(workload, spec, spec.groups[0], version=zlib.crc32((pod.guest or "").encode()))
+    return WantedPod(factory, Record(_GROUP, index), pod.name, pod=pod)
 
 
 def _spec(rules: Json) -> Spec:

@@ -5,18 +5,18 @@ from enum import Enum
 from typing import NamedTuple
 
 from stowage.api.names import Json
-from stowage.model.manifests import Recipe
-from stowage.model.naming import ClaimOwner
+from stowage.cluster.snapshot import Hold
 from stowage.model.pod import Pod
 from stowage.model.record import Record
-from stowage.model.revision import Revision
-from stowage.model.runs import Calendar
 from stowage.model.selectors import Labels
 from stowage.model.shape import Shape
-from stowage.model.slots import Slot
-from stowage.model.snapshot import Hold
 from stowage.model.storage import Claim, Volume
-from stowage.model.workload import Controls, Results, Workload
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.naming import ClaimOwner
+from stowage.model.workloads.revision import Revision
+from stowage.model.workloads.runs import ScheduleStatus
+from stowage.model.workloads.slots import SlotId
+from stowage.model.workloads.workload import Deployment, Results, Workload
 from stowage.scheduler.explanation import Explanation, Rejection
 
 
@@ -36,10 +36,10 @@ class Stop(NamedTuple):
     successor: str = ""  # A pod that must take its traffic first.
 
 
-class Want(NamedTuple):
+class WantedPod(NamedTuple):
     """A pod that should exist and have a node."""
 
-    recipe: Recipe
+    factory: PodFactory
     record: Record
     name: str
     canary: bool = False
@@ -51,17 +51,17 @@ class Want(NamedTuple):
     prefer_because: str = "its disk is on this node"
 
     @property
-    def slot(self) -> Slot:
+    def slot(self) -> SlotId:
         return self.record.slot
 
     @property
     def labels(self) -> Labels:
-        return self.pod.labels if self.pod else self.recipe.labels(self.record.index, self.canary)
+        return self.pod.labels if self.pod else self.factory.labels(self.record.index, self.canary)
 
-    def anew(self) -> "Want":
+    def anew(self) -> "WantedPod":
         """For a waiting pod that must make way for another."""
         record = self.record._replace(attempt=self.record.attempt + 1, carried=())
-        name = self.recipe.pod_name(record.slot, record.attempt, record.tick)
+        name = self.factory.pod_name(record.slot, record.attempt, record.tick)
         return self._replace(pod=None, record=record, name=name)
 
 
@@ -71,7 +71,7 @@ class ClaimBinding(NamedTuple):
 
 
 class Placement(NamedTuple):
-    want: Want
+    want: WantedPod
     pod: Pod  # As it will be: the reservation.
     explanation: Explanation
     waits_for: str = ""  # If set, the room is only held, and a later evaluation binds the pod.
@@ -85,12 +85,12 @@ class Placement(NamedTuple):
 class Waiting(NamedTuple):
     """A pod to create or keep without a node."""
 
-    want: Want
+    want: WantedPod
     message: str  # Empty when it is not short of a node, so that autoscalers add none.
     nominated: str = ""
 
 
-class Mark(NamedTuple):
+class PodPatch(NamedTuple):
     """A change to a pod that leaves it in place."""
 
     pod: Pod
@@ -104,7 +104,7 @@ class Blocked(NamedTuple):
     count: int  # type: ignore[assignment]
     message: str
     rejections: tuple[Rejection, ...]
-    recipe: Recipe
+    factory: PodFactory
     shape: Shape
     codes: frozenset[str]  # Of the rejections. Every change in the cluster is held against these.
     labels: Labels = {}  # Of the first of its pods.
@@ -153,7 +153,7 @@ class Plan:
     workload: Workload
     revisions: list[Revision] = field(default_factory=list)  # New or changed.
     adopt: list[Pod] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    patches: list[PodPatch] = field(default_factory=list)
     adopt_claims: dict[Claim, ClaimOwner] = field(default_factory=dict)
     claims: list[Json] = field(default_factory=list)
     stop: list[Stop] = field(default_factory=list)
@@ -164,7 +164,7 @@ class Plan:
     release: list[Pod] = field(default_factory=list)  # From their finalizer.
     discard: list[Pod] = field(default_factory=list)  # Ended pods that need not be kept.
     prune: list[Revision] = field(default_factory=list)
-    stale_deployments: list[Controls] = field(default_factory=list)  # Their revision has been deleted.
+    stale_deployments: list[Deployment] = field(default_factory=list)  # Their revision has been deleted.
 
     # What other workloads must respect until this one's next plan.
     holds: tuple[Hold, ...] = ()
@@ -174,7 +174,7 @@ class Plan:
     stopped: bool = False  # By the spec in force, which is not the workload's while that is invalid.
     wait: Wait | None = None
     current: Revision | None = None  # None until there has been a valid spec with nothing to wait for.
-    calendar: Calendar | None = None
+    calendar: ScheduleStatus | None = None
     rebalanced: str = ""  # The token of the last rebalance that was asked for and is done.
     blocked: list[Blocked] = field(default_factory=list)
     groups: list[GroupReport] = field(default_factory=list)

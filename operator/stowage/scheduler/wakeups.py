@@ -10,15 +10,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stowage.api import names
+from stowage.cluster.node_table import NodeTable
+from stowage.cluster.port_index import PortIndex
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.node import Node
 from stowage.model.pod import Pod
-from stowage.model.ports import PortIndex
 from stowage.model.selectors import Labels, Selector, matches
-from stowage.model.snapshot import Snapshot
-from stowage.model.table import NodeTable
 from stowage.scheduler.explanation import NO_SUITABLE_NODE
-from stowage.scheduler.placement import eligibility
-from stowage.scheduler.placement.neighbours import reaches
+from stowage.scheduler.placement.filters import eligibility
+from stowage.scheduler.placement.filters.inter_pod import reaches
 from stowage.scheduler.plan import Blocked
 
 _BY_NEIGHBOURS = ("pod-affinity", "pod-anti-affinity", "topology-spread")
@@ -35,7 +35,7 @@ class Need(NamedTuple):
 
     @classmethod
     def of(cls, blocked: Blocked) -> "Need":
-        return cls(frozenset(blocked.shape.requests.items()), blocked.recipe.spec.priority)
+        return cls(frozenset(blocked.shape.requests.items()), blocked.factory.spec.priority)
 
 
 class ChangedNodes:
@@ -48,7 +48,7 @@ class ChangedNodes:
         table = self._table
         if not (table.nodes and blocked.message.startswith(NO_SUITABLE_NODE)):
             return False
-        suits = eligibility.passing(table, eligibility.node_filters(table, blocked.recipe.group, blocked.shape))
+        suits = eligibility.passing(table, eligibility.node_filters(table, blocked.factory.group, blocked.shape))
         for resource, amount in blocked.shape.requests.items():
             suits &= table.allocatable(resource) >= amount
         return bool(suits.any())
@@ -90,7 +90,7 @@ class FreedRoom:
         lacking = {name: lack for name, amount in requests.items() if (lack := amount - free.get(name, 0)) > 0}
         if not lacking:
             return True
-        is_there = blocked.recipe.workload.uid in self.owners
+        is_there = blocked.factory.workload.uid in self.owners
         if not (is_there or _is_within_reach(snapshot, blocked, self._lowest_priority)):
             return False
         pods = snapshot.pods.on_node(self._node)
@@ -135,18 +135,18 @@ def _is_blamed(blocked: Blocked, node: str, code: str) -> bool:
 
 
 def _is_within_reach(snapshot: Snapshot, blocked: Blocked, priority: float) -> bool:
-    return _outranks(snapshot, blocked.recipe.spec.priority, priority)
+    return _outranks(snapshot, blocked.factory.spec.priority, priority)
 
 
 def _outranks(snapshot: Snapshot, priority: int, other: float) -> bool:
-    return snapshot.tuning.preemption and other <= priority - snapshot.tuning.preemption_gap
+    return snapshot.scheduler_config.preemption and other <= priority - snapshot.scheduler_config.preemption_gap
 
 
 def _was_in_the_way(snapshot: Snapshot, blocked: Blocked, gone: Pod) -> bool:
     """By a rule that reaches beyond its node."""
     if (gone.shape.claims or gone.shape.inline_disks) and storage_could_help(blocked):
         return True
-    if gone.owner == blocked.recipe.workload.uid and _blamed_on(blocked, "cap"):
+    if gone.owner == blocked.factory.workload.uid and _blamed_on(blocked, "cap"):
         return True
     shape = blocked.shape
     if not (shape.affinity or shape.anti_affinity or shape.topology_spreads or gone.shape.anti_affinity):
@@ -155,7 +155,7 @@ def _was_in_the_way(snapshot: Snapshot, blocked: Blocked, gone: Pod) -> bool:
     replaces = any(_is_outgoing(blocked, pod) for pod in snapshot.pods.on_node(gone.node))
     if not (replaces or _blamed_on(blocked, *_BY_NEIGHBOURS, "cap", "port")):
         return False
-    namespace, labels = blocked.recipe.workload.namespace, blocked.labels
+    namespace, labels = blocked.factory.workload.namespace, blocked.labels
     terms = [(term, gone.namespace, gone.labels) for term in shape.affinity + shape.anti_affinity]
     terms += [(term, namespace, labels) for term in gone.shape.anti_affinity]
     if any(reaches(snapshot, term, where) and _may_match(term.selector, whose) for term, where, whose in terms):
@@ -169,12 +169,12 @@ def _may_match(selector: Selector, labels: Labels) -> bool:
 
 
 def _is_outgoing(blocked: Blocked, pod: Pod) -> bool:
-    recipe = blocked.recipe
-    return pod.owner == recipe.workload.uid and (pod.deleting or pod.version != recipe.version)
+    factory = blocked.factory
+    return pod.owner == factory.workload.uid and (pod.deleting or pod.version != factory.version)
 
 
 def _is_prey(snapshot: Snapshot, blocked: Blocked, pod: Pod) -> bool:
-    owner, namespace = snapshot.owner_of(pod), blocked.recipe.workload.namespace
+    owner, namespace = snapshot.owner_of(pod), blocked.factory.workload.namespace
     if not (owner and owner.spec and _is_within_reach(snapshot, blocked, owner.spec.priority)):
         return False
     return pod.namespace == namespace or snapshot.namespace_labels(namespace).get(names.PREEMPT_OTHERS_LABEL) == "true"

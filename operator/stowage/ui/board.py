@@ -4,13 +4,13 @@ import re
 import time
 from collections import Counter
 
-from stowage.api.attributes import LABEL
 from stowage.api.names import Json
+from stowage.api.placement.attributes import LABEL
 from stowage.api.units import format_quantity
+from stowage.cluster.snapshot import Change, SchedulerConfig, Snapshot
 from stowage.model.node import Node
 from stowage.model.pod import Key
-from stowage.model.snapshot import Change, Snapshot, Tuning
-from stowage.scheduler.pod_status import PodStatuses
+from stowage.scheduler.status.pods import PodStatuses
 from stowage.ui.tenants import Tenant, read_tenant
 
 DEFAULT_RACK_LABEL = "rack"
@@ -22,9 +22,13 @@ class Board(Snapshot):
     """With `namespace`, only its pods and rollouts are shown. Everyone's pods still count toward how full a node is."""
 
     def __init__(
-        self, source: str, rack_label: str = DEFAULT_RACK_LABEL, namespace: str = "", tuning: Tuning | None = None
+        self,
+        source: str,
+        rack_label: str = DEFAULT_RACK_LABEL,
+        namespace: str = "",
+        scheduler_config: SchedulerConfig | None = None,
     ):
-        super().__init__(tuning=tuning)
+        super().__init__(scheduler_config=scheduler_config)
         self.source, self.rack_label, self.namespace = source, rack_label, namespace
         self.taken_at: float | None = None  # Set when it shows a file.
         self.nodes_known = True

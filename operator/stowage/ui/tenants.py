@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.model.pod import Pod
-from stowage.scheduler.pod_status import PodStatus
+from stowage.scheduler.status.pods import PodStatus
 
 
 class Tenant(NamedTuple):

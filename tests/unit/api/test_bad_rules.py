@@ -1,7 +1,7 @@
 import pytest
 
 from stowage.api.base import MAX_COUNT, MAX_GROUPS, MAX_PATTERNS, MAX_RULES, MAX_SPREADS, InvalidSpec
-from stowage.model.translate import translate
+from stowage.model.workloads.translate import translate
 from tests.support.objects import group, job, service, template
 
 RULE = {"attribute": "${meta.rack}", "value": "r1"}

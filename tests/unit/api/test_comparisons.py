@@ -1,7 +1,7 @@
 import pytest
 
-from stowage.api.attributes import Attribute, parse_attribute
-from stowage.api.comparisons import in_datacenters, parse_comparison, parse_expression
+from stowage.api.placement.attributes import Attribute, parse_attribute
+from stowage.api.placement.comparisons import in_datacenters, parse_comparison, parse_expression
 
 
 @pytest.mark.parametrize(

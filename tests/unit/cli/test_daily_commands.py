@@ -6,8 +6,8 @@ from stowage.cli import signals
 from stowage.cli.alloc import split_command
 from stowage.cli.changes import with_counts_of
 from stowage.errors import StowageError
-from stowage.model.revision import Revision, Rollout
-from stowage.model.translate import translate
+from stowage.model.workloads.revision import Revision, Rollout
+from stowage.model.workloads.translate import translate
 from tests.support.objects import group, job, service
 
 

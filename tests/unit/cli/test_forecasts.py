@@ -8,11 +8,11 @@ import pytest
 
 from stowage.api import names
 from stowage.cli.main import exit_code
-from stowage.model.manifests import pod_manifest
-from stowage.model.snapshot import Snapshot
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.times import format_time
-from stowage.scheduler import simulation
+from stowage.model.workloads.manifests import pod_manifest
 from stowage.scheduler.evaluate import evaluate
+from stowage.whatif import simulation
 from tests.support.objects import foreign_pod, group, job, node, node_label, service, template
 
 NOW = 1_800_000_000
@@ -34,7 +34,7 @@ def running(nodes, *workloads):
         simulation.carry_out(snapshot, plan, 1)
         documents.append(document | {"status": {"version": 1}})
         for want, placed, *_ in plan.place:
-            pod = copy.deepcopy(pod_manifest(want.recipe, want.name, want.record, canary=False))
+            pod = copy.deepcopy(pod_manifest(want.factory, want.name, want.record, canary=False))
             pod["spec"]["nodeName"] = placed.node
             pod["status"] = {
                 "phase": "Running",

@@ -8,7 +8,7 @@ import pytest
 
 from stowage.cli.concealing import conceal_all
 from stowage.cli.diffing import differences
-from stowage.model.confidential import commands_of, confidential_values, without_credentials, without_values
+from stowage.model.redaction import commands_of, confidential_values, without_credentials, without_values
 from tests.support.objects import foreign_pod, service, template
 from tests.unit.cli.test_plan import NODES, plan, running  # noqa: F401
 

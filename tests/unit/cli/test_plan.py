@@ -9,10 +9,10 @@ import yaml
 from stowage.api import names
 from stowage.cli.concealing import conceal_all
 from stowage.cli.main import exit_code
-from stowage.model.manifests import pod_manifest
-from stowage.model.revision import Revision, Rollout, revision_manifest
-from stowage.model.snapshot import Snapshot
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.times import format_time
+from stowage.model.workloads.manifests import pod_manifest
+from stowage.model.workloads.revision import Revision, Rollout, revision_manifest
 from stowage.scheduler.evaluate import evaluate
 from tests.support.objects import foreign_pod, group, job, node, node_label, service, template
 
@@ -46,7 +46,7 @@ def running(document, history=True):
     snapshot.put(revision_manifest(workload, revision))
     for placement in evaluate(snapshot, workload, 0).place:
         want = placement.want
-        pod = copy.deepcopy(pod_manifest(want.recipe, want.name, want.record, canary=False))
+        pod = copy.deepcopy(pod_manifest(want.factory, want.name, want.record, canary=False))
         pod["spec"]["nodeName"] = placement.node
         pod["status"] = {
             "phase": "Running",
@@ -119,7 +119,7 @@ def test_a_plan_tells_replacing_from_changing_in_place(plan, history):
 
 
 def test_a_long_rollout_is_cut_short_unless_all_of_it_is_asked_for(plan, monkeypatch):
-    monkeypatch.setattr("stowage.scheduler.preview._MOST_POD_STEPS", 1)
+    monkeypatch.setattr("stowage.whatif.preview._MOST_POD_STEPS", 1)
     file, cluster = [service(replicas=12, template=template("app:2"))], running(service(replicas=12))
     _, result = plan(file, cluster)
     assert len(result["place"]) < result["objects"][0]["replaces"] == 12
@@ -177,7 +177,7 @@ def test_the_operators_settings_come_from_its_lease(plan):
     cluster = running(job("low", group(count=2, template=template(cpu="3")), priority=10))
     urgent = [job("high", group(template=template(cpu="3")), priority=90)]
     assert [each["workload"] for each in plan(urgent, cluster)[1]["preempt"]] == ["low"]
-    metadata = {"name": "stowage", "annotations": {names.TUNING_ANNOTATION: '{"preemption": false}'}}
+    metadata = {"name": "stowage", "annotations": {names.CONFIG_ANNOTATION: '{"preemption": false}'}}
     lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
     assert plan(urgent, [*cluster, lease])[1]["preempt"] == []
 

@@ -3,7 +3,7 @@
 import pytest
 
 from stowage.cli.allocations import tasks_of
-from stowage.scheduler.pod_status import PodStatuses
+from stowage.scheduler.status.pods import PodStatuses
 from stowage.ui.board import Board
 from stowage.ui.reasons import explain
 from tests.support.maps import allocation

@@ -1,6 +1,6 @@
 import asyncio
 
-from stowage.controller.queue import EvaluationQueue
+from stowage.controller.queue.evaluations import EvaluationQueue
 
 
 class Clock:

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from stowage.controller.queue import EvaluationQueue
-from stowage.controller.time_limit import TimeLimit, TimeLimitExceeded
+from stowage.controller.queue.evaluations import EvaluationQueue
+from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
 
 
 def test_a_computation_that_never_ends_is_interrupted_even_if_it_swallows_errors():

@@ -3,10 +3,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from stowage.controller import pacing
-from stowage.controller.queue import EvaluationQueue
-from stowage.controller.triggers import Triggers
-from stowage.scheduler import simulation
+from stowage.controller.queue import pacing
+from stowage.controller.queue.evaluations import EvaluationQueue
+from stowage.controller.queue.triggers import Triggers
+from stowage.whatif import simulation
 from tests.support.objects import foreign_pod, node, service, template
 from tests.support.placing import cluster, run
 from tests.support.world import World

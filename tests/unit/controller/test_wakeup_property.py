@@ -6,12 +6,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from stowage.controller.queue import EvaluationQueue
-from stowage.controller.triggers import Triggers
-from stowage.model.snapshot import Change, Snapshot
-from stowage.scheduler import simulation
+from stowage.cluster.snapshot import Change, Snapshot
+from stowage.controller.queue.evaluations import EvaluationQueue
+from stowage.controller.queue.triggers import Triggers
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.guests import evaluate_guests, is_party
+from stowage.scheduler.guests import evaluate_guests, is_guest_owner
+from stowage.whatif import simulation
 from tests.support.generating import APPS, random_node, random_template, random_workload
 from tests.support.placing import NOW, namespace
 
@@ -34,7 +34,7 @@ class Operator:
         self._triggers.on_change(kind, where, self.snapshot.remove(kind, where, name))
 
     def plan(self, uid):
-        if is_party(uid):
+        if is_guest_owner(uid):
             return evaluate_guests(self.snapshot, uid, NOW)
         return evaluate(self.snapshot, self.snapshot.workloads[uid], NOW)
 
@@ -52,7 +52,7 @@ class Operator:
         pods = self.snapshot.pods
         self._triggers.on_plan(plan)
         before = {pod.key: pod for pod in pods}
-        if is_party(plan.workload.uid):
+        if is_guest_owner(plan.workload.uid):
             for placement in plan.place:
                 pods.put(placement.pod)
         else:

@@ -1,14 +1,14 @@
 import asyncio
 from types import SimpleNamespace
 
+from stowage.cluster.snapshot import SchedulerConfig
 from stowage.controller.cache import Cache
 from stowage.controller.writer import Writer
-from stowage.model.snapshot import Tuning
 
 
 def test_slow_writes_of_one_namespace_leave_turns_to_the_others():
     async def scene():
-        writer = Writer(None, Cache(None, Tuning()), SimpleNamespace(leading=True), concurrency=8)
+        writer = Writer(None, Cache(None, SchedulerConfig()), SimpleNamespace(leading=True), concurrency=8)
         answered, sent = asyncio.Event(), []
 
         async def call(namespace):

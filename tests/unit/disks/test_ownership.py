@@ -5,7 +5,7 @@ import pytest
 
 from stowage.disks import ownership, trees
 from stowage.model.disks import DiskUse, Grant, read_disk_lease, read_disk_use, sticky_volume
-from stowage.model.spec import Disk
+from stowage.model.workloads.spec import Disk
 
 GROUP = os.getgid() if os.geteuid() else 2000  # Only root can give files to any group.
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from stowage.model.manifests import pod_spec
-from stowage.model.snapshot import Admission, Tuning
+from stowage.cluster.snapshot import Admission, SchedulerConfig
+from stowage.model.workloads.manifests import pod_spec
 from stowage.scheduler.disks import tend_disks
-from stowage.scheduler.evaluate import recipes_to_admit
+from stowage.scheduler.evaluate import factories_to_admit
 from tests.support.objects import group, job, node, service, template
 from tests.support.world import World
 
@@ -37,7 +37,7 @@ class Disks:
 
 @pytest.fixture
 def world():
-    world = World(node("b"), node("c"), tuning=Tuning(sticky_disks=True))
+    world = World(node("b"), node("c"), scheduler_config=SchedulerConfig(sticky_disks=True))
     disks = Disks(world)
     yield world
     assert disks.sharing == []
@@ -204,7 +204,7 @@ def test_with_the_option_off_the_disk_is_an_empty_dir_and_the_status_says_so():
     world = World(node("a"), service(replicas=1, ephemeralDisk=STICKY))
 
     [placement] = world.plans[0][1].place
-    assert pod_spec(placement.want.recipe)["volumes"] == [{"name": "ephemeral-disk", "emptyDir": {"sizeLimit": "1Gi"}}]
+    assert pod_spec(placement.want.factory)["volumes"] == [{"name": "ephemeral-disk", "emptyDir": {"sizeLimit": "1Gi"}}]
     assert "sticky disks are turned off" in world.status()["warnings"][0]
 
 
@@ -228,8 +228,8 @@ def test_counts_in_a_spec_that_the_api_server_refuses_give_up_no_disk(world):
 
     with world.operator_down():
         world.edit(replicas=1, template=template("app:2"))
-        recipe = next(recipes_to_admit(world.snapshot, world.workload()))
-        world.snapshot.admissions[world.workload().uid] = {recipe.fingerprint(): Admission(refusal="forbidden")}
+        factory = next(factories_to_admit(world.snapshot, world.workload()))
+        world.snapshot.admissions[world.workload().uid] = {factory.fingerprint(): Admission(refusal="forbidden")}
 
     assert world.condition("Valid")["status"] == "False"
     assert disks(world) == before

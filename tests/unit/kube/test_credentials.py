@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from stowage.errors import StowageError
-from stowage.kube.credentials import Credentials, Target
+from stowage.kube.auth.credentials import Credentials, Target
 from tests.support.cluster import run_program
 from tests.support.kubeconfigs import Plugin, kubeconfig, write
 
@@ -128,7 +128,7 @@ def test_a_plugin_gets_the_terminal_unless_it_declines(tmp_path, mode, typed):
     plugin = Plugin(tmp_path / "plugin", 'read -r word; printf %s "$word" >"$0.read"', token="abc")
     path = write(tmp_path / "config", kubeconfig(SERVER, plugin.user(interactiveMode=mode)))
     script = (
-        "import asyncio, os, sys; from stowage.kube.credentials import Credentials, Target\n"
+        "import asyncio, os, sys; from stowage.kube.auth.credentials import Credentials, Target\n"
         "keyboard, terminal = os.openpty(); os.dup2(terminal, 0); os.write(keyboard, b'typed\\n')\n"
         "asyncio.run(Credentials.load(Target(sys.argv[1])))"
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from stowage.errors import StowageError
-from stowage.kube.proxies import proxy_for
+from stowage.kube.auth.proxies import proxy_for
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from stowage.api import names
-from stowage.api.attributes import parse_attribute
+from stowage.api.placement.attributes import parse_attribute
 from tests.support.objects import node, node_label
 from tests.support.placing import ZONE, cluster
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from stowage.scheduler import simulation
-from stowage.scheduler.preview import preview
+from stowage.whatif import simulation
+from stowage.whatif.preview import preview
 from tests.support.objects import group, job, node, service, template
 from tests.support.placing import NOW, app, claim, claim_template, cluster, mounting, plan_for, run, volume
 from tests.unit.controller.test_triggers import in_turn, listening_to

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stowage.scheduler.doubts import doubts
+from stowage.whatif.warnings import doubts
 from tests.support.objects import node, service
 from tests.support.placing import (
     NOW,

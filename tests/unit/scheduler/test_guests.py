@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from stowage.model.snapshot import Snapshot, Tuning
+from stowage.cluster.snapshot import SchedulerConfig, Snapshot
 from stowage.scheduler.guests import evaluate_guests
 from tests.support.objects import foreign_pod, node
 
@@ -26,8 +26,8 @@ def guest(name, rules=None, *, owner="rs", on=None, namespace="default", **spec)
     return pod
 
 
-def plan_for(*objects, tuning=None):
-    return evaluate_guests(Snapshot([*NODES, *objects], tuning), "default/rs", 0)
+def plan_for(*objects, scheduler_config=None):
+    return evaluate_guests(Snapshot([*NODES, *objects], scheduler_config), "default/rs", 0)
 
 
 def test_percent_spreads_are_exact_whether_pods_come_at_once_or_one_by_one():
@@ -50,7 +50,7 @@ def test_only_the_owners_pods_in_the_same_namespace_count():
 
 def test_a_guest_that_fits_nowhere_is_told_why_and_never_stopped():
     rules = "constraints: [{attribute: meta.capacity, value: reserved}]"
-    plan = plan_for(guest("p0", rules), guest("p1", rules), tuning=Tuning(max_waiting_pods=1))
+    plan = plan_for(guest("p0", rules), guest("p1", rules), scheduler_config=SchedulerConfig(max_waiting_pods=1))
     assert plan.stop == []
     assert [waiting.message for waiting in plan.waiting] == 2 * [
         "no suitable node (meta.capacity = reserved not satisfied on 2 nodes)"

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import pytest
 
-from stowage.api.comparisons import in_datacenters
-from stowage.model.ports import PortIndex
-from stowage.model.revision import revision_manifest
+from stowage.api.placement.comparisons import in_datacenters
+from stowage.cluster.port_index import PortIndex
 from stowage.model.shape import Port
-from stowage.model.slots import encode_slots, node_token
-from stowage.scheduler import simulation
+from stowage.model.workloads.revision import revision_manifest
+from stowage.model.workloads.slots import encode_slots, node_token
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.reconcile import rollout, survey
+from stowage.scheduler.rollout import transitions
+from stowage.scheduler.state import workload as survey
+from stowage.whatif import simulation
 from tests.support.objects import group, job, node
 from tests.support.placing import NOW, app, cluster, per_node, plan_for, run, zones
 from tests.support.world import World
@@ -38,7 +39,7 @@ def stored_size(nodes, **behavior):
 
 @pytest.mark.parametrize("ready", [True, False])
 def test_the_stored_state_of_a_rollout_does_not_grow_with_the_nodes(ready, monkeypatch):
-    monkeypatch.setattr(rollout, "_FAILED_NODES_KEPT", 10)
+    monkeypatch.setattr(transitions, "_FAILED_NODES_KEPT", 10)
     assert stored_size(40, ready=ready) == stored_size(20, ready=ready)
 
 

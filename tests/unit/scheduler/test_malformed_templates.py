@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from stowage.model.snapshot import Snapshot
-from stowage.scheduler.preview import preview
+from stowage.cluster.snapshot import Snapshot
+from stowage.whatif.preview import preview
 from tests.support.objects import node, service
 
 SELECTOR = {"matchLabels": {"a": "b"}, "matchExpressions": [{"key": "c", "operator": "In", "values": ["d"]}]}

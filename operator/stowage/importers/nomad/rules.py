@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from stowage.api.attributes import parse_attribute
 from stowage.api.base import InvalidSpec, Model, validate
 from stowage.api.names import Json
-from stowage.api.rules import Affinity, Constraint, Spread
+from stowage.api.placement.attributes import parse_attribute
+from stowage.api.placement.rules import Affinity, Constraint, Spread
 from stowage.importers.nomad.block import Block
 from stowage.importers.pods import without_empty
 from stowage.importers.report import Place, Report

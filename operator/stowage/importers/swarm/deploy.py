@@ -2,10 +2,10 @@
 
 import math
 
-from stowage.api.attributes import parse_attribute
 from stowage.api.base import MAX_COUNT
-from stowage.api.comparisons import parse_expression
 from stowage.api.names import Json
+from stowage.api.placement.attributes import parse_attribute
+from stowage.api.placement.comparisons import parse_expression
 from stowage.api.units import format_duration, parse_duration, parse_quantity
 from stowage.api.workloads import TYPE_OF_MODE
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION

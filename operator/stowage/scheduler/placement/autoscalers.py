@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
-from stowage.api import attributes, names
-from stowage.api.attributes import Attribute
-from stowage.api.comparisons import DIFFERS_ANY_CASE, EQUALS_ANY_CASE, MATCHES_WILDCARD, Comparison
-from stowage.model.manifests import SAFE_TO_EVICT, Recipe, has_nothing_to_lose
+from stowage.api import names
+from stowage.api.placement import attributes
+from stowage.api.placement.attributes import Attribute
+from stowage.api.placement.comparisons import DIFFERS_ANY_CASE, EQUALS_ANY_CASE, MATCHES_WILDCARD, Comparison
+from stowage.cluster.node_table import NodeTable
 from stowage.model.node import CONTROL_PLANE_LABEL, INSTANCE_TYPE_LABEL, ZONE_LABEL
 from stowage.model.selectors import NODE_NAME, Requirement, Selector
-from stowage.model.spec import Group
-from stowage.model.table import NodeTable
-from stowage.scheduler.placement.eligibility import comparison_mask, selector_mask
+from stowage.model.workloads.manifests import SAFE_TO_EVICT, PodFactory, has_nothing_to_lose
+from stowage.model.workloads.spec import Group
+from stowage.scheduler.placement.filters.eligibility import comparison_mask, selector_mask
 
 _DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -48,23 +49,23 @@ def pinned_to(node: str) -> Selector:
     return (Requirement(NODE_NAME, "In", (node,)),)
 
 
-def scale_down_annotations(table: NodeTable, recipe: Recipe) -> dict[str, str]:
+def scale_down_annotations(table: NodeTable, factory: PodFactory) -> dict[str, str]:
     """Return what a pod gets with its node, so that autoscalers remove the right nodes. The template's values win.
 
     A running pod does not carry its rules, as a restarted kubelet would end it if its node's labels had changed. An
     autoscaler would take it to fit anywhere, so it keeps its node unless that is true.
     """
-    group = recipe.group
+    group = factory.group
     written = (group.template.get("metadata") or {}).get("annotations") or {}
     if SAFE_TO_EVICT in written:
         keeps_node = written[SAFE_TO_EVICT] == "false"
     else:
         restricted = group.caps or not all(comparison_mask(table, rule).all() for rule in group.comparisons)
-        keeps_node = not recipe.spec.per_node and (bool(restricted) or not has_nothing_to_lose(recipe))
+        keeps_node = not factory.spec.per_node and (bool(restricted) or not has_nothing_to_lose(factory))
     if keeps_node:
         added = {SAFE_TO_EVICT: "false", _DO_NOT_DISRUPT: "true"}
     else:
-        added = {_DAEMON_POD: "true"} if recipe.spec.per_node else {}
+        added = {_DAEMON_POD: "true"} if factory.spec.per_node else {}
     return {key: value for key, value in added.items() if key not in written}
 
 

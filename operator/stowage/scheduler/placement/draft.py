@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from stowage.cluster.node_table import Amounts
+from stowage.cluster.pod_index import OCCUPANTS, PodIndex
+from stowage.cluster.snapshot import Hold, Snapshot
 from stowage.model.pod import Key, Pod
-from stowage.model.pod_index import OCCUPANTS, PodIndex
 from stowage.model.shape import PodTerm
-from stowage.model.slots import Slot
-from stowage.model.snapshot import Hold, Snapshot
-from stowage.model.table import Amounts
-from stowage.model.workload import Workload
+from stowage.model.workloads.slots import SlotId
+from stowage.model.workloads.workload import Workload
 
 
 class Draft:
@@ -19,7 +19,7 @@ class Draft:
         self.priority = priority
         self.removed: dict[Key, Pod] = {}
         # Per group, the node of the pod that will stay in each slot. Spreads count these and no others.
-        self.seats: dict[str, dict[Slot, str]] = {}
+        self.seats: dict[str, dict[SlotId, str]] = {}
         self.outgoing: set[Key] = set()  # Pods that still run, but whose successor has their seat.
         self.followers: list[Callable[[Pod, int, int], None]] = []  # Each is told of every pod, row and sign.
         self.holds: dict[int, list[Hold]] = {}  # By row: the room that others have a better claim to.

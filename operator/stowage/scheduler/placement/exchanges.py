@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stowage.model.table import Mask
+from stowage.cluster.node_table import Mask
 from stowage.scheduler.explanation import Explanation
 from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.plan import Placement

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from stowage.cluster.node_table import Mask
 from stowage.model.pod import Pod
 from stowage.model.selectors import Labels
-from stowage.model.slots import Slot
-from stowage.model.spec import Group
-from stowage.model.table import Mask
+from stowage.model.workloads.slots import SlotId
+from stowage.model.workloads.spec import Group
 from stowage.scheduler.explanation import Candidate, Explanation, Rejection
-from stowage.scheduler.placement import eligibility
-from stowage.scheduler.placement.crowding import CapUse, PortUse, Room
 from stowage.scheduler.placement.draft import Draft
-from stowage.scheduler.placement.eligibility import Filter, passing
-from stowage.scheduler.placement.neighbours import Neighbours
-from stowage.scheduler.placement.ranking import INFEASIBLE, Ranking
-from stowage.scheduler.placement.scores import POINTS, Scorer, Scores, Terms, points
-from stowage.scheduler.placement.spreads import Balance
+from stowage.scheduler.placement.filters import eligibility
+from stowage.scheduler.placement.filters.capacity import CapUse, PortUse, Room
+from stowage.scheduler.placement.filters.eligibility import Filter, passing
+from stowage.scheduler.placement.filters.inter_pod import Neighbours
+from stowage.scheduler.placement.scoring.ranking import INFEASIBLE, Ranking
+from stowage.scheduler.placement.scoring.scores import POINTS, Scorer, Scores, Terms, points
+from stowage.scheduler.placement.scoring.spreads import Balance
 
 _LIFTED_BY_EVICTION = ("port", "pod-anti-affinity")
 
@@ -67,7 +67,7 @@ class Placer:
             self._stale_rows.add(row)
             self._count(pod, row, sign)
 
-    def seat(self, slot: Slot, node: str | None) -> str | None:
+    def seat(self, slot: SlotId, node: str | None) -> str | None:
         """Move a slot's share of the spreads to a node, or to none. Returns where it was."""
         if (before := self._seats.pop(slot, None)) is not None:
             self._count_seat(before, -1)

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from stowage.api import names
+from stowage.cluster.node_table import Mask
 from stowage.model.limits import Budget
 from stowage.model.pod import Pod
 from stowage.model.requests import Resources
 from stowage.model.selectors import matches
-from stowage.model.table import Mask
 from stowage.scheduler.context import Context
 from stowage.scheduler.explanation import Explanation
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.placer import Placer
-from stowage.scheduler.placement.ranking import lowest, ranks_by_row
+from stowage.scheduler.placement.scoring.ranking import lowest, ranks_by_row
 
 _PART = 1 << 20  # Keeps the parts of a cost from mixing.
 
@@ -81,10 +81,10 @@ class Preemptor:
     def _preemptible(self) -> dict[str, int]:
         """The priority of each workload that may be preempted, by UID."""
         snapshot, namespace = self._snapshot, self._context.workload.namespace
-        if not snapshot.tuning.preemption:
+        if not snapshot.scheduler_config.preemption:
             return {}
         anywhere = snapshot.namespace_labels(namespace).get(names.PREEMPT_OTHERS_LABEL) == "true"
-        highest = self._draft.priority - snapshot.tuning.preemption_gap
+        highest = self._draft.priority - snapshot.scheduler_config.preemption_gap
         return {
             uid: workload.spec.priority
             for uid, workload in snapshot.workloads.items()

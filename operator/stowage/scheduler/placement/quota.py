@@ -10,7 +10,7 @@ from stowage.model.shape import Shape
 Charges = dict[tuple[str, str], int]  # By quota and key.
 
 
-class Allowance:
+class QuotaLeft:
     def __init__(self, quotas: list[Quota]) -> None:
         self._quotas = quotas
         self._left = {(q.name, key): hard - q.used.get(key, 0) for q in quotas for key, hard in q.hard.items()}

@@ -1,10 +1,10 @@
 """The few pods of a version that run before it is promoted."""
 
 from stowage.scheduler.plan import Order, Stop
-from stowage.scheduler.reconcile.filling import Filler
-from stowage.scheduler.reconcile.fleet import Fleet
-from stowage.scheduler.reconcile.members import State
-from stowage.scheduler.reconcile.seats import Seat
+from stowage.scheduler.reconcile.new_pods import Filler
+from stowage.scheduler.state.allocation import State
+from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.slot import Slot
 
 
 def tend(filler: Filler) -> None:
@@ -37,7 +37,7 @@ def tend(filler: Filler) -> None:
             filler.busy.add(seat.slot)
 
 
-def _start(filler: Filler, seat: Seat, takes_seat: bool) -> None:
+def _start(filler: Filler, seat: Slot, takes_seat: bool) -> None:
     holder = seat.holder
     if takes_seat and holder and holder.state is State.WAITING:
         filler.stop(holder, "update", "a canary takes its place")
@@ -45,7 +45,7 @@ def _start(filler: Filler, seat: Seat, takes_seat: bool) -> None:
     old = seat.holder if seat.holder and seat.holder.state is State.LIVE else None
     stop = Stop(old.pod, "update", "a canary takes its place") if old else None
     order = Order.INSTEAD if takes_seat else Order.BESIDE
-    filler.fill(seat, filler.fleet.recipe, seat.canary, canary=True, old=stop, order=order)
+    filler.fill(seat, filler.fleet.factory, seat.canary, canary=True, old=stop, order=order)
 
 
 def replaces_old_pod(fleet: Fleet) -> bool:
@@ -55,11 +55,11 @@ def replaces_old_pod(fleet: Fleet) -> bool:
     return fleet.slots_hold_data or any(fleet.is_single_writer(member.pod) for member in fleet.members)
 
 
-def _old_pod_serves(seat: Seat) -> bool:
+def _old_pod_serves(seat: Slot) -> bool:
     return any(member and member.pod.ready for member in (seat.holder, seat.outgoing))
 
 
-def _unfitness(seat: Seat, takes_seat: bool) -> tuple[bool, ...]:
+def _unfitness(seat: Slot, takes_seat: bool) -> tuple[bool, ...]:
     """A seat that has been given to a canary stays so, also in the moment when it is empty."""
     tried = any(member.pod.canary and not member.outdated for member in seat.members)
     vacated, old = takes_seat and not seat.holder, seat.holder

@@ -1,8 +1,8 @@
 """Start order: a workload gets its first version only when those that it depends on are Ready or Complete."""
 
-from stowage.model.settings import Dependency
-from stowage.model.snapshot import Snapshot
-from stowage.model.workload import Workload
+from stowage.cluster.snapshot import Snapshot
+from stowage.model.workloads.settings import Dependency
+from stowage.model.workloads.workload import Workload
 from stowage.scheduler.context import Context
 from stowage.scheduler.plan import Wait
 

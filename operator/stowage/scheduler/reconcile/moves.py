@@ -2,11 +2,11 @@
 
 from stowage.api.units import format_duration
 from stowage.scheduler.plan import Order, Stop
-from stowage.scheduler.reconcile.filling import Filler
-from stowage.scheduler.reconcile.fleet import Fleet
-from stowage.scheduler.reconcile.members import Member, State
-from stowage.scheduler.reconcile.progress import is_empty
-from stowage.scheduler.reconcile.seats import Seat
+from stowage.scheduler.reconcile.new_pods import Filler
+from stowage.scheduler.rollout.progress import is_empty
+from stowage.scheduler.state.allocation import Allocation, State
+from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.slot import Slot
 
 
 def hand_over(filler: Filler) -> None:
@@ -52,7 +52,7 @@ def room_to_move(filler: Filler) -> int:
     return filler.fleet.group.migrate.max_parallel - moving
 
 
-def is_stuck(filler: Filler, seat: Seat) -> bool:
+def is_stuck(filler: Filler, seat: Slot) -> bool:
     """It has no running pod, and waiting will not bring it one."""
     if seat.running:
         return False
@@ -62,7 +62,7 @@ def is_stuck(filler: Filler, seat: Seat) -> bool:
     return lacks_room or seat.slot in filler.spent or seat.slot in filler.held
 
 
-def _is_moving(filler: Filler, seat: Seat) -> bool:
+def _is_moving(filler: Filler, seat: Slot) -> bool:
     fleet, holder = filler.fleet, seat.holder or seat.canary
     if holder is None or holder.state is State.WAITING:
         return not is_stuck(filler, seat) and not (seat.holder and seat.canary and not seat.outgoing)
@@ -71,7 +71,7 @@ def _is_moving(filler: Filler, seat: Seat) -> bool:
     return not holder.draining and not _is_overdue(fleet, holder)
 
 
-def _find_room(filler: Filler, seat: Seat, old: Member, waiting: Member) -> None:
+def _find_room(filler: Filler, seat: Slot, old: Allocation, waiting: Allocation) -> None:
     if old.draining:
         _relocate(filler, seat, old, waiting)
     elif old.outdated or waiting.outdated or waiting.pod.waiting_message:
@@ -81,7 +81,7 @@ def _find_room(filler: Filler, seat: Seat, old: Member, waiting: Member) -> None
         filler.fill(seat, filler.fleet.refill, waiting, old=stop, order=Order.BESIDE)
 
 
-def _relocate(filler: Filler, seat: Seat, old: Member, waiting: Member | None = None) -> None:
+def _relocate(filler: Filler, seat: Slot, old: Allocation, waiting: Allocation | None = None) -> None:
     fleet = filler.fleet
     what = fleet.stops_before_moving(old.pod)
     if what and fleet.group.migrate.order != "stop-first":
@@ -90,10 +90,10 @@ def _relocate(filler: Filler, seat: Seat, old: Member, waiting: Member | None = 
     filler.fill(seat, fleet.refill, waiting, old=stop, order=Order.INSTEAD if what else Order.EITHER)
 
 
-def _has_arrived(fleet: Fleet, member: Member) -> bool:
+def _has_arrived(fleet: Fleet, member: Allocation) -> bool:
     at = member.healthy_at("checks", fleet.group.migrate.min_healthy_time)
     return at is not None and fleet.context.reached(at)
 
 
-def _is_overdue(fleet: Fleet, member: Member) -> bool:
+def _is_overdue(fleet: Fleet, member: Allocation) -> bool:
     return fleet.context.reached((member.pod.bound_at or member.pod.created) + fleet.group.migrate.healthy_deadline)

@@ -9,25 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from stowage.api import names
-from stowage.api.attributes import HOSTNAME, Attribute
+from stowage.api.placement.attributes import HOSTNAME, Attribute
+from stowage.cluster.node_table import Mask
 from stowage.model.shape import Shape
-from stowage.model.spec import Group, Spread
-from stowage.model.table import Mask
+from stowage.model.workloads.spec import Group, Spread
 from stowage.scheduler.context import Context
-from stowage.scheduler.placement.crowding import Room
+from stowage.scheduler.placement.claims.storage import Storage
+from stowage.scheduler.placement.claims.volumes import Volumes
 from stowage.scheduler.placement.draft import Draft
-from stowage.scheduler.placement.eligibility import passing, untolerated
+from stowage.scheduler.placement.filters.capacity import Room
+from stowage.scheduler.placement.filters.eligibility import passing, untolerated
 from stowage.scheduler.placement.placer import Placer
-from stowage.scheduler.placement.quota import Allowance
-from stowage.scheduler.placement.spreads import Balance
-from stowage.scheduler.placement.storage import Storage
-from stowage.scheduler.placement.volumes import Volumes
+from stowage.scheduler.placement.quota import QuotaLeft
+from stowage.scheduler.placement.scoring.spreads import Balance
 from stowage.scheduler.plan import Event, Order, Stop
 from stowage.scheduler.reconcile import moves
-from stowage.scheduler.reconcile.filling import Filler
-from stowage.scheduler.reconcile.members import Member, State
-from stowage.scheduler.reconcile.outdated import misplaced
-from stowage.scheduler.reconcile.seats import Seat
+from stowage.scheduler.reconcile.new_pods import Filler
+from stowage.scheduler.state.allocation import Allocation, State
+from stowage.scheduler.state.outdated import misplaced
+from stowage.scheduler.state.slot import Slot
 
 _MOST_MOVES = 100  # Per evaluation, to keep it short. The new pods bring on the next.
 
@@ -49,8 +49,8 @@ def rebalance(context: Context, fillers: list[Filler], automatic: bool, new_draf
     if fleet.spec.type == "service" and not context.stopped and not fleet.rollout.abandoned:
         if fleet.rollout.active or not all(_is_calm(filler) for filler in fillers):
             return
-        draft, allowance = new_draft(), Allowance(context.snapshot.quotas(workload.namespace))
-        balanced = [_Balancer(filler, draft, allowance).start_moves() for filler in fillers]
+        draft, quota_left = new_draft(), QuotaLeft(context.snapshot.quotas(workload.namespace))
+        balanced = [_Balancer(filler, draft, quota_left).start_moves() for filler in fillers]
         if not all(balanced) or (asked and any(map(_frees_room_soon, fillers))):
             return
     if asked:
@@ -79,17 +79,17 @@ def _frees_room_soon(filler: Filler) -> bool:
 class _Balancer:
     """Tries each move on a draft of its own."""
 
-    def __init__(self, filler: Filler, draft: Draft, allowance: Allowance) -> None:
-        self._filler, self._draft, self._allowance, self._table = filler, draft, allowance, draft.table
+    def __init__(self, filler: Filler, draft: Draft, quota_left: QuotaLeft) -> None:
+        self._filler, self._draft, self._allowance, self._table = filler, draft, quota_left, draft.table
         fleet = self._fleet = filler.fleet
-        self._shape = fleet.context.shape(fleet.recipe)
+        self._shape = fleet.context.shape(fleet.factory)
         self._spreads = _spreads_of(fleet.group, self._shape)
         rows = [self._table.row_of[node] for node in draft.seats[fleet.group.name].values()]
         self._balances = [Balance(self._table, spread, fleet.desired, rows) for spread in self._spreads]
         self._placer: Placer | None = None
         self._misplaced = misplaced(fleet)
         # Pods that are alike would get the same answer, so only the last of each kind is tried.
-        self._movable: dict[_Kind, list[tuple[Seat, Member]]] = {}
+        self._movable: dict[_Kind, list[tuple[Slot, Allocation]]] = {}
         for seat in sorted(fleet.seats, key=lambda seat: bool(seat.holder and not seat.holder.pod.ready)):
             member = seat.holder
             if member and member.node and member.node.ready and not member.outdated and seat.slot not in filler.busy:
@@ -111,8 +111,8 @@ class _Balancer:
             under_way, room = under_way + 1, room - 1
         return not under_way
 
-    def _best_move(self) -> tuple[Seat, Member, str] | None:
-        obstacle = self._fleet.context.obstacle(self._fleet.recipe)
+    def _best_move(self) -> tuple[Slot, Allocation, str] | None:
+        obstacle = self._fleet.context.obstacle(self._fleet.factory)
         if not (obstacle or self._allowance.allows(self._shape)):
             obstacle = self._allowance.shortfall(self._shape, 1)
         ranks = [balance.ranks[balance.domains.codes].tolist() for balance in self._balances]
@@ -140,13 +140,13 @@ class _Balancer:
     def _warn(self, text: str) -> None:
         self._fleet.context.plan.warn(f"group {self._fleet.group.name}: {text}")
 
-    def _kind(self, seat: Seat, member: Member) -> _Kind:
-        pod, failed = member.pod, seat.in_state(State.FAILED, State.SET_BACK)
+    def _kind(self, seat: Slot, member: Allocation) -> _Kind:
+        pod, failed = member.pod, seat.in_state(State.FAILED, State.DISRUPTED)
         avoided = frozenset((pod.node, *member.record.avoid, *(other.pod.node for other in failed)))
         row = self._table.row_of[pod.node]
         return _Kind(row, pod.key in self._misplaced, self._fleet.stops_before_moving(pod), avoided)
 
-    def _destination(self, seat: Seat, member: Member, has_room: Mask, avoided: frozenset[str]) -> str | None:
+    def _destination(self, seat: Slot, member: Allocation, has_room: Mask, avoided: frozenset[str]) -> str | None:
         pod, row = member.pod, self._table.row_of[member.pod.node]
         placer = self._placer = self._placer or Placer(self._draft, self._fleet.group, pod, self._fleet.desired)
         within = placer.eligible & has_room
@@ -177,7 +177,7 @@ class _Balancer:
             tied = tied & (ranks == ranks[row])
         return higher
 
-    def _start(self, seat: Seat, member: Member, node: str) -> None:
+    def _start(self, seat: Slot, member: Allocation, node: str) -> None:
         filler, placer, pod = self._filler, self._placer, member.pod
         assert placer
         kind = self._kind(seat, member)
@@ -185,7 +185,7 @@ class _Balancer:
         if not self._movable[kind]:
             del self._movable[kind]
         stop = Stop(pod, "move", f"moved to {node}", evict=True)
-        if filler.fill(seat, self._fleet.recipe, old=stop, order=Order.BESIDE):
+        if filler.fill(seat, self._fleet.factory, old=stop, order=Order.BESIDE):
             filler.wants[-1] = filler.wants[-1]._replace(prefer=node, prefer_because=f"rebalanced from {pod.node}")
         self._allowance.charge(self._shape)
         placer.set_outgoing(pod, True)

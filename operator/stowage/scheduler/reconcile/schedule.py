@@ -1,13 +1,13 @@
 """Periodic work: which runs have ended, and whether one is due."""
 
-from stowage.model.runs import Calendar, Run, read_calendar
-from stowage.model.settings import Schedule
 from stowage.model.times import format_time
+from stowage.model.workloads.runs import Run, ScheduleStatus, read_schedule_status
+from stowage.model.workloads.settings import Schedule
 from stowage.scheduler.context import Context
 from stowage.scheduler.plan import Event
-from stowage.scheduler.reconcile.fleet import Fleet
-from stowage.scheduler.reconcile.survey import Ticks, survey
-from stowage.scheduler.reconcile.versions import History
+from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.workload import Ticks, survey
+from stowage.scheduler.versions import History
 
 _RUNS_KEPT = 10
 _MOST_AT_ONCE = 5
@@ -15,7 +15,7 @@ _MOST_AT_ONCE = 5
 
 def advance(context: Context, history: History) -> Ticks:
     """Leaves the calendar in the plan. Work whose schedule was taken away goes on with its latest run."""
-    schedule, calendar = history.current.settings.schedule, read_calendar(context.workload.status)
+    schedule, calendar = history.current.settings.schedule, read_schedule_status(context.workload.status)
     if not schedule and not calendar.runs:
         return Ticks()
     calendar = calendar._replace(runs=calendar.runs + _unrecorded(context, calendar))
@@ -34,7 +34,7 @@ def advance(context: Context, history: History) -> Ticks:
     return _ticks(calendar, schedule)
 
 
-def _ticks(calendar: Calendar, schedule: Schedule | None) -> Ticks:
+def _ticks(calendar: ScheduleStatus, schedule: Schedule | None) -> Ticks:
     latest = calendar.latest
     if latest is None:
         return Ticks(open=schedule is None)
@@ -42,21 +42,21 @@ def _ticks(calendar: Calendar, schedule: Schedule | None) -> Ticks:
     return Ticks(latest.tick, schedule is None or latest.state == "running", earlier)
 
 
-def _unrecorded(context: Context, calendar: Calendar) -> tuple[Run, ...]:
+def _unrecorded(context: Context, calendar: ScheduleStatus) -> tuple[Run, ...]:
     """Runs whose pods were made by a plan that was cut off before its status, or before there was a schedule."""
     last = calendar.runs[-1].tick if calendar.runs else -1
     found = {
         pod.record.tick: pod.record.tick or context.workload.created
         for pod in context.snapshot.pods_of(context.workload)
-        if pod.guarded and last < pod.record.tick <= context.now
+        if pod.has_finalizer and last < pod.record.tick <= context.now
     }
     return tuple(Run(tick, time) for tick, time in sorted(found.items()))
 
 
-def _due(context: Context, calendar: Calendar, schedule: Schedule | None) -> tuple[int | None, Calendar]:
+def _due(context: Context, calendar: ScheduleStatus, schedule: Schedule | None) -> tuple[int | None, ScheduleStatus]:
     """Of the times that were missed, only the last is made up for."""
     if schedule is None:
-        return None, Calendar(runs=calendar.runs)
+        return None, ScheduleStatus(runs=calendar.runs)
     workload, upcoming, due = context.workload, calendar.next, None
     if calendar.rule != str(schedule):
         upcoming = schedule.after(workload.created if workload.generation == 1 else context.now)
@@ -66,7 +66,7 @@ def _due(context: Context, calendar: Calendar, schedule: Schedule | None) -> tup
             due = None
     if upcoming is not None:
         context.plan.wake(upcoming)
-    return due, Calendar(str(schedule), upcoming, calendar.runs)
+    return due, ScheduleStatus(str(schedule), upcoming, calendar.runs)
 
 
 def _judged(context: Context, run: Run, fleets: list[Fleet], next_is_due: bool) -> Run:
@@ -81,7 +81,7 @@ def _judged(context: Context, run: Run, fleets: list[Fleet], next_is_due: bool) 
     return ended._replace(state="cancelled") if next_is_due and fleets[0].spec.per_node and not at_work else run
 
 
-def _pruned(calendar: Calendar) -> Calendar:
+def _pruned(calendar: ScheduleStatus) -> ScheduleStatus:
     kept = {*calendar.running, calendar.latest, *[run for run in calendar.runs if run.state != "running"][-_RUNS_KEPT:]}
     return calendar._replace(runs=tuple(run for run in calendar.runs if run in kept))
 

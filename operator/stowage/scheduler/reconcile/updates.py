@@ -1,11 +1,11 @@
 """Replacing old pods with those of the current version, a few at a time."""
 
 from stowage.scheduler.plan import Order, Stop
-from stowage.scheduler.reconcile.filling import Filler
-from stowage.scheduler.reconcile.fleet import Fleet
-from stowage.scheduler.reconcile.members import Member, State
-from stowage.scheduler.reconcile.progress import Progress
-from stowage.scheduler.reconcile.seats import Seat
+from stowage.scheduler.reconcile.new_pods import Filler
+from stowage.scheduler.rollout.progress import Progress
+from stowage.scheduler.state.allocation import Allocation, State
+from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.slot import Slot
 
 
 def hand_over(filler: Filler) -> None:
@@ -42,7 +42,7 @@ def roll(filler: Filler, progress: Progress) -> None:
             in_flight += not progress.has_failed(seat)
 
 
-def _replaceable(seat: Seat) -> Member | None:
+def _replaceable(seat: Slot) -> Allocation | None:
     """The old pod, if it runs on a node that answers, and no successor has a node yet."""
     if seat.outgoing and seat.holder and seat.holder.state is State.LIVE:
         return None
@@ -50,14 +50,14 @@ def _replaceable(seat: Seat) -> Member | None:
     return old if old and old.outdated and old.node and old.node.ready else None
 
 
-def _is_in_flight(fleet: Fleet, seat: Seat) -> bool:
+def _is_in_flight(fleet: Fleet, seat: Slot) -> bool:
     holder = seat.holder
     # Pods that this rollout did not make owe no delay.
     made_now = holder is not None and holder.pod.created >= int(fleet.rollout.started)
     return not fleet.is_healthy(seat.newcomer, fleet.group.update.delay if made_now else 0.0)
 
 
-def _replace(filler: Filler, seat: Seat, old: Member) -> None:
+def _replace(filler: Filler, seat: Slot, old: Allocation) -> None:
     fleet = filler.fleet
     if fleet.stops_before_moving(old.pod) if old.draining else fleet.group.update.order == "stop-first":
         order = Order.INSTEAD
@@ -66,4 +66,4 @@ def _replace(filler: Filler, seat: Seat, old: Member) -> None:
     else:
         order = Order.BESIDE  # Falling back to stop-first must not take a service's only pod away.
     waiting = seat.holder if seat.outgoing else None
-    filler.fill(seat, fleet.recipe, waiting, old=Stop(old.pod, "update", old.outdated, old.draining), order=order)
+    filler.fill(seat, fleet.factory, waiting, old=Stop(old.pod, "update", old.outdated, old.draining), order=order)

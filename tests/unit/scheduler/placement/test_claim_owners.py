@@ -3,9 +3,9 @@
 import pytest
 
 from stowage.api import names
-from stowage.model.manifests import Recipe, pod_manifest
 from stowage.model.record import Record
-from stowage.model.spec import digest_of
+from stowage.model.workloads.manifests import PodFactory, pod_manifest
+from stowage.model.workloads.spec import digest_of
 from tests.support.objects import foreign_pod, group, job, node, service, template
 from tests.support.placing import app, claim, claim_template, cluster, mounting, plan_for, storage_class, volume
 from tests.support.world import World
@@ -118,8 +118,8 @@ def test_a_waiting_pod_on_anothers_claim_is_stopped():
     theirs = labelled(claim("data-db-main-0", "pv"), "Service", "db-main", "db-main")
     snapshot = cluster(node("a"), volume("pv"), theirs)
     workload = snapshot.put(job("db", stateful_group())).new
-    recipe = Recipe(workload, workload.spec, workload.spec.groups[0], 1)
-    snapshot.put(pod_manifest(recipe, "waits", Record("main", template=recipe.group.digest), canary=False))
+    factory = PodFactory(workload, workload.spec, workload.spec.groups[0], 1)
+    snapshot.put(pod_manifest(factory, "waits", Record("main", template=factory.group.digest), canary=False))
     plan = plan_for(snapshot, job("db", stateful_group()))
     assert (plan.place, plan.waiting, [stop.pod.name for stop in plan.stop]) == ([], [], ["waits"])
 

@@ -1,7 +1,7 @@
 import pytest
 
 from stowage.model.storage import SELECTED_NODE
-from stowage.scheduler.preview import preview
+from stowage.whatif.preview import preview
 from tests.support.objects import foreign_pod, node
 from tests.support.placing import (
     NOW,

@@ -1,7 +1,7 @@
 import pytest
 
-from stowage.model.manifests import SAFE_TO_EVICT, pod_manifest
-from stowage.model.snapshot import Tuning
+from stowage.cluster.snapshot import SchedulerConfig
+from stowage.model.workloads.manifests import SAFE_TO_EVICT, pod_manifest
 from stowage.scheduler.placement.autoscalers import carried_rules
 from tests.support.objects import foreign_pod, node, node_label, service
 from tests.support.placing import REQUIRED, ZONE, app, cluster, node_term, plan_for, run, zones
@@ -10,7 +10,7 @@ SSD = {"attribute": "${meta.storage}", "value": "ssd"}
 
 
 def manifest_of(want):
-    return pod_manifest(want.recipe, want.name, want.record, want.canary)
+    return pod_manifest(want.factory, want.name, want.record, want.canary)
 
 
 def test_a_placement_shows_its_node_and_the_runners_up_as_they_stood_at_the_decision():
@@ -75,7 +75,7 @@ def test_an_empty_cluster_says_so():
 
 
 def test_only_so_many_pods_wait_and_the_rest_are_counted():
-    plan = plan_for(cluster(tuning=Tuning(max_waiting_pods=3)), app(10))
+    plan = plan_for(cluster(scheduler_config=SchedulerConfig(max_waiting_pods=3)), app(10))
     assert (len(plan.waiting), plan.blocked[0].count) == (3, 10)
 
 

@@ -6,12 +6,13 @@ from random import Random
 
 import pytest
 
+from stowage.cluster.snapshot import SchedulerConfig
 from stowage.model.pod import Pod
 from stowage.model.record import Record
-from stowage.model.snapshot import Tuning
-from stowage.scheduler import simulation, wakeups
+from stowage.scheduler import wakeups
+from stowage.scheduler.blocked_index import BlockedIndex
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.waiters import Waiters
+from stowage.whatif import simulation
 from tests.support.generating import random_node, random_template, random_workload
 from tests.support.objects import group, job, node_label
 from tests.support.placing import NOW, ZONE, cluster, plan_for, run
@@ -28,7 +29,9 @@ def seeds(count):
 def generated(seed, nodes=(1, 9), preemption=False):
     rng = Random(seed)
     names = [f"n{n:02}" for n in range(rng.randint(*nodes))]
-    snapshot = cluster([random_node(rng, name) for name in names], tuning=Tuning(preemption=preemption))
+    snapshot = cluster(
+        [random_node(rng, name) for name in names], scheduler_config=SchedulerConfig(preemption=preemption)
+    )
     snapshot.put(node_label(rng.choice([*names, "absent", "absent"]), availability="pause"))
     for n in range(rng.randint(0, 6)):
         pod = random_template(rng)
@@ -44,16 +47,16 @@ def reference_for(snapshot):
 
 
 def one_of(blocked):
-    recipe = blocked.recipe
-    labels, record = recipe.labels(0, False), Record(blocked.group)
-    return Pod("default", "", labels=labels, shape=blocked.shape, owner=recipe.workload.uid, record=record)
+    factory = blocked.factory
+    labels, record = factory.labels(0, False), Record(blocked.group)
+    return Pod("default", "", labels=labels, shape=blocked.shape, owner=factory.workload.uid, record=record)
 
 
 def assert_as_the_reference_would(snapshot, document, seed):
     reference, outcome = reference_for(snapshot), reference_for(snapshot)
     before, plan = list(reference.pods), run(snapshot, document)
     for placement in plan.place:
-        group = placement.want.recipe.group
+        group = placement.want.factory.group
         assert outcome.is_feasible(placement.pod, group, snapshot.nodes[placement.node]), seed
         outcome.pods.append(placement.pod)
         ranking = reference.ranking(placement.pod, group, plan.workload.counts[group.name])
@@ -65,7 +68,7 @@ def assert_as_the_reference_would(snapshot, document, seed):
         assert (shown, placement.explanation.feasible, placement.waits_for) == (ranking[:3], len(ranking), ""), seed
         reference.pods.append(placement.pod)
     for blocked in plan.blocked:
-        assert outcome.ranking(one_of(blocked), blocked.recipe.group, 1) == [], seed
+        assert outcome.ranking(one_of(blocked), blocked.factory.group, 1) == [], seed
         assert sorted(name for rejection in blocked.rejections for name in rejection.nodes) == sorted(snapshot.nodes)
     wanted = sum(plan.workload.counts.values()) - sum(pod.owner == plan.workload.uid for pod in before)
     assert len(plan.place) + sum(blocked.count for blocked in plan.blocked) == wanted, seed
@@ -148,7 +151,7 @@ def test_victims_are_lower_and_needed_and_once_they_are_gone_no_rule_is_broken(s
             victims += len(taken)
             assert all(snapshot.owner_of(pod).spec.priority <= priority - 10 for pod in taken), seed
             for placement in plan.place:
-                pod, group = placement.pod, placement.want.recipe.group
+                pod, group = placement.pod, placement.want.factory.group
                 if placement.waits_for.endswith("to leave"):
                     assert reference.ranking(pod, group, 1) == [], seed
                     going = taken[: int(placement.waits_for.split()[0])]
@@ -202,7 +205,7 @@ def test_sorting_the_waiters_leaves_out_only_those_that_a_departure_cannot_help(
     kept = left_out = 0
     for seed in seeds:
         rng, snapshot = generated(seed, nodes=(1, 4), preemption=True)
-        waiters = Waiters()
+        waiters = BlockedIndex()
         for name in ("first", "second", "third", "first"):
             plan = run(snapshot, random_workload(rng, name, chance=0.25, most=6))
             waiters.add(plan.workload.uid, plan.blocked)

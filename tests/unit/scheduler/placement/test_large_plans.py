@@ -1,6 +1,6 @@
 import pytest
 
-from stowage.scheduler import allocate
+from stowage.scheduler.placement import allocate
 from tests.support.placing import HOST, app, claim_template, skew, storage_class, zones
 from tests.support.world import World
 

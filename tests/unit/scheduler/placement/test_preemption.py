@@ -1,8 +1,8 @@
 import pytest
 
 from stowage.api import names
-from stowage.model.snapshot import Tuning
-from stowage.scheduler import simulation
+from stowage.cluster.snapshot import SchedulerConfig
+from stowage.whatif import simulation
 from tests.support.objects import foreign_pod, node, template
 from tests.support.placing import (
     NOW,
@@ -45,12 +45,12 @@ def test_nothing_is_preempted_while_some_node_has_room():
 
 @pytest.mark.parametrize(("priority", "gap", "expected"), [(59, 10, []), (60, 10, ["low"]), (60, 11, [])])
 def test_a_victim_is_lower_by_the_whole_gap(priority, gap, expected):
-    snapshot = occupied(("low", "a", 50, "4"), tuning=Tuning(preemption_gap=gap))
+    snapshot = occupied(("low", "a", 50, "4"), scheduler_config=SchedulerConfig(preemption_gap=gap))
     assert victims(plan_for(snapshot, app(priority=priority))) == expected
 
 
 def test_preemption_can_be_turned_off():
-    assert plan_for(occupied(("low", "a", 1, "4"), tuning=Tuning(preemption=False)), app()).blocked
+    assert plan_for(occupied(("low", "a", 1, "4"), scheduler_config=SchedulerConfig(preemption=False)), app()).blocked
 
 
 def test_the_lowest_victims_go_even_if_they_are_more():

@@ -35,5 +35,5 @@ def annotated(key, value, **spec):
 )
 def test_a_pod_keeps_its_node_if_it_would_lose_something_or_might_fit_nowhere_else(workload, added):
     snapshot = cluster(zones(a=1, b=1))
-    recipe = plan_for(snapshot, workload).place[0].want.recipe
-    assert scale_down_annotations(snapshot.table, recipe) == added
+    factory = plan_for(snapshot, workload).place[0].want.factory
+    assert scale_down_annotations(snapshot.table, factory) == added

@@ -1,7 +1,7 @@
 import pytest
 
 from stowage.scheduler import wakeups
-from stowage.scheduler.waiters import Waiters
+from stowage.scheduler.blocked_index import BlockedIndex
 from tests.support.objects import foreign_pod, node
 from tests.support.placing import (
     ZONE,
@@ -30,8 +30,8 @@ def blocked_in(snapshot, document):
 
 def leaving_helps(snapshot, blocked, name):
     gone = snapshot.remove("Pod", "default", name).old
-    room, waiters = wakeups.FreedRoom(snapshot, snapshot.nodes[gone.node], gone), Waiters()
-    waiters.add(blocked.recipe.workload.uid, [blocked])
+    room, waiters = wakeups.FreedRoom(snapshot, snapshot.nodes[gone.node], gone), BlockedIndex()
+    waiters.add(blocked.factory.workload.uid, [blocked])
     if helps := room.could_help(blocked):
         assert waiters.concerned_by([room], filter(room.may_meet, waiters.needs()))
     return helps

@@ -29,7 +29,7 @@ def test_each_index_runs_once_and_the_job_is_complete():
     assert runs(world) == dict.fromkeys(range(20), 1)
     assert verdict(world, "Complete", "task") == ("True", "Complete")
     assert world.status("task")["groups"][0]["progress"]["completed"] == "0-19"
-    assert [pod.guarded for pod in world.pods("task", ended=True)] == [False] * 5
+    assert [pod.has_finalizer for pod in world.pods("task", ended=True)] == [False] * 5
 
 
 def test_max_concurrent_limits_how_many_run_at_a_time():

@@ -54,7 +54,7 @@ def test_blue_green_keeps_the_stable_track_on_the_old_version_and_never_empty():
     plans = len(world.plans)
     world.promote()
     switch = world.plans[plans][1]
-    assert (len(switch.revisions), len(switch.marks), len(switch.stop)) == (1, 3, 3)
+    assert (len(switch.revisions), len(switch.patches), len(switch.stop)) == (1, 3, 3)
     assert {stop.successor for stop in switch.stop} == names_of(world)
     assert min(track.total() for track in tracks) == 3
 

@@ -3,7 +3,7 @@
 import pytest
 
 from stowage.model.failures import read_failure
-from stowage.scheduler import simulation
+from stowage.whatif import simulation
 from tests.support.objects import template
 from tests.unit.scheduler.reconcile.cases import V2, release, state, web
 

@@ -75,7 +75,9 @@ def ending(begin, story, kill_after):
     [workload] = world.snapshot.workloads.values()
     outcome = {
         "started": Counter((world.image(pod), pod.record.slot, pod.record.tick) for pod in world.kubelets.started),
-        "left": Counter((world.image(p), p.phase, p.canary, p.guarded) for p in world.pods(workload.name, ended=True)),
+        "left": Counter(
+            (world.image(p), p.phase, p.canary, p.has_finalizer) for p in world.pods(workload.name, ended=True)
+        ),
         "spread": sorted(world.nodes_of(workload.name).values()),
         "versions": [(r.rollout.state, r.rollout.stable) for r in world.revisions(workload.name)],
         "status": workload.status,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.status import workload_status
+from stowage.scheduler.status.workload import workload_status
 from tests.support.objects import service, template
 from tests.unit.scheduler.reconcile.cases import batch, cluster, quota, with_claims
 
@@ -159,7 +159,7 @@ class Story(RuleBasedStateMachine):
         world = self.world
         plan = evaluate(world.snapshot, world.workload(), world.now + 3600)
         binds = [placement for placement in plan.place if not placement.waits_for]
-        writes = [plan.revisions, plan.adopt, plan.marks, plan.stop, binds, plan.release, plan.discard, plan.prune]
+        writes = [plan.revisions, plan.adopt, plan.patches, plan.stop, binds, plan.release, plan.discard, plan.prune]
         assert not any(writes)
         assert all(waiting.want.pod and waiting.want.pod.waiting_message == waiting.message for waiting in plan.waiting)
         assert (plan.events, plan.wake_at) == ([], None)
@@ -223,7 +223,7 @@ class BatchStory(RuleBasedStateMachine):
         for pod in world.pods("task"):
             world.exit(pod, 0)
         assert world.condition("Complete", "task")["status"] == "True"
-        assert not world.snapshot.pods.guarded()
+        assert not world.snapshot.pods.has_finalizer()
 
 
 def serves(pod):

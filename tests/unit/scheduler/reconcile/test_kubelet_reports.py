@@ -2,8 +2,8 @@
 
 import pytest
 
-from stowage.model.manifests import pod_manifest
 from stowage.model.times import format_time
+from stowage.model.workloads.manifests import pod_manifest
 from stowage.scheduler.evaluate import evaluate
 from tests.support.world import START
 from tests.unit.scheduler.reconcile.cases import batch, cluster
@@ -30,7 +30,7 @@ def plan_after(*reports, **fields):
     [placement] = world.plans[0][1].place
     want = placement.want
     for metadata, status in reports:
-        pod = pod_manifest(want.recipe, want.name, want.record, False)
+        pod = pod_manifest(want.factory, want.name, want.record, False)
         pod["spec"]["nodeName"] = placement.node
         world.snapshot.put(pod | {"metadata": pod["metadata"] | metadata, "status": status})
     return evaluate(world.snapshot, world.workload("task"), START + 20)
@@ -61,7 +61,7 @@ def test_exit_code_0_is_a_success_only_if_the_pod_was_not_told_to_stop(ending):
     [(RUNNING, False), (exited(1), True), ({"waiting": {"reason": "CrashLoopBackOff"}}, True)],
 )
 def test_an_exit_counts_before_the_kubelet_has_made_its_restart(state, halted):
-    [mark] = plan_after(report("Running", state, restartCount=1, lastState=exited(1)), restart={"attempts": 1}).marks
+    [mark] = plan_after(report("Running", state, restartCount=1, lastState=exited(1)), restart={"attempts": 1}).patches
     assert (mark.halt, mark.pod.last_exit) == (halted, START + 10)
 
 

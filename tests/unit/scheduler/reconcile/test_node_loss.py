@@ -1,4 +1,4 @@
-from stowage.model.manifests import pod_spec
+from stowage.model.workloads.manifests import pod_spec
 from tests.support.objects import group, job, node, service
 from tests.unit.scheduler.reconcile.cases import (
     V1,
@@ -149,7 +149,7 @@ def test_each_index_gets_a_claim_that_outlives_it_and_a_stable_hostname():
         ("data-web-0", False),
         ("data-web-1", False),
     ]
-    specs = [pod_spec(waiting.want.recipe, waiting.want.slot) for waiting in first.waiting]
+    specs = [pod_spec(waiting.want.factory, waiting.want.slot) for waiting in first.waiting]
     assert [(spec["hostname"], spec["subdomain"]) for spec in specs] == [("web-0", "web"), ("web-1", "web")]
 
 

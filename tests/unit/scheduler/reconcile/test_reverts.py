@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from stowage.api import names
-from stowage.scheduler.status import deployment_status
+from stowage.scheduler.status.workload import deployment_status
 from tests.support.objects import group, job, service, template
 from tests.unit.scheduler.reconcile.cases import (
     V1,

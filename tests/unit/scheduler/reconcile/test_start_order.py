@@ -1,6 +1,6 @@
 import pytest
 
-from stowage.scheduler.preview import preview
+from stowage.whatif.preview import preview
 from tests.support.objects import service, template
 from tests.unit.scheduler.reconcile.cases import (
     V2,

@@ -1,8 +1,8 @@
 import pytest
 
-from stowage.model.snapshot import Admission, Tuning
-from stowage.scheduler import simulation
-from stowage.scheduler.evaluate import evaluate, recipes_to_admit
+from stowage.cluster.snapshot import Admission, SchedulerConfig
+from stowage.scheduler.evaluate import evaluate, factories_to_admit
+from stowage.whatif import simulation
 from tests.support.objects import group, job, node, node_label, service, template
 from tests.support.world import World
 from tests.unit.scheduler.reconcile.cases import (
@@ -77,7 +77,7 @@ def test_a_changed_node_label_replaces_nothing_and_is_reported():
 
 
 def test_old_versions_are_pruned_but_never_the_last_stable_one():
-    world = World(node("a"), tuning=Tuning(kept_versions=2))
+    world = World(node("a"), scheduler_config=SchedulerConfig(kept_versions=2))
     world.apply(service(replicas=1))
     world.settle()
     for number in range(5):
@@ -103,8 +103,8 @@ def test_a_template_that_the_api_server_refuses_leaves_counts_and_groups_as_they
     world.edit(groups=[group("api", 2), group("cache", 3)])
     with world.operator_down():
         world.edit(groups=[group("api", 1, template=template(V2))])
-        recipe = next(recipes_to_admit(world.snapshot, world.workload()))
-        world.snapshot.admissions[world.workload().uid] = {recipe.fingerprint(): Admission(refusal="no such field")}
+        factory = next(factories_to_admit(world.snapshot, world.workload()))
+        world.snapshot.admissions[world.workload().uid] = {factory.fingerprint(): Admission(refusal="no such field")}
     world.settle()
     assert world.images() == {V1: 5}
     assert world.condition("Valid")["message"] == "no such field"

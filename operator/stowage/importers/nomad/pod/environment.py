@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping
 
 from stowage.api import names
-from stowage.api.attributes import parse_attribute
 from stowage.api.names import Json
+from stowage.api.placement.attributes import parse_attribute
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import MAX_TEXT

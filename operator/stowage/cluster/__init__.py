@@ -1,0 +1,1 @@
+"""The snapshot of the cluster that an evaluation reads, and its indexes."""

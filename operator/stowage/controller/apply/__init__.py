@@ -1,0 +1,1 @@
+"""Writes a plan to the API server. Start at `executor`."""

@@ -1,0 +1,65 @@
+"""Writes to claims and volumes. A change names the resource version that the plan saw, so it overwrites nobody's."""
+
+from stowage.api.names import Json
+from stowage.controller.writer import Writer
+from stowage.kube.client import ApiError
+from stowage.kube.resources import CLAIMS, VOLUMES
+from stowage.model.storage import SELECTED_NODE, Claim, read_claim
+from stowage.model.workloads.naming import ClaimOwner
+from stowage.scheduler.plan import ClaimBinding
+
+_BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+
+
+async def create(writer: Writer, namespace: str, manifest: Json) -> bool:
+    """Returns whether the claim now belongs to the workload. Someone else may have taken the name first."""
+    try:
+        await writer.write(lambda: writer.client.create(CLAIMS.path(namespace), manifest))
+    except ApiError as error:
+        # At a quota's limit, a name that is taken answers 403 and not 409.
+        found = not error.transient and await writer.cache.refresh(CLAIMS, (namespace, manifest["metadata"]["name"]))
+        if not found:
+            raise
+        return read_claim(found).owner == read_claim(manifest).owner
+    return True
+
+
+async def adopt(writer: Writer, namespace: str, claim: Claim, owner: ClaimOwner) -> bool:
+    """Returns whether the claim now belongs to the workload."""
+    change = {"metadata": {"labels": owner.labels, "resourceVersion": claim.resource_version}}
+    if await _patch(writer, CLAIMS.path(namespace, claim.name), change):
+        return True
+    found = await writer.cache.refresh(CLAIMS, (namespace, claim.name), claim.uid)
+    return found is not None and read_claim(found).owner == owner
+
+
+async def bind(writer: Writer, namespace: str, binding: ClaimBinding, node: str) -> None:
+    """Points the volume at the claim, or asks for a new one. Kubernetes' volume controller does the rest.
+
+    A write that is left out or loses a race needs no retry: the change to the claim or volume wakes the workload.
+    """
+    claim, volume = binding
+    if not claim.uid:
+        return  # It did not exist yet, and admission may change what it asks for.
+    if volume is None:
+        metadata: Json = {"annotations": {SELECTED_NODE: node}, "resourceVersion": claim.resource_version}
+        await _patch(writer, CLAIMS.path(namespace, claim.name), {"metadata": metadata})
+    elif volume.claim_uid != claim.uid:
+        metadata = {"resourceVersion": volume.resource_version}
+        if not volume.reserved_for:
+            # This lets the controller free the volume again if the claim ends up with another.
+            metadata["annotations"] = {_BOUND_BY_CONTROLLER: "yes"}
+        reference = {"apiVersion": "v1", "kind": CLAIMS.kind, "namespace": namespace, "name": claim.name}
+        change = {"metadata": metadata, "spec": {"claimRef": reference | {"uid": claim.uid}}}
+        await _patch(writer, VOLUMES.path(name=volume.name), change)
+
+
+async def _patch(writer: Writer, path: str, change: Json) -> bool:
+    """Returns False if the object has changed or gone."""
+    try:
+        await writer.write(lambda: writer.client.patch(path, change))
+    except ApiError as error:
+        if error.code not in (404, 409):
+            raise
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Decides which workload is evaluated next, and for how long."""

@@ -1,0 +1,78 @@
+"""Dry runs, once per recipe, ahead of the evaluations that need their answers."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from stowage.api.names import Json
+from stowage.cluster.snapshot import Admission
+from stowage.controller.writer import Writer
+from stowage.kube.admission import admit, is_outage, outage
+from stowage.kube.client import ApiError
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler.evaluate import factories_to_admit
+
+# How long lower priorities wait for a higher one's dry run. A slow webhook must not hold everybody up.
+_RIGHT_OF_WAY = 1.0
+
+
+class DryRuns:
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._snapshot = writer, writer.cache.snapshot
+        self._under_way: dict[str, tuple[int, float]] = {}  # Priority, and when its right of way ends.
+        self._expiries: dict[str, asyncio.TimerHandle] = {}
+
+    def missing(self, workload: Workload) -> dict[str, PodFactory]:
+        """By fingerprint. Answers that are no longer needed are dropped on the way."""
+        needed = {factory.fingerprint(): factory for factory in factories_to_admit(self._snapshot, workload)}
+        known = self._snapshot.admissions.get(workload.uid, {})
+        self._snapshot.admissions[workload.uid] = {key: known[key] for key in known.keys() & needed.keys()}
+        return {key: factory for key, factory in needed.items() if key not in known}
+
+    def is_ahead_of(self, priority: int) -> bool:
+        now = time.monotonic()
+        return any(theirs > priority and now < until for theirs, until in self._under_way.values())
+
+    def admit(self, factories: dict[str, PodFactory], priority: int) -> Coroutine[Any, Any, None]:
+        """Takes the right of way at once, and returns the work."""
+        uid = next(iter(factories.values())).workload.uid
+        self._under_way[uid] = priority, time.monotonic() + _RIGHT_OF_WAY
+        return self._admit_all(uid, factories)
+
+    def has_refusals(self, uid: str) -> bool:
+        return any(each.refusal or each.outage for each in self._snapshot.admissions.get(uid, {}).values())
+
+    def expire_refusals(self, uid: str, delay: float | None) -> None:
+        """What was missing, such as a service account, may have come since. Nothing watches those."""
+        if timer := self._expiries.pop(uid, None):
+            timer.cancel()
+        if delay is not None and self.has_refusals(uid):
+            self._expiries[uid] = asyncio.get_running_loop().call_later(max(delay - 0.05, 0), self._drop_refusals, uid)
+
+    def _drop_refusals(self, uid: str) -> None:
+        admissions = self._snapshot.admissions.get(uid, {})
+        for key in [key for key, admission in admissions.items() if admission.refusal or admission.outage]:
+            del admissions[key]
+
+    async def _admit_all(self, uid: str, factories: dict[str, PodFactory]) -> None:
+        async def dry_run(key: str) -> Json | None:
+            store(key, await admit(self._writer.client, factories[key]))
+            return None
+
+        def store(key: str, admission: Admission) -> None:
+            if uid in self._snapshot.workloads:
+                self._snapshot.admissions.setdefault(uid, {})[key] = admission
+
+        writer = self._writer.within(next(iter(factories.values())).workload.namespace)
+        try:
+            await writer.each(factories, lambda key: writer.write(lambda: dry_run(key)))
+        except ApiError as error:
+            if error.code < 500 or not is_outage(error):
+                raise
+            # The workload is evaluated all the same: it may have pods to stop, to bind or to report on.
+            for key in factories.keys() - self._snapshot.admissions.get(uid, {}).keys():
+                store(key, Admission(outage=outage(error)))
+        finally:
+            del self._under_way[uid]

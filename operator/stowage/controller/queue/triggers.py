@@ -1,0 +1,288 @@
+"""From a change in the cluster to the workloads that it concerns. A change says only whom to look at."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from stowage.api import names
+from stowage.cluster.snapshot import Change, Hold, Snapshot
+from stowage.controller.queue.evaluations import EvaluationQueue
+from stowage.controller.queue.pacing import paced
+from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
+from stowage.controller.reconcilers.finalizers import FinalizerReconciler
+from stowage.controller.reconcilers.nodes import NodeReconciler
+from stowage.controller.telemetry import metrics
+from stowage.model.limits import Budget, Quota
+from stowage.model.pod import Pod
+from stowage.model.selectors import matches
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler import wakeups
+from stowage.scheduler.blocked_index import BlockedIndex, Waiter
+from stowage.scheduler.plan import Blocked, Plan
+from stowage.scheduler.state.allocation import silent_majority
+
+_TIME_TO_JUDGE = TimeLimit(0.1)  # Whether a change could help one workload.
+
+
+class Triggers:
+    def __init__(
+        self, snapshot: Snapshot, queue: EvaluationQueue, nodes: NodeReconciler, janitor: FinalizerReconciler
+    ) -> None:
+        self._snapshot, self._queue, self._nodes, self._janitor = snapshot, queue, nodes, janitor
+        self._blocked = BlockedIndex()
+        self._holds: dict[str, tuple[Hold, ...]] = {}  # The snapshot forgets a deleted workload's before we hear.
+        self._node_watchers: set[str] = set()
+        self._waiting_on: dict[str, set[tuple[str, str, str]]] = {}  # Kind, namespace and name of each dependency.
+        self._silent: frozenset[str] = frozenset()
+        # Gathered until `flush`, since changes come in bursts and judging them takes a table of all nodes.
+        self._changed_nodes: set[str] = set()
+        self._freed: list[tuple[str, Pod | None]] = []
+        self._pods_arrived = False
+
+    def blocked_pods(self) -> int:
+        return sum(item.count for _, blocked in self._blocked.all() for item in blocked)
+
+    def on_new_leader(self) -> None:
+        self._changed_nodes.update(self._snapshot.nodes)
+        self._nodes.refresh_statuses()
+        self._janitor.check_all()
+        workloads = self._snapshot.workloads.values()
+        for workload in sorted(workloads, key=lambda each: (_is_settled(self._snapshot, each), each.created)):
+            self._queue.add(workload.uid, "leader")
+        for pod in self._snapshot.pods:
+            if pod.guest is not None and not pod.node:
+                self._queue.add(pod.controller, "leader")
+
+    def on_plan(self, plan: Plan) -> None:
+        """Record what the plan asks others to respect, and wake those whom an earlier plan held back."""
+        snapshot, workload = self._snapshot, plan.workload
+        held, was_short = self._holds.pop(workload.uid, ()), workload.uid in snapshot.short_of_quota
+        if plan.holds:
+            self._holds[workload.uid] = plan.holds
+        snapshot.keep_promises(workload, plan.holds, plan.short_of_quota)
+        self._forget(workload.uid)
+        if plan.watches_nodes:
+            self._node_watchers.add(workload.uid)
+        if plan.waits_on:
+            self._waiting_on[workload.uid] = {(kind, workload.namespace, name) for kind, name in plan.waits_on}
+        if was_short != plan.short_of_quota:
+            self._wake_namespace(workload.namespace, "quota")
+        if plan.blocked:
+            self._blocked.add(workload.uid, plan.blocked)
+        self._end_holds(held, plan.holds)
+
+    def _end_holds(self, before: tuple[Hold, ...], after: tuple[Hold, ...] = ()) -> None:
+        self._freed += [(hold.node, None) for hold in before if hold not in after]
+        kept = {(hold.node, choice) for hold in after for choice in hold.volumes}
+        if any((hold.node, choice) not in kept for hold in before for choice in hold.volumes):
+            self._on_storage("")
+
+    def _forget(self, uid: str) -> None:
+        self._blocked.discard(uid)
+        self._node_watchers.discard(uid)
+        self._waiting_on.pop(uid, None)
+
+    def on_change(self, kind: str, namespace: str, change: Change) -> None:
+        old, new = change
+        if kind in ("Service", "Job"):
+            self._on_workload(old, new)
+        elif old == new:
+            return
+        elif kind == "Pod":
+            self._on_pod(old, new)
+        elif kind == "Node":
+            self._changed_nodes.add((new or old).name)
+        elif kind == "NodeLabel":
+            self._changed_nodes |= self._snapshot.nodes_covered(old, new)
+            self._nodes.refresh_statuses()
+        elif kind == "Deployment":
+            if old or new.paused or new.promote or new.fail:
+                self._queue.add((new or old).owner, "deployment")
+        elif kind == "ControllerRevision":
+            self._queue.add((new or old).owner, "retry")  # Nearly always the echo of our own write.
+        elif kind == "ResourceQuota":
+            if old and (not new or _allows_more(old, new)):
+                self._wake_namespace(namespace, "quota")
+        elif kind == "LimitRange":
+            for workload in self._snapshot.workloads.values():
+                if workload.namespace == namespace:
+                    self._snapshot.admissions.pop(workload.uid, None)
+                    self._queue.add(workload.uid, "quota")
+        elif kind == "CSIStorageCapacity":
+            self._on_storage("")  # It lives in the driver's namespace, and serves all.
+        elif kind == "VolumeAttachment":
+            if old:
+                self._on_storage("")
+        elif kind == "PodDisruptionBudget":
+            self._on_budget(namespace, old, new)
+        elif kind == "Namespace":
+            if old and new:
+                self._wake(wakeups.topology_could_help, "capacity")
+                self._wake_namespace(new.get("kubernetes.io/metadata.name", ""), "capacity")
+        else:
+            self._on_storage(namespace)
+        self._queue.stirred.set()
+
+    async def flush(self) -> None:
+        snapshot = self._snapshot
+        nodes, freed, self._changed_nodes, self._freed = self._changed_nodes, self._freed, set(), []
+        if nodes:
+            self._on_nodes(nodes)
+            changed = wakeups.ChangedNodes(snapshot.nodes[name] for name in nodes if name in snapshot.nodes)
+            await self._wake_paced(
+                self._blocked.all(), lambda b: wakeups.topology_could_help(b) or changed.could_help(b), "node"
+            )
+        if freed:
+            names_freed = {node for node, _ in freed}
+            for uid, holds in snapshot.holds.items():
+                if any(hold.node in names_freed for hold in holds) and any(pod for _, pod in freed):
+                    self._queue.add(uid, "capacity")
+        if freed and self._blocked:
+            rooms = [wakeups.FreedRoom(snapshot, snapshot.nodes[n], pod) for n, pod in freed if n in snapshot.nodes]
+            needs = [need async for need in paced(self._blocked.needs()) if any(room.may_meet(need) for room in rooms)]
+            concerned = self._blocked.concerned_by(rooms, needs)
+            await self._wake_paced(concerned, lambda b: any(room.could_help(b) for room in rooms), "capacity")
+        if self._pods_arrived:
+            self._pods_arrived = False
+            await self._wake_paced(self._blocked.entangled(), wakeups.new_pod_could_help, "pod")
+
+    def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
+        if new and old != new:
+            self._queue.add(new.uid, "workload")
+        elif new and new.status.get("observedGeneration") != new.generation:
+            self._queue.add(new.uid, "retry")  # Its status was overwritten.
+        if old and (not new or new.deleting):
+            self._janitor.check_all()
+        if old and not new:
+            self._queue.add(old.uid, "workload")
+            self._end_holds(self._holds.pop(old.uid, ()))
+            was_blocked = old.uid in self._blocked
+            self._forget(old.uid)
+            if was_blocked:
+                self._wake_namespace(old.namespace, "quota")
+            self._queue.stirred.set()
+        if changed := new or old:
+            for uid, dependencies in self._waiting_on.items():
+                if uid != changed.uid and (changed.kind, changed.namespace, changed.name) in dependencies:
+                    self._queue.add(uid, "dependency")
+        if old and new and old.spec and new.spec and (priority := new.spec.priority) < old.spec.priority:
+            self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, priority), "capacity")
+
+    def _on_budget(self, namespace: str, old: Budget | None, new: Budget | None) -> None:
+        if not (old and new and old.terms == new.terms):
+            for workload in self._snapshot.workloads.values():
+                if workload.namespace == namespace:
+                    self._queue.add(workload.uid, "quota")
+        if old and (
+            not new
+            or new.allowed > old.allowed
+            or new.lets_unready_go > old.lets_unready_go
+            or new.selector != old.selector
+        ):
+            self._wake_preemptors()
+
+    def _wake_preemptors(self) -> None:
+        self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, 1), "capacity")
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        for pod in filter(None, (old, new)):
+            if pod.owner:
+                self._queue.add(pod.owner, "pod")
+            elif pod.guest is not None:
+                if not pod.node or pod.controller in self._blocked:
+                    self._queue.add(pod.controller, "pod")
+            elif pod.ours and (workload := self._adopter(pod)):
+                self._queue.add(workload.uid, "pod")
+        if new and new.has_finalizer and new.deleting:
+            self._janitor.check(new)
+        if old and new and old.ready and not (new.ready or new.deleting or new.finished):
+            budgets = self._snapshot.budgets(new.namespace)
+            if any(budget.lets_unready_go and matches(budget.selector, new.labels) for budget in budgets):
+                self._wake_preemptors()
+        # Evaluations count another scheduler's pod on the node that it is nominated for.
+        old, new = (pod._replace(node=pod.nominated, uid="") if pod and pod.is_nominee else pod for pod in (old, new))
+        if old and old.holds_room:
+            left = not new or not new.holds_room or new.node != old.node
+            if (
+                left
+                or not new
+                or (new.shape.requests, new.labels, new.deleting) != (old.shape.requests, old.labels, old.deleting)
+            ):
+                self._freed.append((old.node, old))
+            if left and (node := self._snapshot.nodes.get(old.node)) and node.drain:
+                self._nodes.refresh_statuses()
+                self._wake_owners_on(old.node, only_per_node=True)
+        if new and new.holds_room and (not old or not old.holds_room or not old.uid or old.labels != new.labels):
+            self._pods_arrived = True
+
+    def _adopter(self, pod: Pod) -> Workload | None:
+        kind = pod.labels.get(names.KIND_LABEL, "")
+        return self._snapshot.workload(kind, pod.namespace, pod.workload_name) if kind in ("Service", "Job") else None
+
+    def _on_nodes(self, changed: set[str]) -> None:
+        snapshot = self._snapshot
+        self._nodes.sync_soon(changed)
+        silent = silent_majority(snapshot.table)
+        metrics.LOST_NODE_HOLD.set(bool(silent))
+        everyone, self._silent = silent != self._silent, silent
+        for uid in snapshot.workloads if everyone else self._node_watchers:
+            self._queue.add(uid, "node")
+        for name in changed:
+            self._wake_owners_on(name)
+        for uid, holds in snapshot.holds.items():
+            if any(hold.node in changed for hold in holds):
+                self._queue.add(uid, "node")
+
+    def _on_storage(self, namespace: str) -> None:
+        """`namespace` is empty for volumes, classes and attach limits."""
+        self._wake(
+            lambda b: namespace in ("", b.factory.workload.namespace) and wakeups.storage_could_help(b), "storage"
+        )
+        for uid in self._snapshot.holds:
+            workload = self._snapshot.workloads.get(uid)
+            if workload is None or namespace in ("", workload.namespace):
+                self._queue.add(uid, "storage")
+
+    def _wake_owners_on(self, node: str, only_per_node: bool = False) -> None:
+        for pod in self._snapshot.pods.on_node(node):
+            if pod.owner and (pod.daemon or not only_per_node):
+                self._queue.add(pod.owner, "node")
+
+    def _wake_namespace(self, namespace: str, trigger: str) -> None:
+        self._wake(lambda blocked: blocked.factory.workload.namespace == namespace, trigger)
+
+    def _wake(self, could_help: Callable[[Blocked], bool], trigger: str) -> None:
+        for uid, blocked in self._blocked.all():
+            if any(map(could_help, blocked)):
+                self._queue.add(uid, trigger)
+
+    async def _wake_paced(self, waiters: Iterable[Waiter], could_help: Callable[[Blocked], bool], trigger: str) -> None:
+        """For questions that grow with the size of a burst."""
+        async for uid, blocked in paced(waiters):
+            try:
+                helps = _TIME_TO_JUDGE.run(partial(any, map(could_help, blocked)))
+            except TimeLimitExceeded:
+                helps = True
+            if helps:
+                self._queue.add(uid, trigger)
+
+
+def _is_settled(snapshot: Snapshot, workload: Workload) -> bool:
+    """It had all its pods and still has them, so it will ask for no room and can wait for the others."""
+    status, pods = workload.status, snapshot.pods_of(workload)
+    was_placed = status.get("observedGeneration") == workload.generation and any(
+        (condition.get("type"), condition.get("status")) == ("Placed", "True")
+        for condition in status.get("conditions") or ()
+    )
+    nodes = (snapshot.nodes.get(pod.node) if pod.holds_room and not pod.deleting else None for pod in pods)
+    return (
+        was_placed
+        and len(pods) == sum(group.get("placed", 0) for group in status.get("groups") or ())
+        and all(node and node.ready and node.available for node in nodes)
+    )
+
+
+def _allows_more(old: Quota, new: Quota) -> bool:
+    return old.scopes != new.scopes or any(
+        key not in new.hard or new.hard[key] - new.used.get(key, 0) > hard - old.used.get(key, 0)
+        for key, hard in old.hard.items()
+    )

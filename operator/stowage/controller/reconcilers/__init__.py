@@ -1,0 +1,1 @@
+"""Background loops for what no plan covers: nodes, sticky disks and clean-up."""

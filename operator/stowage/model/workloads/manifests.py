@@ -1,0 +1,187 @@
+"""The pods and claims that a group stands for, as Kubernetes objects."""
+
+import copy
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.api.placement.attributes import parse_attribute
+from stowage.api.units import format_quantity, parse_quantity
+from stowage.model.disks import sticky_volume
+from stowage.model.node import Node
+from stowage.model.record import Record
+from stowage.model.selectors import NODE_NAME, Selector
+from stowage.model.workloads.naming import ClaimOwner, name_stem
+from stowage.model.workloads.slots import SlotId
+from stowage.model.workloads.spec import Group, Spec, digest_of
+from stowage.model.workloads.translate import DISK_VOLUME
+from stowage.model.workloads.workload import Workload
+
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_DISK_PATH = "/alloc/data"
+_DEFAULT_TOLERATION_SECONDS = 300
+
+
+class PodFactory(NamedTuple):
+    """One version of one group: all that it takes to make a pod, but for its slot."""
+
+    workload: Workload
+    spec: Spec
+    group: Group
+    version: int
+
+    def labels(self, index: int, canary: bool) -> dict[str, str]:
+        return {
+            **((self.group.template.get("metadata") or {}).get("labels") or {}),
+            **self.workload.selector,
+            names.GROUP_LABEL: self.group.name,
+            names.INDEX_LABEL: str(index),
+            names.VERSION_LABEL: str(self.version),
+            names.TRACK_LABEL: "canary" if canary else "stable",
+        }
+
+    def fingerprint(self) -> str:
+        """Recipes with the same one are admitted alike."""
+        return digest_of([self.group.name, self.group.digest, pod_spec(self), self.group.claim_templates])
+
+    def pod_name(self, slot: SlotId, attempt: int, tick: int = 0) -> str:
+        """The same for every leader, so that a repeated or late create finds its name taken."""
+        unique = digest_of([self.workload.uid, self.group.name, slot, self.version, attempt, *[tick] * bool(tick)], 7)
+        return self._name(f"{slot}-{unique}" if isinstance(slot, int) else digest_of([slot, unique], 12))
+
+    def slot_name(self, slot: SlotId) -> str:
+        """The same for every pod in the slot: its hostname, and the end of its claims' names."""
+        return self._name(str(slot) if isinstance(slot, int) else digest_of(slot, 10))
+
+    def claim_name(self, template: Json, slot: SlotId) -> str:
+        return f"{template['metadata']['name']}-{self.slot_name(slot)}"
+
+    def claim_names(self, slot: SlotId) -> list[str]:
+        return [self.claim_name(template, slot) for template in self.group.claim_templates]
+
+    @property
+    def claim_owner(self) -> ClaimOwner:
+        return ClaimOwner(self.workload.kind, self.workload.name, self.group.name)
+
+    def _name(self, suffix: str) -> str:
+        return f"{name_stem(self.workload.kind, self.workload.name, self.group.name)}-{suffix}"
+
+
+def pod_spec(factory: PodFactory, slot: SlotId = 0, carried: Selector = ()) -> Json:
+    group = factory.group
+    spec: Json = {**group.template["spec"], "schedulerName": names.SCHEDULER_NAME}
+    if "restartPolicy" not in spec and factory.spec.to_completion:
+        spec["restartPolicy"] = "OnFailure" if group.restart.attempts or group.restart.mode == "delay" else "Never"
+    if group.claim_templates or spec.get("subdomain"):
+        spec.setdefault("hostname", factory.slot_name(slot))
+    if group.claim_templates:
+        spec.setdefault("subdomain", factory.workload.name.replace(".", "-"))
+        spec["volumes"] = [*spec.get("volumes", ())] + [
+            {"name": claim["metadata"]["name"], "persistentVolumeClaim": {"claimName": factory.claim_name(claim, slot)}}
+            for claim in group.claim_templates
+        ]
+    if group.disk:
+        scratch = {"emptyDir": {"sizeLimit": group.disk.size}}
+        _add_disk(
+            spec, group.disk.size, sticky_volume(group.disk) if factory.workload.keeps_disks_of(group) else scratch
+        )
+    for kind in spec.keys() & {"initContainers", "containers"}:
+        # The kubelet then puts the end of a failed container's log in the pod's status.
+        spec[kind] = [{"terminationMessagePolicy": "FallbackToLogsOnError", **container} for container in spec[kind]]
+    _outlast_disconnection(spec, factory)
+    if carried:
+        _require(spec, carried)
+    return spec
+
+
+def pod_manifest(factory: PodFactory, name: str, record: Record, canary: bool) -> Json:
+    annotations = dict((factory.group.template.get("metadata") or {}).get("annotations") or {})
+    if has_nothing_to_lose(factory):
+        annotations.setdefault(SAFE_TO_EVICT, "true")
+    metadata: Json = {
+        "name": name,
+        "namespace": factory.workload.namespace,
+        "labels": factory.labels(record.index, canary),
+        "annotations": annotations | {names.RECORD_ANNOTATION: record.encode()},
+        "ownerReferences": [factory.workload.owner_reference],
+    }
+    if factory.spec.to_completion:
+        metadata["finalizers"] = [names.RESULT_FINALIZER]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": pod_spec(factory, record.slot, record.carried),
+    }
+
+
+def node_annotations(group: Group, node: Node) -> dict[str, str]:
+    """The values of the node attributes that the template asks for."""
+    annotations: Mapping[str, str] = (group.template.get("metadata") or {}).get("annotations") or {}
+    return {
+        key: node.attribute(parse_attribute(attribute).key) or ""
+        for key, attribute in annotations.items()
+        if key.startswith(names.NODE_ATTRIBUTE_PREFIX)
+    }
+
+
+def claim_manifest(factory: PodFactory, template: Json, slot: SlotId) -> Json:
+    """It has no owner reference, so that the data outlives the workload."""
+    metadata = template["metadata"]
+    labels = {**metadata.get("labels", {}), **factory.claim_owner.labels}
+    identity = {"name": factory.claim_name(template, slot), "namespace": factory.workload.namespace, "labels": labels}
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": metadata | identity,
+        "spec": template["spec"],
+    }
+
+
+def _add_disk(spec: Json, size: str, source: Json) -> None:
+    spec["volumes"] = [*spec.get("volumes", ()), {"name": DISK_VOLUME, **source}]
+    for kind in ("initContainers", "containers"):
+        if kind in spec:
+            spec[kind] = copy.deepcopy(spec[kind])
+        for container in spec.get(kind, ()):
+            mounts = container.setdefault("volumeMounts", [])
+            if not any(mount.get("name") == DISK_VOLUME or mount.get("mountPath") == _DISK_PATH for mount in mounts):
+                mounts.append({"name": DISK_VOLUME, "mountPath": _DISK_PATH})
+    resources = spec["containers"][0].setdefault("resources", {})
+    requests, limits, storage = resources.setdefault("requests", {}), resources.get("limits", {}), "ephemeral-storage"
+    requests.setdefault(storage, limits.get(storage, 0))
+    for amounts in (requests, limits):
+        if storage in amounts:
+            total = parse_quantity(storage, amounts[storage]) + parse_quantity(storage, size)
+            amounts[storage] = format_quantity(storage, total)
+
+
+def _outlast_disconnection(spec: Json, factory: PodFactory) -> None:
+    """Kubernetes evicts from a dead node after five minutes, which must not cut a longer wait short."""
+    disconnect = factory.group.disconnect
+    stays = factory.spec.per_node or disconnect.replace is False
+    if not stays and disconnect.lost_after < _DEFAULT_TOLERATION_SECONDS:
+        return
+    seconds = {} if stays else {"tolerationSeconds": int(disconnect.lost_after) + _DEFAULT_TOLERATION_SECONDS}
+    tolerations = list(spec.get("tolerations", ()))
+    for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
+        if not any(toleration.get("key") == key for toleration in tolerations):
+            tolerations.append({"key": key, "operator": "Exists", "effect": "NoExecute", **seconds})
+    spec["tolerations"] = tolerations
+
+
+def _require(spec: Json, carried: Selector) -> None:
+    spec["affinity"] = copy.deepcopy(spec.get("affinity", {}))
+    nodes = spec["affinity"].setdefault("nodeAffinity", {})
+    required = nodes.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+    for term in required.setdefault("nodeSelectorTerms", [{}]):
+        for requirement in carried:
+            kind = "matchFields" if requirement.key == NODE_NAME else "matchExpressions"
+            term.setdefault(kind, []).append(requirement.to_json())
+
+
+def has_nothing_to_lose(factory: PodFactory) -> bool:
+    volumes = factory.group.template["spec"].get("volumes", ())
+    on_disk = any("hostPath" in v or v.get("emptyDir", {"medium": "Memory"}).get("medium") != "Memory" for v in volumes)
+    return not (factory.spec.to_completion or factory.group.disk or on_disk)

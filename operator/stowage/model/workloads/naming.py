@@ -1,0 +1,46 @@
+"""The stem of a group's names, and whom a claim with such a name belongs to.
+
+Names are joined with dashes, so two groups can derive the same claim name. A claim's labels say which of them has it.
+"""
+
+from typing import NamedTuple
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.model.workloads.spec import digest_of
+
+_OWNER_LABELS = (names.KIND_LABEL, names.WORKLOAD_LABEL, names.GROUP_LABEL)
+
+
+class ClaimOwner(NamedTuple):
+    """It has no UID, so a workload that is applied again or restored is the same owner."""
+
+    kind: str
+    name: str
+    group: str = ""  # Empty for a StatefulSet or a Pod.
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(zip(_OWNER_LABELS, self, strict=True))
+
+    def __str__(self) -> str:
+        return f"group {self.group} of Job {self.name}" if self.kind == "Job" else f"{self.kind} {self.name}"
+
+
+def name_stem(kind: str, workload: str, group: str) -> str:
+    """Returns the start of the names of a group's pods and hosts. Stored claims depend on it, so it cannot change."""
+    stem = workload if kind == "Service" else f"{workload}-{group}"
+    if len(stem) > 48 or "." in stem:
+        return f"{stem.replace('.', '-')[:42]}-{digest_of(stem, 5)}"
+    return stem
+
+
+def read_claim_owner(metadata: Json) -> ClaimOwner | None:
+    """Returns None for a claim that any workload which derives its name may adopt."""
+    for reference in metadata.get("ownerReferences") or ():
+        if reference.get("controller") and reference.get("kind") in ("StatefulSet", "Pod"):
+            return ClaimOwner(reference["kind"], reference["name"])
+    owner = ClaimOwner(*((metadata.get("labels") or {}).get(key, "") for key in _OWNER_LABELS))
+    # A claim that was copied to a new name may keep the labels of a workload that would never derive that name.
+    derived = all(owner) and metadata["name"].rpartition("-")[0].endswith(f"-{name_stem(*owner)}")
+    return owner if derived else None

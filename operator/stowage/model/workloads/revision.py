@@ -1,0 +1,141 @@
+"""Versions, kept as ControllerRevisions. Each holds a spec, and in an annotation the state of its rollout."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
+
+import orjson
+from pydantic.alias_generators import to_camel
+
+from stowage.api import names
+from stowage.api.base import InvalidSpec
+from stowage.api.names import Json
+from stowage.model.times import parse_time
+from stowage.model.workloads.settings import Settings, read_settings
+from stowage.model.workloads.spec import Spec
+from stowage.model.workloads.translate import translate
+from stowage.model.workloads.workload import Workload
+
+ACTIVE_STATES = ("running", "paused")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    state: str = "running"  # Or paused, successful, failed, cancelled; none for work that runs to completion.
+    message: str = ""  # Why it ended.
+    stable: bool = False
+    started: float = 0.0
+    canary_groups: tuple[str, ...] = ()
+    promoted: bool = True
+    paused_by_hand: bool = False
+    by_hand: bool = False  # A person failed it.
+    revert: bool = False  # It failed, and a revert must follow.
+    pauses: tuple[tuple[float, float], ...] = ()  # From and until; until is 0 while it lasts.
+    # Per group.
+    most_placed: Mapping[str, int] = field(default_factory=dict)  # Slots beyond this never had room.
+    progress_at: Mapping[str, float] = field(default_factory=dict)  # Absent while the group's clock stands still.
+    failures: Mapping[str, str] = field(default_factory=dict)  # Encoded slots.
+    proven: Mapping[str, str] = field(default_factory=dict)  # Encoded slots whose new pod has been healthy.
+    settings: Settings | None = None  # As last applied to this version. They are here as only this can be rewritten.
+
+    @property
+    def active(self) -> bool:
+        return self.state in ACTIVE_STATES
+
+    @property
+    def abandoned(self) -> bool:
+        """It failed, and its pods have not turned healthy since."""
+        return self.state == "failed" and not self.stable
+
+    def promotes(self, group: str) -> bool:
+        return self.promoted or group not in self.canary_groups
+
+    def ended(self, **changes: Any) -> "Rollout":
+        """Without what only a rollout in progress needs."""
+        return replace(self, pauses=(), progress_at={}, proven={}, **changes)
+
+    def encode(self) -> str:
+        values = {to_camel(f.name): getattr(self, f.name) for f in fields(self)}
+        values["settings"] = self.settings and self.settings.to_json()
+        return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def decode_rollout(text: str) -> Rollout:
+    stored = orjson.loads(text)
+    values = {f.name: stored[to_camel(f.name)] for f in fields(Rollout) if to_camel(f.name) in stored}
+    values["canary_groups"] = tuple(values.get("canary_groups", ()))
+    values["pauses"] = tuple((start, end) for start, end in values.get("pauses", ()))
+    values["settings"] = read_settings(values["settings"]) if values.get("settings") else None
+    return Rollout(**values)
+
+
+class Revert(NamedTuple):
+    of: int  # The version that failed.
+    to: int  # The stable version that is run again.
+    failed_spec: Spec  # While the workload's spec is this one, the revert stands in for it.
+    cause: str
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    spec: Spec
+    counts: Mapping[str, int]  # When it was made.
+    rollout: Rollout
+    revert: Revert | None = None
+    # Of the stored object.
+    owner: str = field(default="", compare=False)
+    uid: str = field(default="", compare=False)
+    resource_version: str = field(default="", compare=False)
+    created: float = field(default=0.0, compare=False)
+
+    @property
+    def settings(self) -> Settings:
+        return self.rollout.settings or Settings(self.counts)
+
+
+def read_revision(document: Json) -> Revision | None:
+    """None for another controller's revision."""
+    metadata = document["metadata"]
+    owners = metadata.get("ownerReferences") or ()
+    owner = next((ref for ref in owners if ref["apiVersion"].startswith(f"{names.GROUP}/")), None)
+    if owner is None:
+        return None
+    try:
+        data = document["data"]
+        revert = None
+        if stored := data.get("revert"):
+            failed_spec = translate(owner["kind"], owner["name"], stored["spec"]).spec
+            revert = Revert(stored["of"], stored["to"], failed_spec, stored["cause"])
+        return Revision(
+            number=document["revision"],
+            spec=translate(owner["kind"], owner["name"], data["spec"]).spec,
+            counts=data["counts"],
+            rollout=decode_rollout((metadata.get("annotations") or {}).get(names.ROLLOUT_ANNOTATION, "{}")),
+            revert=revert,
+            owner=owner["uid"],
+            uid=metadata.get("uid", ""),
+            resource_version=metadata.get("resourceVersion", ""),
+            created=parse_time(metadata.get("creationTimestamp")) or 0.0,
+        )
+    except (InvalidSpec, KeyError, TypeError, ValueError, AttributeError):
+        return None
+
+
+def revision_manifest(workload: Workload, revision: Revision) -> Json:
+    data: Json = {"spec": revision.spec.source, "counts": dict(revision.counts)}
+    if revert := revision.revert:
+        data["revert"] = {"of": revert.of, "to": revert.to, "spec": revert.failed_spec.source, "cause": revert.cause}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ControllerRevision",
+        "metadata": {
+            "name": workload.version_name(revision.number),
+            "namespace": workload.namespace,
+            "labels": workload.selector | {names.VERSION_LABEL: str(revision.number)},
+            "annotations": {names.ROLLOUT_ANNOTATION: revision.rollout.encode()},
+            "ownerReferences": [workload.owner_reference],
+        },
+        "revision": revision.number,
+        "data": data,
+    }

@@ -1,0 +1,77 @@
+"""The claims of `volumeClaimTemplates`: which to create, which to adopt, and which belong to another workload."""
+
+from collections.abc import Iterable
+
+from stowage.api import names
+from stowage.model.workloads.manifests import PodFactory, claim_manifest
+from stowage.model.workloads.naming import ClaimOwner
+from stowage.scheduler.context import Context
+from stowage.scheduler.explanation import Rejection
+from stowage.scheduler.plan import Blocked, Stop, WantedPod
+from stowage.scheduler.state.group import Fleet
+
+
+def check_running_pods(context: Context, fleets: Iterable[Fleet]) -> None:
+    """Adopts the unowned claims that pods run on, and warns of a pod that runs on another's claim."""
+    plan, stored = context.plan, context.snapshot.claims(context.workload.namespace)
+    for fleet in fleets:
+        if not fleet.group.claim_templates:
+            continue
+        factory, owner, warning = fleet.factory, fleet.factory.claim_owner, ""
+        for pod in (member.pod for member in fleet.members if member.pod.holds_room and not member.pod.deleting):
+            for claim in (stored.get(use.name) for use in pod.shape.claims):
+                if not claim or claim.owner == owner or claim.name not in factory.claim_names(pod.record.slot):
+                    continue
+                if claim.owner is None:
+                    plan.adopt_claims.setdefault(claim, owner)
+                elif not warning:
+                    warning = f"{pod.name} runs, but is not replaced: {_conflict(claim.name, claim.owner)}"
+                    plan.warn(warning)
+
+
+def without_conflicts(context: Context, wants: list[WantedPod]) -> list[WantedPod]:
+    """Returns the wants whose claims are their own or nobody's. The others are blocked, and get no waiting pod."""
+    plan, stored = context.plan, context.snapshot.claims(context.workload.namespace)
+    planned = {claim.name: owner for claim, owner in plan.adopt_claims.items()}
+    allowed: list[WantedPod] = []
+    refused: dict[str, list[tuple[PodFactory, str]]] = {}  # By group.
+    for want in wants:
+        if not want.factory.group.claim_templates:
+            allowed.append(want)
+            continue
+        owner, claims = want.factory.claim_owner, want.factory.claim_names(want.slot)
+        owners = ((name, (stored[name].owner if name in stored else None) or planned.get(name)) for name in claims)
+        if conflict := next((_conflict(name, other) for name, other in owners if other and other != owner), ""):
+            refused.setdefault(owner.group, []).append((want.factory, conflict))
+            if want.pod:
+                plan.stop.append(Stop(want.pod, "waiting", conflict))
+        else:
+            planned.update(dict.fromkeys(claims, owner))
+            allowed.append(want)
+    for group, conflicts in refused.items():
+        factory, message = conflicts[0]
+        rejections, shape = (Rejection("volume", message, ()),), context.shape(factory)
+        plan.blocked.append(Blocked(group, len(conflicts), message, rejections, factory, shape, frozenset({"volume"})))
+    return allowed
+
+
+def add_claims(context: Context) -> None:
+    """Plans to create or adopt the claims of every pod that the plan places or keeps waiting."""
+    plan, stored = context.plan, context.snapshot.claims(context.workload.namespace)
+    new = {}
+    for want in [placement.want for placement in plan.place] + [waiting.want for waiting in plan.waiting]:
+        for template in want.factory.group.claim_templates:
+            name = want.factory.claim_name(template, want.slot)
+            if name not in stored:
+                new[name] = claim_manifest(want.factory, template, want.slot)
+            elif stored[name].owner is None:
+                plan.adopt_claims.setdefault(stored[name], want.factory.claim_owner)
+    plan.claims = list(new.values())
+
+
+def _conflict(claim: str, owner: ClaimOwner) -> str:
+    mark = f"label {names.WORKLOAD_LABEL}" if owner.group else "ownerReferences"
+    return (
+        f"claim {claim} belongs to {owner}: give the entry in volumeClaimTemplates another name, "
+        f"or remove the claim's {mark} to take its data over"
+    )

@@ -1,0 +1,77 @@
+"""Exact spreads: each pod goes to the value that is furthest below its share."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from stowage.api.placement.comparisons import literal_for
+from stowage.cluster.node_table import Amounts, Column, Mask, NodeTable, column_of
+from stowage.model.workloads.spec import Spread
+
+_OTHERS = "*"
+# Ranks are whole numbers, lowest first. These steps keep their parts from mixing.
+_HUNDREDTH = 1 << 17
+_POD = 100 * _HUNDREDTH
+_NO_SHARE = 1 << 44
+_NO_VALUE = 1 << 46
+
+
+def domains_of(table: NodeTable, spread: Spread) -> Column:
+    """A domain is a value of the attribute, together with those of the levels above it."""
+    return table.remember(
+        ("domains", spread.path),
+        lambda: column_of(tuple(node.attribute(level.key) for level in spread.path) for node in table.nodes),
+    )
+
+
+class Balance:
+    """How one spread stands, for a group that is to have `count` pods.
+
+    A domain's rank is how far it is above its share. The values that no target names have one share between them,
+    and among them the one with the fewest pods ranks first.
+    """
+
+    def __init__(self, table: NodeTable, spread: Spread, count: int, rows: Iterable[int]) -> None:
+        self.path, self.name = spread.path, str(spread.path[-1])
+        self.domains = domains_of(table, spread)
+        self._pods = np.bincount(self.domains.codes[list(rows)], minlength=len(self.domains.values))
+        key = "shares", spread, count
+        base, self._others = table.remember(key, lambda: _shares(self.domains, spread, count))
+        pooled = self._pods[self._others].sum() * _POD + self._pods
+        self.ranks: Amounts = base + np.where(self._others, pooled, self._pods * _POD)
+
+    def account(self, row: int, sign: int) -> None:
+        code = self.domains.codes.item(row)
+        self._pods[code] += sign
+        if self._others.item(code):
+            self.ranks += self._others * (sign * _POD)
+            self.ranks[code] += sign
+        else:
+            self.ranks[code] += sign * _POD
+
+    def rank_of(self, row: int) -> int:
+        return self.ranks.item(self.domains.codes.item(row))
+
+    def ranks_without(self, row: int) -> Amounts:
+        """As they would be with one pod fewer on this node."""
+        self.account(row, -1)
+        ranks = self.ranks.copy()
+        self.account(row, 1)
+        return ranks
+
+    def standing(self, row: int) -> tuple[str | None, int]:
+        code = self.domains.codes.item(row)
+        return self.domains.values[code][-1], self._pods.item(code)
+
+
+def _shares(domains: Column, spread: Spread, count: int) -> tuple[Amounts, Mask]:
+    """Per domain: its rank while there are no pods, and whether it is among the values that no target names."""
+    values = [domain[-1] for domain in domains.values]
+    ranks = np.array([_NO_VALUE * (spread.missing_last and value is None) for value in values], np.int64)
+    if not spread.targets:
+        return ranks, np.zeros(len(values), bool)
+    named = {literal_for(spread.path[-1], value): percent for value, percent in spread.targets if value != _OTHERS}
+    rest = dict(spread.targets).get(_OTHERS, 100 - sum(named.values()))
+    percents = np.array([named.get(value, rest) for value in values], np.int64)
+    ranks += _NO_SHARE * (percents == 0) - percents * count * _HUNDREDTH
+    return ranks, np.array([value is not None and value not in named for value in values], bool)

@@ -1,0 +1,1 @@
+"""Measures a rollout's progress, and moves it to its next state."""

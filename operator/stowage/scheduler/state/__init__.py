@@ -1,0 +1,1 @@
+"""Sorts a workload's pods into groups and slots, and works out the state of each."""

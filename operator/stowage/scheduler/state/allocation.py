@@ -1,0 +1,158 @@
+"""How each of a workload's pods stands: alive, failed, lost and so on."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from enum import Enum
+
+from stowage.cluster.node_table import NodeTable
+from stowage.model.node import Node
+from stowage.model.pod import Pod
+from stowage.model.record import Record
+from stowage.model.workloads.spec import Group, Spec
+from stowage.scheduler.context import Context
+
+# Nodes that fall silent within this many seconds of each other did so "at once".
+_AT_ONCE = 120.0
+# Kubernetes keeps times in whole seconds, so a pod may have been ready for one less than it seems.
+_TIME_GRAIN = 1.0
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+_OWN_FAULT = ("", "DeadlineExceeded")
+
+
+class State(Enum):
+    WAITING = "waiting"  # For a node.
+    LIVE = "live"
+    STOPPING = "stopping"
+    LOST = "lost"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    DISRUPTED = (
+        "set back"  # Refused by the kubelet, or evicted by it for the node's sake: not the application's failure.
+    )
+    GONE = "gone"  # Stopped on purpose, and holding no room.
+
+
+@dataclass(slots=True)
+class Allocation:
+    pod: Pod
+    state: State
+    record: Record  # The pod's, with what this evaluation has learnt.
+    node: Node | None
+    group: str  # The group whose slot it is in. After a rename, that is not the one in its record.
+    outdated: str = ""  # Why it must be replaced, if it must.
+
+    @property
+    def alive(self) -> bool:
+        return self.state in (State.LIVE, State.WAITING)
+
+    @property
+    def draining(self) -> bool:
+        drain = self.node and self.node.drain
+        return bool(drain and not (drain.ignore_system and self.record.node))
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it may still run on a node that does not answer."""
+        return self.pod.holds_room and not (self.node and self.node.ready)
+
+    def healthy_at(self, check: str, min_time: float) -> float | None:
+        """When it is healthy if nothing happens to it; None while it is not even on the way."""
+        pod = self.pod
+        if self.state is not State.LIVE or not (self.node and self.node.ready):
+            return None
+        if check == "task_states":
+            since = pod.running_since
+        else:
+            since = max(pod.readiness_since or 0.0, pod.running_since or 0.0) if pod.ready else None
+        return None if since is None else since + (min_time and min_time + _TIME_GRAIN)
+
+
+def classify(context: Context, spec: Spec, group: Group, pod: Pod, *, nodes_known: bool = True) -> Allocation:
+    node = context.snapshot.nodes.get(pod.node)
+    record = pod.record
+    if pod.finished:
+        state = _outcome(pod, spec)
+    elif not pod.node:
+        state = State.GONE if pod.deleting else State.WAITING
+    elif nodes_known and _is_lost(context, spec, group, node):
+        state = State.LOST
+    elif pod.deleting:
+        state = State.FAILED if _was_halted_by_deletion(pod) else State.STOPPING
+    else:
+        record = _count_exits(context, group, pod)
+        state = State.FAILED if record.failed_at else State.LIVE
+    return Allocation(pod, state, record, node, record.group)
+
+
+def _outcome(pod: Pod, spec: Spec) -> State:
+    """A pod that exits because it was told to has neither succeeded nor failed, whatever its exit code."""
+    ended = pod.record.failed_at or pod.finished_at or float("inf")
+    if pod.deletion_asked is not None and not _was_halted_by_deletion(pod):
+        # Within one second, the grace period tells: only a pod that still runs is given one.
+        still_ran = pod.deletion_asked < ended or (pod.deletion_asked == ended and pod.deletion_due != ended)
+        if still_ran or not pod.has_finalizer:
+            return State.GONE
+    if pod.record.failed_at or _broke_its_storage_limit(pod):
+        return State.FAILED
+    if (pod.disrupted_at is not None and pod.disrupted_at <= ended) or pod.reason not in _OWN_FAULT:
+        return State.GONE if pod.deleting else State.DISRUPTED
+    return State.SUCCEEDED if pod.phase == "Succeeded" and spec.to_completion else State.FAILED
+
+
+def _was_halted_by_deletion(pod: Pod) -> bool:
+    """Where a failed pod may not be given a deadline it is deleted instead, and the finalizer keeps its record."""
+    return bool(pod.record.failed_at) and pod.has_finalizer
+
+
+def _broke_its_storage_limit(pod: Pod) -> bool:
+    """The only eviction of a started pod that the kubelet does not mark as a disruption. It would recur anywhere."""
+    return pod.reason == "Evicted" and pod.disrupted_at is None and bool(pod.exits or pod.finished_at)
+
+
+def _count_exits(context: Context, group: Group, pod: Pod) -> Record:
+    """The kubelet restarts without limit. The pod has failed once it exits too often within the interval."""
+    record, restart = pod.record, group.restart
+    if record.failed_at or restart.mode == "delay" or pod.exits <= record.exits_seen:
+        return record
+    if restart.interval and pod.last_exit and context.now > pod.last_exit + restart.interval:
+        return record._replace(exits_seen=pod.exits, exits_since=0.0)  # Too long ago to count.
+    if not record.exits_since or (restart.interval and context.now > record.exits_since + restart.interval):
+        record = record._replace(exits_since=context.now, exits_before=record.exits_seen)
+    failed = pod.exits - record.exits_before > restart.attempts
+    return record._replace(exits_seen=pod.exits, failed_at=context.now * failed, cause=pod.failure * failed)
+
+
+def _is_lost(context: Context, spec: Spec, group: Group, node: Node | None) -> bool:
+    if node is None:
+        return True
+    if node.down_since is None or spec.per_node or node.name in silent_majority(context.snapshot.table):
+        return False
+    return context.reached(_counted_from(context.snapshot.table, node.down_since) + group.disconnect.lost_after)
+
+
+def _counted_from(table: NodeTable, down_since: float) -> float:
+    """After an outage of most nodes, they come back one by one. The last of them get their time anew."""
+    up = table.remember("up since", lambda: sorted(node.up_since for node in table.nodes if node.ready))
+    stayed_up = bisect_right(up, down_since)
+    return up[-1] if stayed_up < len(up) and len(table) > 2 * stayed_up else down_since
+
+
+def silent_majority(table: NodeTable) -> frozenset[str]:
+    """The nodes that fell silent together, if they outnumber those that answer.
+
+    Then the control plane's network is the likelier fault, and their pods are most likely still running.
+    """
+
+    def find() -> frozenset[str]:
+        silent = sorted(
+            (node.down_since or 0.0, node.name)
+            for node in table.nodes
+            if node.readiness == "Unknown" and not any(taint.key == _OUT_OF_SERVICE for taint in node.taints)
+        )
+        answering = max(sum(node.readiness != "Unknown" for node in table.nodes), 1)
+        for first, (since, _) in enumerate(silent[:-answering]):
+            if silent[first + answering][0] <= since + _AT_ONCE:
+                return frozenset(name for _, name in silent[first:])
+        return frozenset()
+
+    return table.remember("silent majority", find)

@@ -1,0 +1,62 @@
+"""When a slot whose pod has ended may be tried again, and what the next pod must remember."""
+
+from typing import NamedTuple
+
+from stowage.model.record import Record
+from stowage.model.workloads.policies import Reschedule
+from stowage.scheduler.state.allocation import Allocation, State
+
+_NODES_REMEMBERED = 5
+_LONGEST_SETBACK_DELAY = 30.0
+
+
+class Retry(NamedTuple):
+    at: float | None  # None: never.
+    record: Record
+    spent: bool = False  # The attempts are used up; `at` is when the interval gives one back.
+
+
+def ended_at(member: Allocation) -> float:
+    pod = member.pod
+    return member.record.failed_at or pod.finished_at or pod.disrupted_at or pod.bound_at or pod.created
+
+
+def inherit(record: Record, earlier: Record) -> Record:
+    return record._replace(
+        retries=earlier.retries, streak=earlier.streak, setbacks=earlier.setbacks, avoid=earlier.avoid
+    )
+
+
+def retry_after(last: Allocation, policy: Reschedule, record: Record) -> Retry:
+    """`record` is the next pod's, so far without a history."""
+    record = inherit(record, last.record)
+    if last.state not in (State.FAILED, State.DISRUPTED):
+        return Retry(0.0, record._replace(avoid=()) if last.pod.node else record)
+    ended = ended_at(last)
+    lifetime = ended - (last.pod.bound_at or last.pod.created)
+    avoid = (*(node for node in record.avoid if node != last.pod.node), last.pod.node)[-_NODES_REMEMBERED:]
+    if last.state is State.DISRUPTED:
+        setbacks = 0 if lifetime > 10 * _LONGEST_SETBACK_DELAY else record.setbacks
+        delay = min(2.0 ** min(setbacks, 10), _LONGEST_SETBACK_DELAY)
+        return Retry(ended + delay, record._replace(setbacks=setbacks + 1, avoid=avoid))
+
+    streak = 0 if lifetime > policy.max_delay else record.streak
+    at = ended + _delay(policy, streak)
+    record = record._replace(streak=streak + 1, setbacks=0, avoid=avoid)
+    if policy.unlimited:
+        return Retry(at, record)
+    recent = [time for time in record.retries if not policy.interval or time > ended - policy.interval]
+    record = record._replace(retries=(*recent, ended)[-max(policy.attempts, 1) :])
+    if len(recent) < policy.attempts:
+        return Retry(at, record)
+    freed = max(at, recent[-policy.attempts] + policy.interval) if policy.attempts and policy.interval else None
+    return Retry(freed, record, spent=True)
+
+
+def _delay(policy: Reschedule, streak: int) -> float:
+    if policy.delay_function == "constant":
+        return policy.delay
+    factor, following = 1, 1 if policy.delay_function == "fibonacci" else 2
+    for _ in range(min(streak, 64)):
+        factor, following = following, factor + following if policy.delay_function == "fibonacci" else 2 * following
+    return min(policy.delay * factor, max(policy.max_delay, policy.delay))

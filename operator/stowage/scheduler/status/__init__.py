@@ -1,0 +1,1 @@
+"""Reports how a workload stands: its counts, conditions, warnings and events."""

@@ -1,0 +1,93 @@
+"""Which version should run: the spec as applied, or a revert that stands in for it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from stowage.api import names
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.revision import Revert, Revision, Rollout
+from stowage.model.workloads.settings import Settings
+from stowage.model.workloads.spec import Spec
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler.context import Context
+from stowage.scheduler.plan import Wait
+
+
+@dataclass(frozen=True)
+class History:
+    revisions: tuple[Revision, ...]  # Oldest first. The last is the one to run.
+    last_reported: int = 0  # Were the revisions deleted, a number used again would be steered by its old Deployment.
+
+    @property
+    def current(self) -> Revision:
+        return self.revisions[-1]
+
+    @property
+    def last_stable(self) -> Revision | None:
+        return next((revision for revision in reversed(self.revisions[:-1]) if revision.rollout.stable), None)
+
+    def with_rollout(self, rollout: Rollout) -> "History":
+        return History((*self.revisions[:-1], replace(self.current, rollout=rollout)))
+
+    def followed_by(self, spec: Spec, settings: Settings, now: float, revert: Revert | None = None) -> "History":
+        number = max(self.current.number if self.revisions else 0, self.last_reported) + 1
+        rollout = Rollout("none" if spec.to_completion else "running", started=now, settings=settings)
+        cancelled = {"state": "cancelled", "message": f"superseded by version {number}"}
+        earlier = [replace(r, rollout=r.rollout.ended(**cancelled)) if r.rollout.active else r for r in self.revisions]
+        return History((*earlier, Revision(number, spec, settings.counts, rollout, revert)))
+
+
+def factories(workload: Workload, spec: Spec, version: int) -> Iterator[PodFactory]:
+    return (PodFactory(workload, spec, group, version) for group in spec.groups)
+
+
+def with_applied_spec(context: Context, history: History) -> History:
+    """A spec that is invalid, or that the API server refuses or cannot check, leaves the last valid one in force."""
+    workload, plan = context.workload, context.plan
+    plan.problem = workload.problem
+    if workload.spec and history.revisions and not _asks_for_new_version(workload, history.current):
+        settings = _carried_over(history.current, workload.settings)
+        return history.with_rollout(replace(history.current.rollout, settings=settings))
+    if workload.spec:
+        extended = history.followed_by(workload.spec, workload.settings, context.now)
+        new = list(factories(workload, workload.spec, extended.current.number))
+        plan.problem = next(filter(None, map(context.refusal, new)), "")
+        outage = "" if plan.problem else next(filter(None, map(context.outage, new)), "")
+        if not (plan.problem or outage):
+            return extended
+        if outage:
+            plan.wait = Wait("AdmissionUnavailable", f"the spec has not been checked yet, as {outage}")
+    plan.stopped |= bool(history.revisions) and history.current.settings.stop
+    return history
+
+
+def _asks_for_new_version(workload: Workload, current: Revision) -> bool:
+    retry, state = workload.annotations.get(names.RETRY_ANNOTATION), current.rollout.state
+    # A cancelled version is the last only if its successor's write was cut off.
+    if state == "cancelled" or (state == "failed" and retry == str(current.number)):
+        return True
+    if current.revert:
+        return workload.spec != current.revert.failed_spec or retry == str(current.revert.of)
+    return workload.spec != current.spec
+
+
+def _carried_over(revision: Revision, today: Settings) -> Settings:
+    """Today's counts hold whichever version runs. A group that today's spec lacks keeps its last."""
+    return replace(today, counts={**revision.settings.counts, **today.counts})
+
+
+def with_revert(context: Context, history: History) -> History:
+    failed, stable = history.current, history.last_stable
+    if not failed.rollout.revert or stable is None:
+        return history
+    revert = Revert(failed.number, stable.number, failed.spec, failed.rollout.message)
+    return history.followed_by(stable.spec, _carried_over(stable, failed.settings), context.now, revert)
+
+
+def prunable(history: History, in_use: Iterable[int], keep: int) -> list[Revision]:
+    if len(history.revisions) <= keep:
+        return []
+    needed = {*in_use, *(revision.number for revision in history.revisions[-keep:])}
+    if history.last_stable and not history.current.rollout.stable:
+        needed.add(history.last_stable.number)
+    return [revision for revision in history.revisions if revision.number not in needed]

@@ -1,0 +1,1 @@
+"""Uses of `evaluate` that change nothing: plans, forecasts and simulations."""

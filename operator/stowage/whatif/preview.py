@@ -1,0 +1,161 @@
+"""All that applying a workload would do, to the end of its rollout, if every new pod turns out healthy."""
+
+from dataclasses import dataclass, field, replace
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.cluster.snapshot import Snapshot
+from stowage.model.workloads.revision import Revision, Rollout, revision_manifest
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler.context import Context
+from stowage.scheduler.evaluate import evaluate
+from stowage.scheduler.placement.autoscalers import carried_rules
+from stowage.scheduler.plan import Blocked, Placement, Plan, Stop, Wait
+from stowage.scheduler.reconcile.dependencies import first_start_waits
+from stowage.scheduler.status.workload import workload_status
+from stowage.whatif import simulation
+from stowage.whatif.warnings import doubts
+
+# Each step looks at every pod, so the look ahead is bounded by their product.
+_MOST_POD_STEPS = 80_000
+_STEPS_PER_POD = 10  # More than any rollout takes.
+# The ends of warnings that are true of one step only. The others count as they stand at the end.
+_ABOUT_A_STEP = ("stops first", "stops before it moves")
+_UNSETTLED = {"InvalidSpec", "Reverted", "DeploymentFailed", "Deploying", "Paused", "AwaitingPromotion"}
+
+
+@dataclass
+class Preview:
+    first: Plan
+    previous: Revision | None  # The version that runs now.
+    place: list[Placement] = field(default_factory=list)
+    stop: list[Stop] = field(default_factory=list)
+    preempt: list[Stop] = field(default_factory=list)
+    blocked: list[Blocked] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    cut_short: bool = False  # The rollout has more steps than were looked at.
+    replaced: int = 0  # How many running pods the version replaces, also beyond the steps that are shown.
+
+    @property
+    def new_version(self) -> Revision | None:
+        current = self.first.current
+        return current if current and (self.previous is None or current.number != self.previous.number) else None
+
+    @property
+    def needs_promotion(self) -> bool:
+        version = self.new_version
+        if version is None or version.rollout.promoted:
+            return False
+        return not all(version.spec.by_name[name].update.auto_promote for name in version.rollout.canary_groups)
+
+
+def assume_history(snapshot: Snapshot, workload: Workload) -> bool:
+    """For a snapshot without ControllerRevisions: take the stored spec for the stable version of all its pods.
+
+    Returns False if the status gives reason to doubt that.
+    """
+    latest = workload.status.get("version") or 0
+    numbers = {latest, *(pod.version for pod in snapshot.pods_of(workload))} - {0}
+    if snapshot.revisions(workload) or not numbers:
+        return True
+    if spec := workload.spec:
+        rollout = Rollout("none" if spec.to_completion else "successful", stable=True)
+        for number in sorted(numbers):
+            snapshot.put(revision_manifest(workload, Revision(number, spec, workload.counts, rollout)))
+    reasons = {each.get("reason") for each in workload.status.get("conditions") or () if each.get("type") == "Ready"}
+    return not reasons & _UNSETTLED
+
+
+def assume_complete(snapshot: Snapshot, workload: Workload) -> None:
+    """Its pods succeed and give their room back, so that what depends on it can be planned."""
+    if workload.spec and workload.spec.to_completion and not workload.stop:
+        for pod in snapshot.pods_of(workload):
+            simulation.finish(snapshot, pod)
+        complete = {"type": "Complete", "status": "True", "observedGeneration": workload.generation}
+        others = [each for each in workload.status.get("conditions") or () if each["type"] != "Complete"]
+        snapshot.set_status(workload, workload.status | {"conditions": [*others, complete]})
+
+
+def wait_of(snapshot: Snapshot, workload: Workload, now: float) -> Wait | None:
+    return first_start_waits(Context(snapshot, workload, now, Plan(workload)))
+
+
+def preview(snapshot: Snapshot, workload: Workload, now: float, *, to_the_end: bool = False) -> Preview:
+    """The snapshot, which must hold the workload, is left as the rollout would leave it."""
+    revisions, wait = snapshot.revisions(workload), wait_of(snapshot, workload, now)
+    # The look ahead is to the time when its dependencies let it start.
+    plan = evaluate(snapshot, replace(workload, depends_on=()), now)
+    result = Preview(plan, revisions[-1] if revisions else None)
+    started: set[str] = set()
+    passing_warnings = [f"it does not start yet: {wait.message}"] if wait else []
+    size = 1 + sum(group.desired for group in plan.groups)
+    for _ in range(max(10, _MOST_POD_STEPS // size, to_the_end * _STEPS_PER_POD * size)):
+        bound = [placement for placement in plan.place if not placement.waits_for]
+        result.place += bound
+        result.stop += [stop for stop in plan.stop if stop.pod.node or stop.cause != "stale"]
+        result.preempt += plan.preempt
+        passing_warnings += [warning for warning in plan.warnings if warning.endswith(_ABOUT_A_STEP)]
+        started.update(placement.pod.name for placement in bound)
+        later = _step(snapshot, plan, now, started, promote=result.new_version is not None)
+        if later is None:
+            break
+        now, plan = later, evaluate(snapshot, snapshot.workloads[workload.uid], later)
+    else:
+        result.cut_short = True
+    snapshot.set_status(snapshot.workloads[workload.uid], workload_status(plan, now))
+    result.blocked = plan.blocked
+    updates = {stop.pod.key for stop in result.stop if stop.cause == "update" and stop.pod.node}
+    result.replaced = len(updates) + sum(max(0, group.placed - group.updated) for group in plan.groups)
+    foreseen = [*_foresee(snapshot, plan), *doubts(snapshot, plan, now)]
+    result.warnings = list(dict.fromkeys([*passing_warnings, *plan.warnings, *foreseen]))
+    return result
+
+
+def _step(snapshot: Snapshot, plan: Plan, now: float, started: set[str], promote: bool) -> float | None:
+    """Let everything go well. Returns when to look again, or None if nothing more will happen by itself."""
+    simulation.carry_out(snapshot, plan, now)
+    acted = bool(plan.place or plan.stop or plan.preempt)
+    pods = snapshot.pods_of(plan.workload)
+    leaving = {key for hold in plan.holds for key in hold.after} | {stop.pod.key for stop in plan.preempt}
+    others = sorted(leaving - {pod.key for pod in pods})
+    for pod in pods + [pod for key in others if (pod := snapshot.pods.get(key))]:
+        if pod.deleting and (pod.key in leaving or pod.deletion_asked == now):
+            simulation.finish(snapshot, pod)
+        elif pod.name in started and pod.phase == "Pending":
+            simulation.start(snapshot, pod, now)
+    current = plan.current
+    if current is None:
+        return None
+    if promote and not current.rollout.promoted and not snapshot.deployment(plan.workload, current.number):
+        snapshot.put(_promotion(plan.workload, current.number))
+        acted = True
+    if acted:
+        return now + 1e-3
+    warming = [pod for pod in snapshot.pods_of(plan.workload) if pod.name in started and pod.ready]
+    longest = max(
+        max(g.update.min_healthy_time + g.update.delay, g.migrate.min_healthy_time) for g in current.spec.groups
+    )
+    settled_at = max((pod.readiness_since or 0.0 for pod in warming), default=-1e9) + longest + 1
+    return plan.wake_at if plan.wake_at is not None and plan.wake_at <= settled_at else None
+
+
+def _promotion(workload: Workload, version: int) -> Json:
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": "Deployment",
+        "metadata": {"name": workload.version_name(version), "namespace": workload.namespace},
+        "spec": {"workload": {"uid": workload.uid}, "version": version, "promote": True},
+    }
+
+
+def _foresee(snapshot: Snapshot, plan: Plan) -> list[str]:
+    if plan.current is None:
+        return []
+    warnings = []
+    if plan.blocked and plan.current.rollout.active and any(group.updated < group.placed for group in plan.groups):
+        warnings.append(f"the rollout cannot go on, and fails at its progress deadline: {plan.blocked[0].message}")
+    if not plan.current.spec.per_node:
+        for group in plan.current.spec.groups:
+            if unseen := carried_rules(snapshot.table, group).unseen:
+                warnings.append(f"group {group.name}: a cluster autoscaler cannot see {', '.join(unseen)}")
+    return warnings
