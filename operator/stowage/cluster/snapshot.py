@@ -205,6 +205,12 @@ class Snapshot:
         workload = self.workloads.get(pod.owner)
         return workload if workload and workload.namespace == pod.namespace else None
 
+    def claim_owners(self, pod: Pod) -> list[Workload]:
+        """Return the workloads whose `volumeClaimTemplates` own a claim that this pod writes to."""
+        claims = (self.claims(pod.namespace).get(use.name) for use in pod.shape.claims if use.writable)
+        owners = (claim.owner for claim in claims if claim and claim.owner and claim.owner.kind in ("Service", "Job"))
+        return [workload for owner in owners if (workload := self.workload(owner.kind, pod.namespace, owner.name))]
+
     def pods_of(self, workload: Workload) -> list[Pod]:
         """With the orphans that bear its labels, as after a restore from a backup."""
         owned = self.pods.owned_by(workload.namespace, workload.uid)

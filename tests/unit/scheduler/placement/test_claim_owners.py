@@ -149,3 +149,41 @@ def test_an_ephemeral_volume_does_not_use_a_claim_that_was_not_made_for_its_pod(
     snapshot.put(claim(name, "pv"))
     plan = plan_for(snapshot, document)
     assert (plan.place, plan.blocked[0].message) == ([], f"claim {name} was not made for this pod's ephemeral volume")
+
+
+def stateful_sets_pod(claim_name="data-db-0", **source):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": claim_name, **source}}]
+    return foreign_pod("db-0", "a", labels={"statefulset.kubernetes.io/pod-name": "db-0"}, volumes=volumes)
+
+
+@pytest.mark.parametrize("replicas", [1, 0])
+def test_a_workload_names_another_pod_that_writes_to_its_claim(replicas):
+    world = World(node("a"), volume("pv"), claim("data-db-0", "pv"), stateful_service("db"))
+    world.edit("db", replicas=replicas)
+    world.settle()
+    before = world.pods("db")
+    assert (len(before), world.status("db").get("warnings")) == (replicas, None)
+    with world.operator_down():
+        world.apply(stateful_sets_pod())
+    assert world.status("db")["warnings"] == [
+        "claim data-db-0 is written to by db-0, which is not a pod of this workload: two writers can corrupt its data"
+    ]
+    assert world.pods("db") == before
+    with world.operator_down():
+        world.remove("Pod", "db-0")
+    assert not world.status("db").get("warnings")
+
+
+@pytest.mark.parametrize("other", [stateful_sets_pod(readOnly=True), stateful_sets_pod("logs-db-0")])
+def test_a_pod_that_only_reads_the_claim_or_writes_to_another_causes_no_warning(other):
+    world = World(node("a"), volume("pv"), claim("data-db-0", "pv"), claim("logs-db-0"), stateful_service("db"))
+    with world.operator_down():
+        world.apply(other)
+    assert not world.status("db").get("warnings")
+
+
+def test_the_snapshot_finds_the_workload_to_evaluate_when_a_writer_comes_or_goes():
+    world = World(node("a"), volume("pv"), claim("data-db-0", "pv"), stateful_service("db"))
+    writer, reader = (world.snapshot.put(stateful_sets_pod(readOnly=each)).new for each in (False, True))
+    assert [workload.name for workload in world.snapshot.claim_owners(writer)] == ["db"]
+    assert world.snapshot.claim_owners(reader) == []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from stowage.api import names
+from stowage.model.shape import ClaimUse
 from stowage.model.workloads.manifests import PodFactory, claim_manifest
 from stowage.model.workloads.naming import ClaimOwner
 from stowage.scheduler.context import Context
@@ -27,6 +28,32 @@ def check_running_pods(context: Context, fleets: Iterable[Fleet]) -> None:
                 elif not warning:
                     warning = f"{pod.name} runs, but is not replaced: {_conflict(claim.name, claim.owner)}"
                     plan.warn(warning)
+        if warning := _other_writer_warning(context, fleet):
+            plan.warn(warning)
+
+
+def _other_writer_warning(context: Context, fleet: Fleet) -> str:
+    """Name a pod that writes to one of the group's claims and is not the workload's, if there is one.
+
+    A StatefulSet's claims have no owner reference by default, so one that is scaled to 0 cannot be told from one
+    that is gone. If it scales up after its claim was adopted, a warning is all that Stowage can do.
+    """
+    snapshot, namespace, owner = context.snapshot, context.workload.namespace, fleet.factory.claim_owner
+    own_pods = {pod.name for pod in snapshot.pods_of(context.workload)}
+    # An empty slot waits for the other writer, and has a warning of its own.
+    awaited = {name for seat in fleet.seats if not seat.running for name in fleet.factory.claim_names(seat.slot)}
+    writers = [
+        (name, pod.name)
+        for name, claim in snapshot.claims(namespace).items()
+        if claim.owner == owner and name not in awaited
+        for pod in snapshot.pods.using_claim(namespace, name)
+        if pod.name not in own_pods and ClaimUse(name, writable=True) in pod.shape.claims
+    ]
+    if not writers:
+        return ""
+    name, other = min(writers)
+    danger = "two writers can corrupt its data"
+    return f"claim {name} is written to by {other}, which is not a pod of this workload: {danger}"
 
 
 def without_conflicts(context: Context, wants: list[WantedPod]) -> list[WantedPod]:
