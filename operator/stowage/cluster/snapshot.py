@@ -4,7 +4,7 @@ The operator keeps one up to date and evaluates between changes, so it is never 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stowage.api import names
@@ -17,23 +17,11 @@ from stowage.model.limits import Budget, Quota, read_budget, read_quota
 from stowage.model.node import Node, NodeLabel, NodeObject, combine, read_node, read_node_label
 from stowage.model.pod import Key, Pod, read_pod, with_first_deletion
 from stowage.model.requests import LimitRange, Resources, read_limit_range
+from stowage.model.scheduler_config import SchedulerConfig as SchedulerConfig
 from stowage.model.selectors import Labels
 from stowage.model.shape import Port, Shape
 from stowage.model.workloads.revision import Revision, read_revision
 from stowage.model.workloads.workload import Deployment, Workload, read_deployment, read_workload
-
-
-@dataclass(frozen=True)
-class SchedulerConfig:
-    """The operator's settings that bear on decisions."""
-
-    max_waiting_pods: int = 100
-    preemption: bool = True
-    preemption_gap: int = 10
-    kept_pods: int = 5
-    kept_versions: int = 10
-    sticky_disks: bool = False
-    disk_namespace: str = "stowage-disks"
 
 
 class Hold(NamedTuple):

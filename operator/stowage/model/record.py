@@ -1,38 +1,41 @@
-"""The per-pod record: what Stowage must remember about one pod, kept in an annotation on it."""
+"""What Stowage must remember about one pod, kept in an annotation on it.
+
+Every pod's record is read and written on a hot path, so this is a plain tuple and not a pydantic model.
+"""
 
 from typing import Any, NamedTuple
 
 import orjson
-from pydantic.alias_generators import to_camel
 
+from stowage.model import stored_keys
 from stowage.model.selectors import Requirement, Selector
 
 
 class Record(NamedTuple):
-    """Fields at their default are not stored, and unknown ones are passed over: releases can add to it."""
+    """Fields at their default are not stored and unknown keys are ignored, so a release can add fields."""
 
     group: str = ""
     index: int = 0  # type: ignore[assignment]
-    node: str = ""  # The node of a per-node pod, which takes the place of its index.
-    template: str = ""  # A digest of what the pod was made from.
-    run: str = ""  # For work that runs to completion: which results this pod adds to.
+    node: str = ""  # The node of a per-node pod, which has no index.
+    template: str = ""  # The group's digest when the pod was created.
+    run: str = ""  # For work that runs to completion: which results this pod counts towards.
     attempt: int = 0
-    replaces: str = ""  # The name of the pod that is to leave once this one is healthy.
-    carried: Selector = ()  # Hard rules copied into the node affinity of a waiting pod.
-    # Handed on from pod to pod in one slot.
-    retries: tuple[float, ...] = ()  # When its latest predecessors failed.
-    streak: int = 0  # Failures in a row, which set the delay.
-    setbacks: int = 0  # Refusals and evictions in a row, which spend no attempt.
-    avoid: tuple[str, ...] = ()  # The nodes where those happened.
-    # Container exits, which the kubelet counts without their times.
+    replaces: str = ""  # The name of the pod to stop once this one is healthy.
+    carried: Selector = ()  # Constraints copied into the node affinity of a waiting pod, for autoscalers.
+    # The slot's failures, which each pod inherits from the one that it replaces.
+    retries: tuple[float, ...] = ()  # When the latest pods failed.
+    streak: int = 0  # Failures in a row. They set the reschedule delay.
+    setbacks: int = 0  # Evictions and kubelet rejections in a row. They use up no reschedule attempt.
+    avoid: tuple[str, ...] = ()  # The nodes where either happened.
+    # For the restart policy. The kubelet counts container exits, but does not keep their times.
     exits_seen: int = 0
-    exits_before: int = 0
-    exits_since: float = 0.0
-    failed_at: float = 0.0
-    watched_since: float = 0.0  # When it turned healthy, if a rollout's delay followed.
-    tick: int = 0  # The run of a schedule that it belongs to.
-    cause: str = ""  # Why it failed. Halting a pod overwrites that in its status.
-    proven: int = 0  # Of a per-node pod: the version in whose rollout it has been healthy.
+    exits_before: int = 0  # The count when the current restart interval began.
+    exits_since: float = 0.0  # When that interval began.
+    failed_at: float = 0.0  # When the pod ran out of restarts.
+    watched_since: float = 0.0  # When it turned healthy, if the rollout then waits for `update.delay`.
+    tick: int = 0  # For periodic work: when its run was due.
+    cause: str = ""  # Why it failed. It is kept here because halting a pod overwrites its status.
+    proven: int = 0  # For a per-node pod: the version in whose rollout it has been healthy.
 
     @property
     def slot(self) -> int | str:
@@ -43,13 +46,13 @@ class Record(NamedTuple):
         return orjson.dumps({key: value for key, value, default in pairs if value != default}, default=list).decode()
 
 
-_KEYS = tuple(map(to_camel, Record._fields))
+_KEYS = tuple(stored_keys.RECORD[name] for name in Record._fields)
 _DEFAULT = Record()
 _FIELDS = dict(zip(_KEYS, zip(Record._fields, _DEFAULT, strict=True), strict=True))
 
 
 def decode_record(text: str) -> Record | None:
-    """Anyone who can edit the pod can edit this, so nothing in it is taken on trust."""
+    """Return the record, or None if it is malformed. Anyone who can edit the pod can edit it, so check every value."""
     try:
         stored = orjson.loads(text)
         return Record(**{_FIELDS[key][0]: _checked(key, value) for key, value in stored.items() if key in _FIELDS})
@@ -60,10 +63,8 @@ def decode_record(text: str) -> Record | None:
 def _checked(key: str, value: Any) -> Any:
     if key == "carried":
         return tuple(Requirement(str(name), str(sign), tuple(map(str, values))) for name, sign, values in value)
-    if key == "retries":
-        return tuple(map(_number, value))
-    if key == "avoid":
-        return tuple(map(str, value))
+    if key in ("retries", "avoid"):
+        return tuple(map(_number if key == "retries" else str, value))
     kind: Any = type(_FIELDS[key][1])
     return str(value) if kind is str else kind(_number(value))
 

@@ -1,17 +1,18 @@
 """Versions, kept as ControllerRevisions. Each holds a spec, and in an annotation the state of its rollout."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import orjson
-from pydantic.alias_generators import to_camel
+from pydantic import TypeAdapter, with_config
 
 from stowage.api import names
 from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
+from stowage.model import stored_keys
 from stowage.model.times import parse_time
-from stowage.model.workloads.settings import Settings, read_settings
+from stowage.model.workloads.settings import Settings
 from stowage.model.workloads.spec import Spec
 from stowage.model.workloads.translate import translate
 from stowage.model.workloads.workload import Workload
@@ -19,6 +20,7 @@ from stowage.model.workloads.workload import Workload
 ACTIVE_STATES = ("running", "paused")
 
 
+@with_config(stored_keys.stored_under(stored_keys.ROLLOUT))
 @dataclass(frozen=True)
 class Rollout:
     state: str = "running"  # Or paused, successful, failed, cancelled; none for work that runs to completion.
@@ -55,18 +57,10 @@ class Rollout:
         return replace(self, pauses=(), progress_at={}, proven={}, **changes)
 
     def encode(self) -> str:
-        values = {to_camel(f.name): getattr(self, f.name) for f in fields(self)}
-        values["settings"] = self.settings and self.settings.to_json()
-        return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
+        return orjson.dumps(_ROLLOUT.dump_python(self), default=list, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def decode_rollout(text: str) -> Rollout:
-    stored = orjson.loads(text)
-    values = {f.name: stored[to_camel(f.name)] for f in fields(Rollout) if to_camel(f.name) in stored}
-    values["canary_groups"] = tuple(values.get("canary_groups", ()))
-    values["pauses"] = tuple((start, end) for start, end in values.get("pauses", ()))
-    values["settings"] = read_settings(values["settings"]) if values.get("settings") else None
-    return Rollout(**values)
+_ROLLOUT = TypeAdapter(Rollout)
 
 
 class Revert(NamedTuple):
@@ -111,7 +105,7 @@ def read_revision(document: Json) -> Revision | None:
             number=document["revision"],
             spec=translate(owner["kind"], owner["name"], data["spec"]).spec,
             counts=data["counts"],
-            rollout=decode_rollout((metadata.get("annotations") or {}).get(names.ROLLOUT_ANNOTATION, "{}")),
+            rollout=_ROLLOUT.validate_json((metadata.get("annotations") or {}).get(names.ROLLOUT_ANNOTATION, "{}")),
             revert=revert,
             owner=owner["uid"],
             uid=metadata.get("uid", ""),

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stowage.api.names import Json
+from pydantic import with_config
+
 from stowage.api.timing import cron_times
+from stowage.model import stored_keys
 
 
 class Dependency(NamedTuple):
@@ -32,6 +34,7 @@ class Schedule(NamedTuple):
         return next((tick for tick in ticks if tick <= time), 0.0)
 
 
+@with_config(stored_keys.stored_under(stored_keys.SETTINGS))
 @dataclass(frozen=True)
 class Settings:
     """What stays in force from the last valid spec while the present one is not valid."""
@@ -40,12 +43,3 @@ class Settings:
     stop: bool = False
     schedule: Schedule | None = None
     auto_rebalance: bool = False
-
-    def to_json(self) -> Json:
-        schedule = self.schedule and list(self.schedule)
-        return {"counts": dict(self.counts), "stop": self.stop, "schedule": schedule, "rebalance": self.auto_rebalance}
-
-
-def read_settings(stored: Json) -> Settings:
-    schedule = Schedule(*stored["schedule"]) if stored.get("schedule") else None
-    return Settings(stored.get("counts", {}), stored.get("stop", False), schedule, stored.get("rebalance", False))

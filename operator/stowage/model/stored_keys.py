@@ -1,0 +1,65 @@
+"""The keys of the JSON that Stowage keeps in annotations. Running clusters hold them, so none may ever change.
+
+Each table maps the Python name of a field to its stored key. To rename a field, change only the left side.
+"""
+
+from pydantic import ConfigDict
+
+# Record, in stowage.dev/record on a pod.
+RECORD = {
+    "group": "group",
+    "index": "index",
+    "node": "node",
+    "template": "template",
+    "run": "run",
+    "attempt": "attempt",
+    "replaces": "replaces",
+    "carried": "carried",  # A list of [key, operator, values].
+    "retries": "retries",
+    "streak": "streak",
+    "setbacks": "setbacks",
+    "avoid": "avoid",
+    "exits_seen": "exitsSeen",
+    "exits_before": "exitsBefore",
+    "exits_since": "exitsSince",
+    "failed_at": "failedAt",
+    "watched_since": "watchedSince",
+    "tick": "tick",
+    "cause": "cause",
+    "proven": "proven",
+}
+# Rollout, in stowage.dev/rollout on a ControllerRevision.
+ROLLOUT = {
+    "state": "state",
+    "message": "message",
+    "stable": "stable",
+    "started": "started",
+    "canary_groups": "canaryGroups",
+    "promoted": "promoted",
+    "paused_by_hand": "pausedByHand",
+    "by_hand": "byHand",
+    "revert": "revert",
+    "pauses": "pauses",
+    "most_placed": "mostPlaced",
+    "progress_at": "progressAt",
+    "failures": "failures",
+    "proven": "proven",
+    "settings": "settings",
+}
+# Settings, inside a Rollout. The schedule is [expression, time zone, allow overlap].
+SETTINGS = {"counts": "counts", "stop": "stop", "schedule": "schedule", "auto_rebalance": "rebalance"}
+# SchedulerConfig, in stowage.dev/tuning on the operator's Lease.
+SCHEDULER_CONFIG = {
+    "max_waiting_pods": "max_waiting_pods",
+    "preemption": "preemption",
+    "preemption_gap": "preemption_gap",
+    "kept_pods": "kept_pods",
+    "kept_versions": "kept_versions",
+    "sticky_disks": "sticky_disks",
+    "disk_namespace": "disk_namespace",
+}
+
+
+def stored_under(keys: dict[str, str]) -> ConfigDict:
+    """Make pydantic read and write a dataclass under these keys. The fields of a nested tuple need none."""
+    return ConfigDict(alias_generator=lambda name: keys.get(name, name), serialize_by_alias=True, defer_build=True)
