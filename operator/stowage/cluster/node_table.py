@@ -1,4 +1,4 @@
-"""The nodes as columns, in the order of their names, so that a rule is judged once per distinct value."""
+"""Holds the nodes as columns, sorted by name, so that a rule is evaluated once per distinct value."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +17,7 @@ _MOST_REMEMBERED = 2048
 
 
 class Column(NamedTuple):
-    codes: NDArray[np.intp]  # For each node, the position of its value.
+    codes: NDArray[np.intp]  # For each node, the position of its value in `values`.
     values: list[Any]
     code_of: dict[Any, int]
 
@@ -37,7 +37,7 @@ def column_of(values: Iterable[Hashable]) -> Column:
 
 
 class NodeTable:
-    """Made anew when a node changes. Only the use of resources is kept up to date in place."""
+    """The table is rebuilt when a node changes. Only the use of resources is updated in place."""
 
     def __init__(self, nodes: Iterable[Node], used: Mapping[str, Resources]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
@@ -50,7 +50,7 @@ class NodeTable:
         return len(self.nodes)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """For what follows from the nodes alone. Callers share the result, and must not change it."""
+        """Cache a result that depends only on the nodes. Callers share it, and must not change it."""
         if key not in self._remembered:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()
@@ -84,5 +84,5 @@ class NodeTable:
             self._used[resource][row] = self._use_of(node, resource)
 
     def _use_of(self, node: str, resource: str) -> int:
-        """Capped, since anyone can put pods that ask for absurd amounts on a node by naming it."""
+        """Return the amount in use, capped against overflow: anyone can bind pods with huge requests to a node."""
         return min(self._used_by_node.get(node, {}).get(resource, 0), _MOST_USE)

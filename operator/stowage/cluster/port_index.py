@@ -1,4 +1,4 @@
-"""Finding clashes between two lists of host ports, in time linear in their lengths."""
+"""Finds clashes between two lists of host ports, in time linear in their lengths."""
 
 from collections.abc import Iterable
 
@@ -6,10 +6,10 @@ from stowage.model.shape import Port
 
 
 class PortIndex:
-    """One pod's host ports, indexed to be checked against any number of other pods'."""
+    """Indexes one pod's host ports, so that they can be checked against those of many other pods."""
 
     def __init__(self, ports: tuple[Port, ...]) -> None:
-        # For each number and protocol: the position in the list, by address. None stands for the first of them.
+        # For each number and protocol: the position in the list, by address. The key None has the first position.
         self._positions: dict[tuple[int, str], dict[str | None, int]] = {}
         for position, (number, protocol, address) in enumerate(ports):
             self._positions.setdefault((number, protocol), {None: position}).setdefault(address, position)
