@@ -13,7 +13,7 @@ from grpclib.client import Channel, UnaryUnaryMethod
 from grpclib.exceptions import GRPCError
 
 from stowage.disks import csi, transfer
-from stowage.disks.ledger import Peer
+from stowage.disks.leases import Peer
 from stowage.kube.resources import EVENTS, LEASES, PODS, SERVICES
 from stowage.model.disks import read_disk_lease
 from stowage.sandbox.processes import LOOPBACK, Process

@@ -52,7 +52,7 @@ class Operator:
 
     def stop(self):
         """SIGTERM. Returns the exit code."""
-        self.process.stop(patience=30)
+        self.process.stop(timeout=30)
         return self.process.exit_code
 
     def kill(self):

@@ -1,4 +1,4 @@
-"""Converting stack files in tests."""
+"""Converts stack files for tests."""
 
 import textwrap
 
@@ -52,6 +52,6 @@ def convert(folder, *texts, **options):
 
 
 def convert_service(folder, keys, top="", **options):
-    """A stack whose one service, `app`, has these keys from line 4 on."""
+    """Convert a stack whose one service, `app`, has these keys from line 4 on."""
     body = textwrap.indent(textwrap.dedent(keys).strip("\n"), "    ")
     return convert(folder, f"services:\n  app:\n    image: busybox\n{body}\n{textwrap.dedent(top)}", **options)

@@ -1,1 +1,1 @@
-"""The agent that keeps sticky disks on each node, and moves them between nodes."""
+"""The node agent that stores sticky disks and moves them between nodes. Start reading at agent.py."""

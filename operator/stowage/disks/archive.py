@@ -1,4 +1,4 @@
-"""A tree as a stream: a line of JSON for each entry, followed by a file's bytes, and `null` at the end.
+"""Streams a directory tree: a line of JSON for each entry, followed by a file's bytes, and `null` at the end.
 
 Tar names entries by path, and cannot tell a stream that was cut between two entries from a whole one. Here an entry
 has only a depth and a name, and is made inside a folder that the same stream made, so none can land elsewhere.
@@ -19,7 +19,7 @@ from stowage.disks import trees
 from stowage.errors import StowageError
 
 _CHUNK = 1 << 20
-_LONGEST_LINE = 1 << 16
+_MAX_LINE = 1 << 16
 _END = b"null\n"
 _Id = Annotated[int, Field(ge=0, lt=2**32 - 1)]
 
@@ -29,7 +29,7 @@ class TooLarge(StowageError):
         super().__init__("the files are larger than the disk's size")
 
 
-class Broken(StowageError):
+class BadStream(StowageError):
     """The stream is cut short, or is not one that `pack` makes."""
 
 
@@ -39,8 +39,8 @@ class Source(Protocol):
 
 
 class _Header(BaseModel):
-    kind: Literal["folder", "file", "again", "symlink", "pipe"]  # "again" is a further name of an earlier file.
-    depth: Annotated[int, Field(ge=0, le=trees.DEEPEST)]
+    kind: Literal["folder", "file", "again", "symlink", "pipe"]  # "again" is a hard link to an earlier file.
+    depth: Annotated[int, Field(ge=0, le=trees.MAX_DEPTH)]
     name: str  # This and the target are bytes, spelt in Latin-1.
     mode: Annotated[int, Field(ge=0, le=0o7777)]
     uid: _Id
@@ -48,41 +48,41 @@ class _Header(BaseModel):
     modified: int
     size: Annotated[int, Field(ge=0)] = 0
     target: str = ""
-    inode: int | None = None  # Of a file with several names.
+    inode: int | None = None  # Set for a file that has hard links.
 
     @property
     def cost(self) -> int:
-        return max(self.size, trees.LEAST_COST) if self.depth else 0
+        return max(self.size, trees.MIN_ENTRY_BYTES) if self.depth else 0
 
 
 def check_size(root: Path, size: int) -> None:
-    """Raises what `unpack` would, before anything is sent. A sparse file counts at its full length."""
+    """Raise TooLarge if `unpack` would, before anything is sent. A sparse file counts at its full length."""
     for header, _ in _headers(root):
         if (size := size - header.cost) < 0:
             raise TooLarge
 
 
 def pack(root: Path) -> Generator[bytes, None, None]:
-    """Of a tree that nobody is writing. Sockets and devices are left out."""
+    """Yield the stream for a tree that nobody is writing. Sockets and devices are left out."""
     pending = bytearray()
-    for header, entry in _headers(root):
-        pending += json.dumps(header.model_dump(exclude_defaults=True)).encode() + b"\n"
-        if header.kind == "file":
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            with open(os.open(entry.name, flags, dir_fd=entry.folder), "rb") as file:
-                for chunk in _exactly(file, header.size):
-                    pending += chunk
-                    if len(pending) >= _CHUNK:
-                        yield bytes(pending)
-                        pending.clear()
+    for piece in _pieces(root):
+        pending += piece
         if len(pending) >= _CHUNK:
             yield bytes(pending)
             pending.clear()
     yield bytes(pending) + _END
 
 
+def _pieces(root: Path) -> Iterator[bytes]:
+    for header, entry in _headers(root):
+        yield json.dumps(header.model_dump(exclude_defaults=True)).encode() + b"\n"
+        if header.kind == "file":
+            with open(os.open(entry.name, trees.READ_FILE, dir_fd=entry.folder), "rb") as file:
+                yield from _exactly(file, header.size)
+
+
 def unpack(source: Source, root: Path, size: int) -> None:
-    """Into an empty folder, whose parent is the agent's own."""
+    """Unpack a stream into an empty folder. Only the agent may be able to write to that folder's parent."""
     folders: list[tuple[int, _Header]] = []
 
     def leave(depth: int) -> None:
@@ -94,14 +94,14 @@ def unpack(source: Source, root: Path, size: int) -> None:
             finally:
                 os.close(descriptor)
 
-    def give_up() -> None:
+    def close_folders() -> None:
         for descriptor, _ in folders:
             os.close(descriptor)
 
     with ExitStack() as stack:
         links = stack.enter_context(trees.opened(stack.enter_context(tempfile.TemporaryDirectory(dir=root.parent))))
-        stack.callback(give_up)
-        while (line := source.readline(_LONGEST_LINE)) != _END:
+        stack.callback(close_folders)
+        while (line := source.readline(_MAX_LINE)) != _END:
             header = _parse(line)
             if (size := size - header.cost) < 0:
                 raise TooLarge
@@ -112,7 +112,7 @@ def unpack(source: Source, root: Path, size: int) -> None:
                 if (inner := _make(header, folders[-1][0], links, source)) is not None:
                     folders.append((inner, header))
             else:
-                raise Broken("an entry lies in no folder")
+                raise BadStream("an entry lies in no folder")
         leave(0)
 
 
@@ -126,7 +126,8 @@ def _headers(root: Path) -> Iterator[tuple[_Header, trees.Entry]]:
             if stat.S_ISDIR(mode):
                 yield _describe(entry, "folder"), entry
             elif stat.S_ISLNK(mode):
-                yield _describe(entry, "symlink", target=_spell(os.readlink(entry.name, dir_fd=entry.folder))), entry
+                target = os.readlink(entry.name, dir_fd=entry.folder)
+                yield _describe(entry, "symlink", target=_as_latin1(target)), entry
             elif stat.S_ISFIFO(mode):
                 yield _describe(entry, "pipe"), entry
             elif stat.S_ISREG(mode) and inode in linked:
@@ -140,33 +141,33 @@ def _headers(root: Path) -> Iterator[tuple[_Header, trees.Entry]]:
 def _describe(entry: trees.Entry, kind: str, **more: object) -> _Header:
     status = entry.status
     facts = {"mode": stat.S_IMODE(status.st_mode), "uid": status.st_uid, "gid": status.st_gid}
-    place = {"kind": kind, "depth": entry.depth, "name": _spell(entry.name), "modified": status.st_mtime_ns}
+    place = {"kind": kind, "depth": entry.depth, "name": _as_latin1(entry.name), "modified": status.st_mtime_ns}
     return _Header.model_validate(facts | place | more)
 
 
-def _spell(name: str) -> str:
+def _as_latin1(name: str) -> str:
     return os.fsencode(name).decode("latin-1")
 
 
 def _parse(line: bytes) -> _Header:
     if not line.endswith(b"\n"):
-        raise Broken("the stream was cut short")
+        raise BadStream("the stream was cut short")
     try:
         header = _Header.model_validate_json(line)
     except ValidationError as error:
-        raise Broken("an entry is malformed") from error
+        raise BadStream("an entry is malformed") from error
     text = header.name + header.target
     if header.name in ("", ".", "..") or "/" in header.name or "\0" in text or max(text) > "\xff":
-        raise Broken("an entry's name is not a file name")
+        raise BadStream("an entry's name is not a file name")
     return header
 
 
 def _make(header: _Header, folder: int, links: int, source: Source) -> int | None:
-    """Returns the descriptor of a new folder. Each call here fails if the name is taken, so none follows a link."""
+    """Create an entry, and return its descriptor if it is a folder. Each call fails on a taken name, even a link."""
     name = header.name.encode("latin-1")
     if header.kind == "folder":
         os.mkdir(name, 0o700, dir_fd=folder)
-        return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+        return os.open(name, trees.READ_FOLDER, dir_fd=folder)
     if header.kind == "again":
         os.link(str(header.inode), name, src_dir_fd=links, dst_dir_fd=folder, follow_symlinks=False)
     elif header.kind == "symlink":
@@ -175,8 +176,8 @@ def _make(header: _Header, folder: int, links: int, source: Source) -> int | Non
         os.utime(name, ns=(header.modified, header.modified), dir_fd=folder, follow_symlinks=False)
     elif header.kind == "pipe":
         os.mkfifo(name, 0o600, dir_fd=folder)
-        with open(os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder), "rb") as pipe:
-            _restore(header, pipe.fileno())
+        with trees.opened(name, folder, trees.READ_FILE) as pipe:
+            _restore(header, pipe)
     else:
         with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
             file.writelines(_exactly(source, header.size))
@@ -197,6 +198,6 @@ def _restore(header: _Header, descriptor: int) -> None:
 def _exactly(source: Source, size: int) -> Iterator[bytes]:
     while size:
         if not (chunk := source.read(min(size, _CHUNK))):
-            raise Broken("the stream was cut short")
+            raise BadStream("the stream was cut short")
         size -= len(chunk)
         yield chunk

@@ -1,4 +1,4 @@
-"""What the kubelet calls: its plugin registration, and the part of the Container Storage Interface for inline volumes.
+"""Serves the kubelet's gRPC calls: plugin registration, and the part of CSI that inline volumes need.
 
 The messages hold only the fields that are used here, under the numbers that the two protocols give them.
 """
@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 from grpclib.const import Cardinality, Handler, Status
 from grpclib.encoding.base import CodecBase
@@ -19,6 +19,7 @@ from pure_protobuf.message import BaseMessage
 
 from stowage import __version__
 from stowage.api.names import DISK_DRIVER
+from stowage.disks.agent import Agent
 from stowage.errors import StowageError
 
 log = logging.getLogger(__name__)
@@ -102,11 +103,6 @@ class UnpublishRequest(BaseMessage):
     target_path: Annotated[str, Field(2)] = ""
 
 
-class Volumes(Protocol):
-    async def publish(self, pod_uid: str, target: Path, fs_group: int | None) -> None: ...
-    async def unpublish(self, target: Path) -> None: ...
-
-
 class Codec(CodecBase):
     __content_subtype__ = "proto"
 
@@ -118,7 +114,7 @@ class Codec(CodecBase):
 
 
 def socket_paths(kubelet_folder: Path) -> tuple[Path, Path]:
-    """The driver's socket, and the one whose appearance makes the kubelet ask for it."""
+    """Return the driver's socket, and the registration socket through which the kubelet discovers it."""
     return (
         kubelet_folder / "plugins" / DISK_DRIVER / "csi.sock",
         kubelet_folder / "plugins_registry" / f"{DISK_DRIVER}-reg.sock",
@@ -127,17 +123,17 @@ def socket_paths(kubelet_folder: Path) -> tuple[Path, Path]:
 
 @asynccontextmanager
 async def serve(
-    kubelet_folder: Path, node: str, volumes: Volumes, on_refusal: Callable[[str], None]
+    kubelet_folder: Path, node: str, agent: Agent, on_refusal: Callable[[str], None]
 ) -> AsyncIterator[None]:
     async def publish(request: PublishRequest) -> None:
         context = {entry.key: entry.value for entry in request.volume_context}
         if POD_UID not in context:
             raise StowageError(f"the kubelet did not name the pod: is the CSIDriver {DISK_DRIVER} installed?")
         group = request.volume_capability.mount.volume_mount_group
-        await volumes.publish(context[POD_UID], Path(request.target_path), int(group) if group else None)
+        await agent.publish(context[POD_UID], Path(request.target_path), int(group) if group else None)
 
     async def unpublish(request: UnpublishRequest) -> None:
-        await volumes.unpublish(Path(request.target_path))
+        await agent.unpublish(Path(request.target_path))
 
     async def registered(status: RegistrationStatus) -> None:
         if status.registered:

@@ -1,4 +1,4 @@
-"""Applying a pod's fsGroup to a disk, with the result that the kubelet gives on other volumes."""
+"""Applies a pod's fsGroup to a disk, with the result that the kubelet gives on other volumes."""
 
 import os
 import stat
@@ -20,11 +20,8 @@ def apply_fs_group(root: Path, group: int, on_root_mismatch: bool) -> None:
             if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
                 os.chown(entry.name, -1, group, dir_fd=entry.folder, follow_symlinks=False)
             elif not _is_right(entry.status, group):
-                descriptor = os.open(entry.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=entry.folder)
-                try:
+                with trees.opened(entry.name, entry.folder, trees.READ_FILE) as descriptor:
                     _change(descriptor, group)
-                finally:
-                    os.close(descriptor)
         _change(top, group)  # Last, so that a walk that was cut off is done again.
 
 

@@ -1,4 +1,4 @@
-"""Moving a disk's files between agents, over TLS.
+"""Moves a disk's files between agents, over TLS.
 
 Trust comes from the right to write Leases in the agents' namespace. A sender is known by the certificate that it
 announced there. A receiver writes the digest of a fresh secret on the disk's Lease, and shows the sender the secret.
@@ -22,22 +22,22 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from stowage.api.names import DISK_DRIVER
 from stowage.disks import archive, trees
-from stowage.disks.ledger import Ledger, Peer
-from stowage.disks.shelf import Shelf
+from stowage.disks.leases import Leases, Peer
+from stowage.disks.store import DiskStore
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError
 
 _CONNECT_TIMEOUT = 5.0
-_LONGEST_SILENCE = 60.0
-_UNFIT = 422
+_READ_TIMEOUT = 60.0
+_UNRECOVERABLE = 422
 
 
 class Unavailable(StowageError):
-    """The files cannot be had now, but may be in a moment."""
+    """The files cannot be fetched now, but a retry may work."""
 
 
-class Unfit(StowageError):
-    """The files will never come."""
+class Unrecoverable(StowageError):
+    """The files cannot be fetched, and no retry will help."""
 
 
 def ticket_for(secret: str) -> str:
@@ -45,31 +45,32 @@ def ticket_for(secret: str) -> str:
 
 
 def fetch(peer: Peer, disk: str, secret: str, into: Path, size: int) -> None:
-    """Blocks."""
+    """Download a disk's files from another agent into a folder. This blocks, so run it in a thread."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False  # It trusts this one certificate alone.
     try:
         context.load_verify_locations(cadata=peer.certificate)
         with closing(http.client.HTTPSConnection(peer.address, timeout=_CONNECT_TIMEOUT, context=context)) as link:
             link.connect()
-            link.sock.settimeout(_LONGEST_SILENCE)
+            link.sock.settimeout(_READ_TIMEOUT)
             link.request("GET", f"/disks/{disk}", headers={"Authorization": f"Bearer {secret}"})
             reply = link.getresponse()
             if reply.status != 200:
-                raise (Unfit if reply.status == _UNFIT else Unavailable)(reply.read(200).decode(errors="replace"))
+                failure = Unrecoverable if reply.status == _UNRECOVERABLE else Unavailable
+                raise failure(reply.read(200).decode(errors="replace"))
             archive.unpack(reply, into, size)
     except archive.TooLarge as error:
-        raise Unfit(str(error)) from error
-    except (OSError, http.client.HTTPException, archive.Broken) as error:
+        raise Unrecoverable(str(error)) from error
+    except (OSError, http.client.HTTPException, archive.BadStream) as error:
         # An OSError's own text may name a file.
         cause = (error.strerror if isinstance(error, OSError) else "") or str(error)
         raise Unavailable(f"the transfer failed ({cause})") from error
 
 
 @asynccontextmanager
-async def serve(shelf: Shelf, ledger: Ledger, address: str, port: int) -> AsyncIterator[Peer]:
+async def serve(store: DiskStore, leases: Leases, address: str, port: int) -> AsyncIterator[Peer]:
     async def send(request: web.Request) -> web.StreamResponse:
-        files = await _authorized_files(shelf, ledger, request)
+        files = await _authorized_files(store, leases, request)
         response = web.StreamResponse()
         await response.prepare(request)
         chunks = archive.pack(files)
@@ -91,19 +92,19 @@ async def serve(shelf: Shelf, ledger: Ledger, address: str, port: int) -> AsyncI
         await runner.cleanup()
 
 
-async def _authorized_files(shelf: Shelf, ledger: Ledger, request: web.Request) -> Path:
+async def _authorized_files(store: DiskStore, leases: Leases, request: web.Request) -> Path:
     disk, secret = request.match_info["disk"], request.headers.get("Authorization", "").removeprefix("Bearer ")
     try:
-        lease = await ledger.find(disk) if secret else None
+        lease = await leases.find(disk) if secret else None
     except ApiError as error:
         raise web.HTTPServiceUnavailable(text="its agent cannot reach the API server") from error
     if not lease or not hmac.compare_digest(lease.ticket.encode(), ticket_for(secret).encode()):
         raise web.HTTPForbidden(text="its agent refused the request")
-    if not shelf.has(disk, lease.copy):
+    if not store.has(disk, lease.copy):
         raise web.HTTPUnprocessableEntity(text="they are no longer there")
-    if shelf.use_of(disk):
+    if store.attachment(disk):
         raise web.HTTPConflict(text="the previous pod still has them")
-    files = shelf.files(disk, lease.copy)
+    files = store.files(disk, lease.copy)
     try:
         await asyncio.to_thread(archive.check_size, files, lease.grant.use.size)
     except (archive.TooLarge, trees.TooDeep) as error:
@@ -112,7 +113,7 @@ async def _authorized_files(shelf: Shelf, ledger: Ledger, request: web.Request) 
 
 
 def _identity() -> tuple[ssl.SSLContext, str]:
-    """A key that is stored nowhere and ends with the process, so its certificate needs no end of its own."""
+    """Make a TLS context and its certificate. The key lives only in this process, so the certificate never expires."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, DISK_DRIVER)])
     since, until = datetime(2020, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
@@ -122,8 +123,7 @@ def _identity() -> tuple[ssl.SSLContext, str]:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     with open(os.memfd_create("key"), "wb", buffering=0) as file:
-        file.write(
-            certificate + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        )
+        private_key = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        file.write(certificate + private_key)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context, certificate.decode()

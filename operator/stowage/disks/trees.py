@@ -1,4 +1,4 @@
-"""Measuring and removing a tree that a tenant wrote, and may still be writing.
+"""Measures and removes a directory tree that an untrusted pod wrote, and may still be writing.
 
 The agent is root, so it never resolves a path in such a tree: it goes from folder to folder by descriptor, and follows
 no link.
@@ -15,15 +15,17 @@ from typing import NamedTuple
 
 from stowage.errors import StowageError
 
-DEEPEST = 200
-LEAST_COST = 512  # Of an entry, so that the size limits their number too.
-_MOST_PASSES = 100
+MAX_DEPTH = 200
+MIN_ENTRY_BYTES = 512  # Every entry counts as this many bytes or more, so the size also limits their number.
+READ_FOLDER = os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY
+READ_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_MAX_PASSES = 100
 _CHANGED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR, errno.ENOTEMPTY)
 
 
 class TooDeep(StowageError):
     def __init__(self) -> None:
-        super().__init__(f"its folders are nested more than {DEEPEST} deep")
+        super().__init__(f"its folders are nested more than {MAX_DEPTH} deep")
 
 
 class Entry(NamedTuple):
@@ -34,8 +36,8 @@ class Entry(NamedTuple):
 
 
 @contextmanager
-def opened(name: str | Path, folder: int | None = None) -> Iterator[int]:
-    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+def opened(name: str | bytes | Path, folder: int | None = None, flags: int = READ_FOLDER) -> Iterator[int]:
+    descriptor = os.open(name, flags, dir_fd=folder)
     try:
         yield descriptor
     finally:
@@ -43,10 +45,10 @@ def opened(name: str | Path, folder: int | None = None) -> Iterator[int]:
 
 
 def walk(folder: int, depth: int = 1) -> Iterator[Entry]:
-    """Each folder comes before what it holds."""
+    """Yield every entry below a folder. Each folder comes before its contents."""
     with os.scandir(folder) as listing:
         for item in listing:
-            if depth > DEEPEST:
+            if depth > MAX_DEPTH:
                 raise TooDeep
             with _unless_changed():
                 status = item.stat(follow_symlinks=False)
@@ -57,9 +59,9 @@ def walk(folder: int, depth: int = 1) -> Iterator[Entry]:
 
 
 def is_over(root: Path, size: int) -> bool:
-    """Whether the tree takes more room than this. One that is too deep to measure does.
+    """Whether the tree is larger than `size`. One that is too deep to measure counts as larger.
 
-    What is moved during a walk may count twice, and the answer can cost the files, so a second walk must agree.
+    A file moved during a walk may count twice, and a wrong yes can delete the files, so a second walk must agree.
     """
     return _seems_over(root, size) and _seems_over(root, size)
 
@@ -70,7 +72,7 @@ def _seems_over(root: Path, size: int) -> bool:
         try:
             for entry in walk(top):
                 status = entry.status
-                size -= LEAST_COST if status.st_ino in linked else max(status.st_blocks * 512, LEAST_COST)
+                size -= MIN_ENTRY_BYTES if status.st_ino in linked else max(status.st_blocks * 512, MIN_ENTRY_BYTES)
                 if size < 0:
                     return True
                 if status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
@@ -81,9 +83,9 @@ def _seems_over(root: Path, size: int) -> bool:
 
 
 def clear(root: Path) -> None:
-    """Remove all that the folder holds. It gives up in the end, as a writer could keep it busy for ever."""
+    """Empty a folder. This gives up after _MAX_PASSES, as a writer could keep it busy for ever."""
     with opened(root) as top:
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             if not _clear(top, top, 1):
                 return
 
@@ -95,14 +97,14 @@ def remove(root: Path) -> None:
 
 
 def _clear(folder: int, top: int, depth: int) -> bool:
-    """Folders too deep to enter are moved to the top. Returns whether any was."""
+    """Empty a folder, but move subfolders that are too deep to the top. Return whether any was moved."""
     moved = False
     with os.scandir(folder) as listing:
         for item in listing:
             with _unless_changed():
                 if not item.is_dir(follow_symlinks=False):
                     os.unlink(item.name, dir_fd=folder)
-                elif depth >= DEEPEST:
+                elif depth >= MAX_DEPTH:
                     os.rename(item.name, uuid.uuid4().hex, src_dir_fd=folder, dst_dir_fd=top)
                     moved = True
                 else:

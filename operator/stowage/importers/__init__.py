@@ -1,1 +1,1 @@
-"""Nomad job files, Swarm stacks and manifests, turned into Kubernetes objects."""
+"""Converts Nomad job files, Swarm stacks and manifests to Kubernetes objects. Start reading at load.py."""

@@ -1,17 +1,17 @@
-"""Any FILE to Kubernetes objects. What a file is shows in its content, never in its name."""
+"""Loads the files that a command names. A file's format is detected from its content, never from its name."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from stowage.api.names import Json
 from stowage.errors import StowageError
+from stowage.importers import nomad
 from stowage.importers.manifests import is_manifest, read_manifests
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Imported, Place
 from stowage.importers.text import display_name, read_text
-from stowage.importers.yaml_input import Lined, parse_documents
+from stowage.importers.yaml_input import YamlMap, parse_documents
 
 _STACK_KEYS = ("services", "version", "volumes", "networks", "configs", "secrets", "include")
 _YAML_START = re.compile(r"^(apiVersion|kind|services):", re.MULTILINE)
@@ -23,15 +23,13 @@ CLUSTER_SCOPED = frozenset((
 
 
 def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
-    """The stack files among them are merged into one stack, later files over earlier ones."""
+    """Convert files to objects. Stack files are merged into one stack, in which later files win."""
     parts: list[Imported] = []
-    stack_files: list[tuple[Path, Lined]] = []
+    stack_files: list[tuple[Path, YamlMap]] = []
     has_job = False
     for path in paths:
         text, name = read_text(path), display_name(path)
         if _is_nomad(text):
-            from stowage.importers import nomad
-
             parts.append(nomad.convert(path, text, options))
             has_job = True
             continue
@@ -41,16 +39,16 @@ def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
         for document in documents:
             if is_manifest(document):
                 parts.append(Imported(list(read_manifests(document, name))))
-            elif _is_stack(document):
+            elif isinstance(document, YamlMap) and any(key in document for key in _STACK_KEYS):
                 stack_files.append((path, document))
             else:
                 raise Place(name, getattr(document, "line", None)).error(
                     "this is not a manifest (apiVersion and kind), a Swarm stack (services) or a Nomad job (job)"
                 )
     if stack_files:
-        from stowage.importers import swarm
+        from stowage.importers.swarm import stack
 
-        parts.append(swarm.convert(stack_files, options))
+        parts.append(stack.convert(stack_files, options))
     _check_flags_apply(options, has_job, bool(stack_files))
     objects = [_in_namespace(item, options.namespace) for part in parts for item in part.objects]
     return Imported(_distinct(objects), [warning for part in parts for warning in part.warnings])
@@ -59,14 +57,8 @@ def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
 def _is_nomad(text: str) -> bool:
     yaml_start, block = _YAML_START.search(text), _HCL_BLOCK.search(text)
     if yaml_start and not (block and block.start() < yaml_start.start()):
-        return False  # Spares a manifest or a stack the import of the HCL parser.
-    from stowage.importers import nomad
-
+        return False  # What looks like HCL further down is text inside the YAML.
     return nomad.looks_like_nomad(text)
-
-
-def _is_stack(document: Any) -> bool:
-    return isinstance(document, Lined) and any(key in document for key in _STACK_KEYS)
 
 
 def _check_flags_apply(options: ImportOptions, has_job: bool, has_stack: bool) -> None:

@@ -1,10 +1,10 @@
-"""Kubernetes objects in a file: Stowage's own kinds are checked, and the others pass through."""
+"""Reads Kubernetes manifests. Stowage's own kinds are validated, and the others pass through."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from stowage.api import names
-from stowage.api.base import InvalidSpec, Model, suggestion, validate
+from stowage.api.base import Model, suggestion, validate
 from stowage.api.deployment import DeploymentSpec
 from stowage.api.names import Json
 from stowage.api.node_label import NodeLabelSpec
@@ -43,7 +43,7 @@ def read_manifests(document: Any, file: str) -> Iterator[Json]:
     if not isinstance(document, dict):
         raise place.error("a Kubernetes object must be a mapping with apiVersion, kind and metadata")
     manifest = plain(document)
-    _check_outline(manifest, place)
+    _check_common_fields(manifest, place)
     if manifest["apiVersion"].partition("/")[0] == names.GROUP:
         manifest["spec"] = _without_nulls(manifest.get("spec") or {})
         check_object(manifest, Place(file, place.line, f"{manifest['kind']} {manifest['metadata']['name']}"))
@@ -63,13 +63,10 @@ def check_object(manifest: Json, place: Place) -> None:
                 raise place.error(f"{prefix}{key}: unknown field{suggestion(key, known)}")
     if kind in ("Service", "Job") and not names.is_dns_label(metadata["name"]):
         raise place.error("metadata.name: must be at most 63 lower-case letters, digits and dashes")
-    try:
-        validate(_SPECS[kind], manifest["spec"])
-    except InvalidSpec as error:
-        raise place.error(str(error)) from None
+    place.call(validate, _SPECS[kind], manifest["spec"])
 
 
-def _check_outline(manifest: Json, place: Place) -> None:
+def _check_common_fields(manifest: Json, place: Place) -> None:
     metadata = manifest["metadata"] if isinstance(manifest.get("metadata"), dict) else {}
     required = {key: manifest.get(key) for key in ("apiVersion", "kind")} | {"metadata.name": metadata.get("name")}
     for path, value in required.items():
@@ -84,7 +81,7 @@ def _check_outline(manifest: Json, place: Place) -> None:
 
 
 def _without_nulls(value: Any) -> Any:
-    """The API server drops a field that is null, except inside templates, which have no schema."""
+    """Drop null fields as the API server does: everywhere but inside templates, which have no schema."""
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     if not isinstance(value, dict):

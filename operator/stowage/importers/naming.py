@@ -1,4 +1,4 @@
-"""Legal Kubernetes names for names that were legal elsewhere."""
+"""Derives legal Kubernetes names from the names in Nomad and Swarm files."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ MAX_PORT_NAME = 15
 
 
 def legal_name(text: str, limit: int = MAX_NAME) -> str:
-    """A DNS label that starts with a letter, as every kind accepts. `My_App` becomes `my-app`."""
+    """Make a DNS label that starts with a letter, which every kind accepts. `My_App` becomes `my-app`."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     name = re.sub(r"[^a-z0-9]+", "-", letters.lower()).strip("-")
     if re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", text) and limit > MAX_PORT_NAME:
@@ -22,15 +22,15 @@ def legal_name(text: str, limit: int = MAX_NAME) -> str:
 
 
 def legal_names(texts: Iterable[str], limit: int = MAX_NAME) -> dict[str, str]:
-    """A different name for each text, whatever their order. A text that is legal already keeps its name."""
+    """Give each text a different legal name, whatever their order. A text that is already legal keeps its name."""
     wanted: dict[str, list[str]] = {}
     for text in dict.fromkeys(texts):
         wanted.setdefault(legal_name(text, limit), []).append(text)
     names = {}
-    for name, rivals in sorted(wanted.items()):
-        for text in sorted(rivals):
+    for name, clashing in sorted(wanted.items()):
+        for text in sorted(clashing):
             unique, salt = name, text
-            if len(rivals) > 1 and text != name:
+            if len(clashing) > 1 and text != name:
                 while unique in wanted:
                     unique, salt = _with_digest(name, salt, limit), salt + "\0"
                 wanted[unique] = [text]

@@ -1,4 +1,4 @@
-"""What the command line can say about how files are read."""
+"""The command-line options that affect how files are imported."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,6 +18,6 @@ class ImportOptions:
     publish: Publish = "cluster"
     mhz_per_core: int = 1000
     namespace: str | None = None
-    """What `-n` said. Without it, only objects whose file names a namespace get one."""
+    """The value of `-n`. Without it, an object gets a namespace only if its file names one."""
     stack: str | None = None
     """The name given to `stack deploy`."""

@@ -1,8 +1,9 @@
-"""Pieces of pods and core Services that both importers build."""
+"""Builds the parts of pods and core Services that both importers need."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from stowage.api import names
 from stowage.api.names import Json
@@ -15,6 +16,7 @@ FILES_VOLUME = "inline-files"
 # Kubernetes allows 256 KiB of annotations on a pod, and the operator needs a few of its own.
 MAX_INLINE_BYTES = 240 << 10
 NODE_PORTS = range(30000, 32768)
+HOST_NETWORK = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
 CONTROL_PLANE_TOLERATION = {
     "key": "node-role.kubernetes.io/control-plane",
     "operator": "Exists",
@@ -31,7 +33,7 @@ _IMAGE = re.compile(
 
 
 def is_image(text: str) -> bool:
-    """The API server takes any text, and only the kubelet finds out that `app:` or `/app` cannot be pulled."""
+    """Whether the text is an image reference. The API server accepts `app:` or `/app`, and only the pull fails."""
     return len(text) <= _LONGEST_IMAGE and _IMAGE.fullmatch(text) is not None
 
 
@@ -43,12 +45,12 @@ def warn_of_variable_name(name: str, place: Place, report: Report) -> None:
 
 
 def escape(text: str) -> str:
-    """For `command`, `args` and `env`, where the kubelet expands `$(X)` and turns `$$` into `$`."""
+    """Escape text for `command`, `args` and `env`, where the kubelet expands `$(X)` and turns `$$` into `$`."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
 def join_with_references(parts: Sequence[str]) -> str:
-    """Text and the names of environment variables by turns, text first, as the kubelet will put them together."""
+    """Join parts for the kubelet to expand. They alternate between text and variable names, with text first."""
     joined = ""
     for position in range(0, len(parts) - 1, 2):
         joined += escape(parts[position] + "$").removesuffix("$") + f"$({parts[position + 1]})"
@@ -60,12 +62,28 @@ def field_variable(name: str, field_path: str) -> Json:
 
 
 def without_empty(mapping: Json) -> Json:
-    """Leaves out None and empty text, lists and mappings. 0 and false stay."""
+    """Drop None and empty text, lists and mappings. 0 and false stay."""
     return {key: value for key, value in mapping.items() if value not in (None, "", [], {})}
 
 
+def put(mapping: Json, key: str, item: Any, identity: str = "") -> None:
+    """Add an item to the list at `key`. It replaces one that is equal, or that has the same `identity` field."""
+    items = mapping[key] = mapping.get(key) or []
+    known, wanted = ([other.get(identity) for other in items], item[identity]) if identity else (items, item)
+    if wanted in known:
+        items[known.index(wanted)] = item
+    else:
+        items.append(item)
+
+
+def add_host_alias(pod: Json, ip: str, hostname: str) -> None:
+    alias = next((alias for alias in pod.get("hostAliases") or () if alias["ip"] == ip), {"ip": ip})
+    put(alias, "hostnames", hostname.lower())
+    put(pod, "hostAliases", alias, "ip")
+
+
 class InlineFiles:
-    """Files kept in the pod template's annotations, so that they roll out and revert with the workload."""
+    """Keeps files in the pod template's annotations, so that they roll out and revert with the workload."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
@@ -73,13 +91,13 @@ class InlineFiles:
         self.annotations: dict[str, str] = {}
 
     def mount(self, place: Place, target: str, content: str, mode: int | None = None) -> Json | None:
-        """The volumeMount that shows `content` at `target`, or None if there is no room, which is reported."""
+        """Return the volumeMount that shows `content` at `target`. If it does not fit, report that and return None."""
         key = f"{legal_name(target.rpartition('/')[2], 40)}-{digest(f'{target} {mode} {content}')}"
         annotation = FILE_ANNOTATION_PREFIX + key
         annotations = {**self.annotations, annotation: content}
         if sum(len(name) + len(text.encode()) for name, text in annotations.items()) > MAX_INLINE_BYTES:
             what = f"a pod's inline files pass the limit of {MAX_INLINE_BYTES >> 10} KiB"
-            self._report.cannot(place, what, "put this one in a ConfigMap or in the image")
+            self._report.refuse(place, what, "put this one in a ConfigMap or in the image")
             return None
         self.annotations = annotations
         source = {"fieldPath": f"metadata.annotations['{annotation}']"}
@@ -99,13 +117,13 @@ class Port:
 
 
 def selector(kind: str, workload: str, group: str | None = None) -> dict[str, str]:
-    """The pods that should get traffic, which canaries do not."""
+    """Select the pods that should get traffic, which leaves out canaries."""
     labels = {names.KIND_LABEL: kind, names.WORKLOAD_LABEL: workload, names.TRACK_LABEL: "stable"}
     return labels | ({names.GROUP_LABEL: group} if group else {})
 
 
 def core_service(name: str, pods: dict[str, str], ports: Sequence[Port], publish: Publish = "cluster") -> Json:
-    """Without ports it is headless: the name resolves to the pods, so that every port of theirs can be reached."""
+    """Build a core Service. Without ports it is headless, so its name reaches every port of the pods."""
     spec: Json = {"selector": pods}
     entries: dict[tuple[int, str], Json] = {}
     for port in ports:
@@ -124,7 +142,7 @@ def core_service(name: str, pods: dict[str, str], ports: Sequence[Port], publish
 
 
 def report_publishing(report: Report, place: Place, ports: Sequence[Port], publish: Publish) -> None:
-    """Say so when ports that were open to the outside are not, or not under their old numbers."""
+    """Warn when ports that were open to the outside are now internal, or have other numbers."""
     if publish == "cluster" and ports:
         what = f"{_listed(ports)} can be reached only inside the cluster"
         report.warn(place, what, "--publish=nodeport or --publish=loadbalancer opens it to the outside")

@@ -1,10 +1,14 @@
-"""What could not be carried over, so that nothing is dropped in silence."""
+"""Reports what an import cannot carry over, with file and line, so that nothing is dropped silently."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.errors import StowageError
 
+T = TypeVar("T")
 MAX_LISTED = 50
 
 
@@ -16,53 +20,49 @@ class Imported:
 
 @dataclass(frozen=True)
 class Place:
+    """A position in the input: file, line, and the dotted path of the key."""
+
     file: str
     line: int | None = None
     path: str = ""
 
     def __str__(self) -> str:
-        position = f"{self.file}:{self.line}" if self.line else self.file
-        return ": ".join(part for part in (position, self.path) if part)
+        return ": ".join(filter(None, (f"{self.file}:{self.line}" if self.line else self.file, self.path)))
 
-    def error(self, message: str) -> StowageError:
-        """For input that is wrong, which --allow-partial does not excuse."""
-        return StowageError(_located(self, message))
+    def message(self, what: str, instead: str = "") -> str:
+        return (f"{self}: " if str(self) else "") + (f"{what}; {instead}" if instead else what)
 
+    def error(self, what: str) -> StowageError:
+        """Make the error for invalid input, which --allow-partial does not excuse."""
+        return StowageError(self.message(what))
 
-@dataclass(frozen=True)
-class Finding:
-    place: Place
-    what: str
-    instead: str = ""
-    essential: bool = False
-
-    def __str__(self) -> str:
-        return _located(self.place, f"{self.what}; {self.instead}" if self.instead else self.what)
+    def call(self, parse: Callable[..., T], *arguments: Any) -> T:
+        """Call a parser or a validator, and add this place to its error."""
+        try:
+            return parse(*arguments)
+        except (ValueError, InvalidSpec) as error:
+            raise self.error(str(error)) from None
 
 
 class Report:
-    """Collects findings, so that one run shows them all."""
+    """Collects warnings and refusals, so that one run shows them all."""
 
     def __init__(self, allow_partial: bool = False) -> None:
         self._allow_partial = allow_partial
-        self._findings: dict[Finding, None] = {}
+        self._messages: dict[str, bool] = {}  # True for a refusal.
 
     def warn(self, place: Place, what: str, instead: str = "") -> None:
-        """The workload runs properly without it."""
-        self._findings[Finding(place, what, instead)] = None
+        """Report a loss that the workload can run properly with."""
+        self._messages.setdefault(place.message(what, instead), False)
 
-    def cannot(self, place: Place, what: str, instead: str = "") -> None:
-        """The workload would run wrongly without it: an error, unless a partial import is allowed."""
-        self._findings[Finding(place, what, instead, essential=True)] = None
+    def refuse(self, place: Place, what: str, instead: str = "") -> None:
+        """Report a loss that would make the workload run wrongly. It is an error unless --allow-partial is given."""
+        self._messages[place.message(what, instead)] = True
 
     def finish(self, objects: list[Json]) -> Imported:
-        errors = [str(finding) for finding in self._findings if finding.essential]
+        errors = [message for message, is_refusal in self._messages.items() if is_refusal]
         if errors and not self._allow_partial:
             more = [f"and {len(errors) - MAX_LISTED} more"] if len(errors) > MAX_LISTED else []
             listed = "".join(f"\n  {line}" for line in errors[:MAX_LISTED] + more)
             raise StowageError(f"some of this cannot be carried over (--allow-partial goes on without it):{listed}")
-        return Imported(objects, [str(finding) for finding in self._findings])
-
-
-def _located(place: Place, message: str) -> str:
-    return f"{place}: {message}" if str(place) else message
+        return Imported(objects, list(self._messages))

@@ -1,4 +1,4 @@
-"""Reading files as people save them."""
+"""Reads input files, whichever Unicode encoding and line ends they were saved with."""
 
 import codecs
 import sys
@@ -10,12 +10,10 @@ MAX_FILE_BYTES = 4 << 20
 STANDARD_INPUT = Path("-")
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 
 
 def display_name(path: Path) -> str:
@@ -40,7 +38,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """The text without a byte order mark, with Unix line ends."""
+    """Read a file as text, without a byte order mark and with Unix line ends."""
     return decode(read_bytes(path, limit), display_name(path))
 
 
@@ -58,8 +56,8 @@ def decode(data: bytes, name: str) -> str:
 
 
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
+    for encoding, marks in _BYTE_ORDER_MARKS.items():
+        if data.startswith(marks):
             return encoding
     if len(data) >= 4 and data[1] == data[3] == 0 and data[0]:
         return "utf-16-le"

@@ -1,4 +1,4 @@
-"""YAML and JSON as Go's parsers read them, with line numbers and limits.
+"""Parses YAML and JSON as Go's parsers do, with line numbers and size limits.
 
 PyYAML's own loader follows YAML 1.1, where the port `22:22` is the number 1342; it also keeps the last of two equal
 keys, and follows aliases without bound. So values are built here from its parser's events.
@@ -13,28 +13,23 @@ from typing import Any
 import yaml
 
 from stowage.errors import StowageError
+from stowage.importers.report import Place
 
 MAX_DEPTH = 100
 MAX_VALUES = 500_000
 MAX_CHARACTERS = 16 << 20
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_WORDS = {
-    spelling: value
-    for word, value in (("null", None), ("~", None), ("", None), ("true", True), ("false", False))
-    for spelling in (word, word.title(), word.upper())
-}
-_SWITCHES = {
-    spelling: value
-    for word, value in (("yes", True), ("on", True), ("no", False), ("off", False))
-    for spelling in (word, word.title(), word.upper())
-}
+_WORDS = {"null": None, "~": None, "": None, "true": True, "false": False}
+_WORDS |= {spell(word): value for word, value in _WORDS.items() for spell in (str.title, str.upper)}
+_YES_OR_NO = {"yes": True, "on": True, "no": False, "off": False}
+_YES_OR_NO |= {spell(word): value for word, value in _YES_OR_NO.items() for spell in (str.title, str.upper)}
 _INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0|[1-9][0-9_]{0,24})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
 
 
-class Lined(dict[str, Any]):
-    """A mapping that knows where it was written."""
+class YamlMap(dict[str, Any]):
+    """A mapping that records its file, and the line of each key."""
 
     def __init__(self, file: str = "", line: int | None = None) -> None:
         super().__init__()
@@ -45,12 +40,12 @@ class Lined(dict[str, Any]):
         """Compose's `!reset` and `!override`, by key."""
 
 
-class Switch(str):
-    """An unquoted yes, no, on or off: text to Compose, and a boolean to kubectl."""
+class YesOrNo(str):
+    """An unquoted yes, no, on or off. Compose reads it as text, and kubectl as a boolean."""
 
 
 def parse_documents(text: str, name: str, headroom: int = 0) -> list[Any]:
-    """The documents that are not empty. Aliases share their anchor's value, so do not change the result.
+    """Parse the non-empty documents. Aliases share their anchor's value, so do not change the result.
 
     `headroom` raises the limits on values and characters, for input that is large by nature.
     """
@@ -64,18 +59,18 @@ def parse_documents(text: str, name: str, headroom: int = 0) -> list[Any]:
 
 
 def plain(value: Any) -> Any:
-    """A copy in built-in types, as kubectl would read it."""
+    """Copy a value into built-in types, as kubectl would read it."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
-    return _SWITCHES[value] if isinstance(value, Switch) else value
+    return _YES_OR_NO[value] if isinstance(value, YesOrNo) else value
 
 
 def _parse_json(text: str, name: str) -> Any:
-    """For the little JSON that is not YAML, such as an escaped surrogate pair."""
+    """Parse the rare JSON that is not also YAML, such as an escaped surrogate pair."""
     try:
         rewritten = json.dumps(json.loads(text, object_pairs_hook=_unique_keys), ensure_ascii=False, indent=0)
         rewritten.encode()
@@ -127,7 +122,7 @@ class _Builder:
         self._name = name
         self._has_lines = lines
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
-        # Counted as if every alias were written out.
+        # These count every alias as if it were written out.
         self._values = self._characters = -headroom
         self._deepest = 0
 
@@ -165,15 +160,15 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _mapping(self, start: Any, depth: int) -> Lined:
-        mapping, inherited = Lined(self._name, self._line(start)), []
+    def _mapping(self, start: Any, depth: int) -> YamlMap:
+        mapping, inherited = YamlMap(self._name, self._line(start)), []
         for event in self._children():
             key = self._key(event, depth + 1)
             value_event = next(self._events)
             value = self._value(value_event, depth + 1)
             if key == "<<" and not getattr(event, "style", None):
                 inherited += value if isinstance(value, list) else [value]
-                if not all(isinstance(parent, Lined) for parent in inherited):
+                if not all(isinstance(parent, YamlMap) for parent in inherited):
                     raise self._error(event, "<< takes a mapping or a list of mappings")
                 continue
             if key in mapping:
@@ -208,8 +203,8 @@ class _Builder:
             return text
         if text in _WORDS:
             return _WORDS[text]
-        if text in _SWITCHES:
-            return Switch(text)
+        if text in _YES_OR_NO:
+            return YesOrNo(text)
         if _INTEGER.fullmatch(text):
             digits = text.replace("_", "")
             return int(digits, 8 if re.fullmatch(r"[-+]?0[0-7]+", digits) else 0)
@@ -229,5 +224,4 @@ class _Builder:
         return event.start_mark.line + 1 if self._has_lines else None
 
     def _error(self, event: Any, message: str) -> StowageError:
-        line = self._line(event)
-        return StowageError(f"{self._name}:{line}: {message}" if line else f"{self._name}: {message}")
+        return StowageError(f"{Place(self._name, self._line(event))}: {message}")

@@ -1,4 +1,4 @@
-"""Starting, inspecting and ending a sandbox that outlives the command."""
+"""Starts, inspects and stops a sandbox that runs in the background."""
 
 import json
 import os
@@ -18,10 +18,10 @@ from stowage.sandbox import packages
 from stowage.sandbox.connection import Connection
 from stowage.sandbox.folder import Folder
 from stowage.sandbox.sandbox import Options
-from stowage.sandbox.simulated.conditions import condition
+from stowage.sandbox.simulated.conditions import is_true
 
 READY = "ready"
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 def default_folder() -> Path:
@@ -29,11 +29,11 @@ def default_folder() -> Path:
 
 
 def up(folder: Folder, options: Options) -> None:
-    """Returns once the sandbox is ready for work."""
+    """Start a sandbox in the background, and wait until it is ready."""
     if folder.owner():
         raise StowageError(f"a sandbox is already running in {folder.path}; see `stowage sandbox status` or `down`")
     packages.require_extra()
-    packages.fetch(*packages.CONTROL_PLANE)  # Here, where its progress shows.
+    packages.fetch(*packages.CONTROL_PLANE)  # Fetch in the foreground, where the progress shows.
     arguments = [str(folder.path), json.dumps(asdict(options))]
     supervisor = subprocess.Popen(
         [sys.executable, "-P", "-m", "stowage.sandbox.supervisor", *arguments],
@@ -47,9 +47,9 @@ def up(folder: Folder, options: Options) -> None:
     assert supervisor.stdout
     try:
         with supervisor.stdout:
-            said = supervisor.stdout.read().strip()
-        if READY not in said.splitlines():
-            raise StowageError(said or "the sandbox was stopped while it started")
+            output = supervisor.stdout.read().strip()
+        if READY not in output.splitlines():
+            raise StowageError(output or "the sandbox was stopped while it started")
     except BaseException:
         supervisor.terminate()
         supervisor.wait()
@@ -57,7 +57,7 @@ def up(folder: Folder, options: Options) -> None:
 
 
 def down(folder: Folder) -> bool:
-    """False if there was no sandbox. Only the lock's holder is signalled; its children end with it."""
+    """Stop the sandbox, or return False if there is none. Only the supervisor is signalled; its children follow."""
     if not folder.used:
         return False
     for number in (signal.SIGTERM, signal.SIGKILL):
@@ -65,7 +65,7 @@ def down(folder: Folder) -> bool:
             with suppress(ProcessLookupError):
                 os.kill(owner, number)
                 os.kill(owner, signal.SIGCONT)
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while folder.owner() and time.monotonic() < deadline:
             time.sleep(0.05)
     if folder.used:
@@ -75,7 +75,7 @@ def down(folder: Folder) -> bool:
 
 
 def status(folder: Folder) -> Json:
-    """Its `state` is down, starting, running, degraded or crashed."""
+    """Describe the sandbox. Its `state` is down, starting, running, degraded or crashed."""
     found: Json = {"state": "down", "dir": str(folder.path), "components": [], "nodes": []}
     if not (owner := folder.owner()):
         return {**found, "state": "crashed"} if folder.used else found
@@ -97,6 +97,6 @@ def _node(node: Json) -> Json:
     return {
         "name": node["metadata"]["name"],
         "simulated": labels.get(SIMULATED_LABEL) == "true",
-        "ready": condition(node["status"], "Ready").get("status") == "True",
+        "ready": is_true(node["status"], "Ready"),
         **{key: labels.get(key, "") for key in ("datacenter", "rack", "storage")},
     }

@@ -1,4 +1,4 @@
-"""Throwaway keys and certificates for servers on loopback."""
+"""Writes throwaway keys and certificates for servers on loopback."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -23,16 +23,13 @@ class Identity:
 def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     key = ec.generate_private_key(ec.SECP256R1())
     path.touch(mode=0o600)
-    path.write_bytes(
-        key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-        )
-    )
+    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
+    path.write_bytes(key.private_bytes(encoding, layout, serialization.NoEncryption()))
     return key
 
 
 def write_identity(folder: Path, name: str) -> Identity:
-    """One certificate, for serving and as a client, from an authority whose key is then thrown away."""
+    """Write a certificate for both server and client use, signed by a new CA whose key is then discarded."""
     identity = Identity(folder / f"{name}-ca.crt", folder / f"{name}.crt", folder / f"{name}.key")
     signer, issuer = ec.generate_private_key(ec.SECP256R1()), f"stowage-sandbox-{name}-ca"
     authority = _certificate(issuer, signer, issuer).add_extension(x509.BasicConstraints(True, 0), critical=True)

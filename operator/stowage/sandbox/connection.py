@@ -1,10 +1,11 @@
-"""The asynchronous client, for callers that are not."""
+"""Lets synchronous code use the asynchronous API client."""
 
 import asyncio
 import threading
 from collections.abc import Coroutine
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from stowage.kube.auth.credentials import Credentials, Target
 from stowage.kube.client import Client
@@ -13,8 +14,8 @@ from stowage.tasks import end_all
 T = TypeVar("T")
 
 
-class Connection:
-    """A client on an event loop in a thread of its own: `api.run(api.client.get(path))`."""
+class Connection(AbstractContextManager["Connection"]):
+    """Runs a client on an event loop in its own thread. Use it as `api.run(api.client.get(path))`."""
 
     def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
         self.loop = asyncio.new_event_loop()
@@ -26,7 +27,7 @@ class Connection:
         return asyncio.run_coroutine_threadsafe(call, self.loop).result()
 
     def close(self) -> None:
-        """Also ends whatever still runs on the loop."""
+        """Close the client, and cancel whatever still runs on the loop."""
         self.run(self._finish())
         self.loop.call_soon_threadsafe(self.loop.stop)
         self._thread.join()
@@ -36,9 +37,6 @@ class Connection:
         await end_all(asyncio.all_tasks() - {asyncio.current_task()})
         await self.client.session.close()
         await self.loop.shutdown_asyncgens()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

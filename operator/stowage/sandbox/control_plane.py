@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver, kube-controller-manager and, if asked for, kube-scheduler."""
+"""Runs etcd, kube-apiserver, kube-controller-manager and, optionally, kube-scheduler."""
 
 import asyncio
 import secrets
@@ -16,6 +16,7 @@ from stowage.sandbox import packages
 from stowage.sandbox.connection import Connection
 from stowage.sandbox.folder import Folder
 from stowage.sandbox.processes import LOOPBACK, Process, free_ports
+from stowage.sandbox.simulated.conditions import is_true
 
 ETCD = "etcd"
 API_SERVER = "kube-apiserver"
@@ -27,7 +28,7 @@ SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts")
 
 
 class ControlPlane:
-    """A context manager: a new cluster with Stowage's CRDs and no nodes. Leaving it removes its state.
+    """Runs a new cluster with Stowage's CRDs and no nodes. Leaving the `with` block removes its state.
 
     `flags` maps a component's name to extra flags, which override the sandbox's own.
     """
@@ -71,11 +72,11 @@ class ControlPlane:
             self.folder.release()
 
     def stop(self, component: str) -> None:
-        """SIGKILL, as in a crash."""
+        """Kill a component with SIGKILL, as in a crash."""
         self.processes[component].kill()
 
     def start(self, *components: str) -> None:
-        """Starts those that do not run, on the same ports and data, and waits for the API server if it can serve."""
+        """Start stopped components on their old ports and data. Wait for the API server if it and etcd are running."""
         for component in components:
             self.processes[component].start()
         if self.processes[ETCD].running and self.processes[API_SERVER].running:
@@ -84,13 +85,13 @@ class ControlPlane:
     def _boot(self) -> None:
         self.processes[ETCD].start()
         self.processes[API_SERVER].start()
-        # Both of these take a while, which passes as the API server starts.
+        # Connecting and building the CRDs are slow, so they overlap with the API server's start.
         self.api = Connection(self.kubeconfig)
         from stowage.api.crds import manifests
 
         crds = manifests()
         self.processes[API_SERVER].wait_until(self._serves)
-        # Before the controller manager, whose garbage collector looks for new kinds only every 30 s.
+        # Install CRDs before the controller manager starts, as its garbage collector finds new kinds only every 30 s.
         for crd in crds:
             self.api.run(self.api.client.apply(CRDS.path(name=crd["metadata"]["name"]), crd))
         self.processes[API_SERVER].wait_until(lambda: all(map(self._is_established, crds)))
@@ -113,8 +114,7 @@ class ControlPlane:
 
     def _is_established(self, crd: Json) -> bool:
         stored = self.api.run(self.api.client.get(CRDS.path(name=crd["metadata"]["name"])))
-        conditions = stored.get("status", {}).get("conditions") or []
-        return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
+        return is_true(stored.get("status", {}), "Established")
 
     def _configure(self, programs: Path) -> None:
         from stowage.sandbox.certificates import write_identity, write_key  # Needs the extra.
@@ -132,6 +132,8 @@ class ControlPlane:
         self.kubectl.symlink_to(programs / "kubectl")
 
         client_url, peer_url = (f"https://{LOOPBACK}:{port}" for port in (self.etcd_port, self.etcd_peer_port))
+        etcd_tls = {"client-cert-auth": "true", "trusted-ca-file": etcd.authority}
+        etcd_tls |= {"cert-file": etcd.certificate, "key-file": etcd.key}
         controller = {"secure-port": 0, "leader-elect": "false", "kube-api-qps": 1000, "kube-api-burst": 2000}
         settings: dict[str, dict[str, object]] = {
             ETCD: {
@@ -145,14 +147,8 @@ class ControlPlane:
                 "listen-peer-urls": peer_url,
                 "initial-advertise-peer-urls": peer_url,
                 "initial-cluster": f"default={peer_url}",
-                "client-cert-auth": "true",
-                "trusted-ca-file": etcd.authority,
-                "cert-file": etcd.certificate,
-                "key-file": etcd.key,
-                "peer-client-cert-auth": "true",
-                "peer-trusted-ca-file": etcd.authority,
-                "peer-cert-file": etcd.certificate,
-                "peer-key-file": etcd.key,
+                **etcd_tls,
+                **{f"peer-{flag}": value for flag, value in etcd_tls.items()},
             },
             API_SERVER: {
                 "bind-address": LOOPBACK,
@@ -173,7 +169,7 @@ class ControlPlane:
                 "service-cluster-ip-range": "10.96.0.0/16",
                 "endpoint-reconciler-type": "none",
                 "allow-privileged": "true",
-                # No simulated node has such an address, so `kubectl logs` fails at once and dials no stranger.
+                # No simulated node has such an address, so `kubectl logs` fails at once and dials no other host.
                 "kubelet-preferred-address-types": "ExternalDNS",
             },
             CONTROLLER_MANAGER: {
@@ -188,7 +184,7 @@ class ControlPlane:
         }
         for name, flags in settings.items():
             command = [str(programs / name), *(f"--{flag}={value}" for flag, value in flags.items())]
-            # An empty environment: etcd takes settings from it, and the others a cluster.
+            # The environment is empty, because etcd would read settings from it, and the others a cluster's address.
             self.processes[name] = Process(name, [*command, *self._flags.get(name, ())], self.folder.log(name), {})
 
     def _write_users(self, kubeconfigs: Mapping[str, Path], token_file: Path, authority: Path) -> None:

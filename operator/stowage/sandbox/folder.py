@@ -1,4 +1,4 @@
-"""A sandbox's private folder, and the lock that says which process owns it."""
+"""Manages a sandbox's private folder, and the lock that says which process owns it."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from stowage.errors import StowageError
 
 # Closing any descriptor of a file drops the process's lock on it, so a process never opens one of these twice.
-_held: dict[Path, int] = {}
+_locks: dict[Path, int] = {}
 
 
 class Folder:
@@ -27,20 +27,20 @@ class Folder:
 
     @property
     def used(self) -> bool:
-        """A sandbox runs here, or ended without clearing up."""
+        """Whether a sandbox runs here, or ended without cleaning up."""
         return os.path.isfile(self._lock)
 
     @property
-    def lost(self) -> bool:
-        """Someone removed the folder that we claimed. What is there now is not ours."""
-        return os.fstat(_held[self.path]).st_nlink == 0
+    def removed(self) -> bool:
+        """Whether someone removed the folder that this process claimed. Anything at that path now is not ours."""
+        return os.fstat(_locks[self.path]).st_nlink == 0
 
     def log(self, component: str) -> Path:
         return self.logs / f"{component}.log"
 
     def owner(self) -> int | None:
-        """The process that holds the lock. The kernel says so, and no file that could name a reused PID."""
-        if self.path in _held:
+        """Return the PID that holds the lock. It comes from the kernel, as a PID file could name a reused PID."""
+        if self.path in _locks:
             return os.getpid()
         try:
             with self._lock.open("rb") as lock:
@@ -51,7 +51,7 @@ class Folder:
             raise StowageError(f"cannot read the sandbox in {self.path}: {error.strerror}") from error
 
     def claim(self) -> None:
-        """Makes the folder private, empty and ours."""
+        """Lock the folder, make it private, and clear what an earlier sandbox left."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.path.stat().st_uid != os.getuid():
@@ -67,21 +67,21 @@ class Folder:
             raise StowageError(f"cannot keep a sandbox in {self.path}: {error.strerror}") from error
 
     def release(self) -> None:
-        """Removes what a sandbox writes, and the folder unless something else is in it."""
-        if not self.lost:
+        """Remove the sandbox's files, and also the folder if nothing else is in it."""
+        if not self.removed:
             self._clear()
             self._lock.unlink(missing_ok=True)
             with suppress(OSError):
                 self.path.rmdir()
-        os.close(_held.pop(self.path))
+        os.close(_locks.pop(self.path))
 
     def _take_lock(self) -> None:
-        if self.path not in _held:
+        if self.path not in _locks:
             descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
             with suppress(BlockingIOError, PermissionError):
                 fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if os.fstat(descriptor).st_nlink:  # Else its last owner was just removing it.
-                    _held[self.path] = descriptor
+                if os.fstat(descriptor).st_nlink:  # With no links, the last owner was just removing it.
+                    _locks[self.path] = descriptor
                     return
             os.close(descriptor)
         raise StowageError(f"a sandbox is already running in {self.path}")

@@ -1,4 +1,4 @@
-"""Programs at pinned versions, fetched from conda-forge once per user."""
+"""Fetches programs at pinned versions from conda-forge, once per user."""
 
 import asyncio
 import fcntl
@@ -29,7 +29,7 @@ CONTROL_PLANE = ("etcd", "kubernetes-client", "kubernetes-server")
 
 
 def user_folder(variable: str, default: str) -> Path:
-    """Stowage's folder under an XDG base folder. The standard says to ignore a relative one."""
+    """Return Stowage's folder under an XDG base folder. The standard says to ignore a relative one."""
     base = Path(os.environ.get(variable, ""))
     return (base if base.is_absolute() else Path.home() / default) / "stowage"
 
@@ -40,7 +40,7 @@ def require_extra() -> None:
 
 
 def fetch(*packages: str, channel: str = "conda-forge") -> Path:
-    """The folder that holds the programs of these packages, which are keys of VERSIONS."""
+    """Return the folder with these packages' programs, and download them if needed. VERSIONS lists the names."""
     if unknown := sorted(set(packages) - VERSIONS.keys()):
         raise StowageError(f"no pinned version of {', '.join(unknown)}; there are {', '.join(VERSIONS)}")
     _check_kubernetes_version()

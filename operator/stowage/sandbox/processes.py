@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive their parent."""
+"""Runs child processes that cannot outlive their parent."""
 
 import os
 import random
@@ -15,7 +15,7 @@ LOOPBACK = "127.0.0.1"
 
 # A shell waits on a pipe that only the parent holds, and kills its own process group when the pipe closes. Unlike
 # PR_SET_PDEATHSIG, this does not depend on which thread started the child, and needs no code between fork and exec.
-_TETHER = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null'
+_DIE_WITH_PARENT = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null'
 
 
 class Process:
@@ -46,7 +46,7 @@ class Process:
         self.kill()
         with self.log.open("ab") as log:
             self._child = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, self.name, *self.command],
+                ["/bin/sh", "-c", _DIE_WITH_PARENT, self.name, *self.command],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -59,13 +59,13 @@ class Process:
         if self._child:
             self._child.send_signal(number)
 
-    def stop(self, patience: float = 15.0) -> None:
-        """SIGTERM, and SIGKILL once patience runs out."""
+    def stop(self, timeout: float = 15.0) -> None:
+        """Send SIGTERM, and SIGKILL after the timeout."""
         try:
             if self._child:
                 self._child.terminate()
                 self._child.send_signal(signal.SIGCONT)
-                self._child.wait(patience)
+                self._child.wait(timeout)
         except subprocess.TimeoutExpired:
             pass
         finally:
@@ -97,7 +97,7 @@ class Process:
 
 
 def free_ports(count: int) -> list[int]:
-    """Ports below the ephemeral range, so that no outgoing connection takes one while its server restarts."""
+    """Find free ports below the ephemeral range, where no outgoing connection can take one during a restart."""
     found = []
     for port in random.SystemRandom().sample(range(15000, 32000), 1000):
         with socket.socket() as probe:

@@ -1,4 +1,4 @@
-"""The whole sandbox: a control plane, simulated nodes and the operator."""
+"""Starts a whole sandbox: a control plane, simulated nodes and the operator."""
 
 import asyncio
 import os
@@ -30,7 +30,7 @@ class Options:
 
 @contextmanager
 def sandbox(options: Options | None = None, folder: Path | None = None) -> Iterator[ControlPlane]:
-    """A sandbox that is ready for work, in a temporary folder unless one is given.
+    """Start a sandbox and wait until it is ready. It uses a temporary folder unless one is given.
 
     Leaving the block in any way, Ctrl-C included, ends its processes and removes its files.
     """
@@ -43,9 +43,8 @@ def sandbox(options: Options | None = None, folder: Path | None = None) -> Itera
         run(client.create(NAMESPACES.path(), {"metadata": {"name": LEASE_NAMESPACE}}))
         for node in sample_nodes(options.nodes):
             run(client.create(NODES.path(), node))
-        plane.processes[CONTROLLER_MANAGER].wait_until(
-            lambda: all(map(is_schedulable, run(client.items(NODES.path()))))
-        )
+        controllers = plane.processes[CONTROLLER_MANAGER]
+        controllers.wait_until(lambda: all(map(is_schedulable, run(client.items(NODES.path())))))
         if options.operator:
             operator = plane.processes[OPERATOR] = _operator(plane, options.operator_flags)
             operator.start()

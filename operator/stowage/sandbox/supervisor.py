@@ -1,4 +1,4 @@
-"""The background process behind `stowage sandbox up`. It holds a sandbox open and restarts what dies in it."""
+"""The background process behind `stowage sandbox up`. It keeps a sandbox running and restarts crashed components."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _PAUSE = 1.0
 
 
 def main(folder: Path, options: Options) -> None:
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit)
     try:
         with sandbox(options, folder) as plane:
             watched = [name for name in plane.processes if name != SCHEDULER or options.kube_scheduler]
@@ -33,13 +33,13 @@ def main(folder: Path, options: Options) -> None:
         sys.exit(str(error))
 
 
-def _leave(*_: object) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one must not interrupt the clearing up.
+def _exit(*_: object) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second SIGTERM must not interrupt the clean-up.
     sys.exit(0)
 
 
 def _watch(plane: ControlPlane, restarts: Counter[str]) -> None:
-    while not plane.folder.lost:
+    while not plane.folder.removed:
         if dead := [name for name in restarts if not plane.processes[name].running]:
             _report(plane, restarts)
             time.sleep(_PAUSE * min(30, 2 ** max(restarts[name] for name in dead)))

@@ -1,4 +1,4 @@
-"""Go's template language. Nomad's `template` blocks and Docker's --format each bring their own functions."""
+"""Renders Go templates. Nomad's `template` blocks and Docker's --format each supply their own functions."""
 
 import json
 import operator
@@ -10,7 +10,7 @@ from typing import Any
 from stowage.api.base import suggestion
 
 MAX_DEPTH = 50
-MAX_ROUNDS = 10_000
+MAX_ITERATIONS = 10_000
 
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|`[^`]*`|:=|[|(),=]|[$.\w+-][$.\w]*|\S')
 _SPACE = re.compile(r"\s*")
@@ -24,15 +24,15 @@ _Variables = dict[str, list[Any]]
 
 
 class NotRenderable(Exception):
-    """The template may be sound, but cannot be rendered here. The argument is the function to blame."""
+    """The template may be valid, but cannot be rendered here. The argument names the function or keyword."""
 
 
-class Runaway(ValueError):
-    """The template is past a limit."""
+class OverLimit(ValueError):
+    """The template exceeds a limit on nesting or loops."""
 
 
 class Struct(dict[str, Any]):
-    """Printed as Go prints a struct, `{a b}`, where a plain dict is printed as `map[k:v]`."""
+    """A mapping that prints as a Go struct, `{a b}`. A plain dict prints as `map[k:v]`."""
 
 
 @dataclass
@@ -45,13 +45,13 @@ class _Action:
 
 class Renderer:
     def __init__(self, functions: Functions, spend: Callable[[int], None] = lambda steps: None) -> None:
-        """`spend` is told of the work as it is done, and may raise to end it."""
+        """`spend` is called with the number of steps as work is done, and may raise to stop it."""
         self.functions = {**_BUILT_IN, **functions}
         self._spend = spend
         self._depth = 0
 
     def render(self, text: str, data: Any = None, delimiters: tuple[str, str] = ("{{", "}}")) -> Iterator[str]:
-        """Raises NotRenderable, or ValueError for a faulty template."""
+        """Yield the output in pieces. Raises NotRenderable, or ValueError for a faulty template."""
         return self._run(_nest(self._scan(text, *delimiters)), data, {"$": [data]})
 
     def apply(self, function: str, arguments: list[Any]) -> Any:
@@ -60,11 +60,11 @@ class Renderer:
         except (TypeError, AttributeError, LookupError, ArithmeticError):
             raise ValueError(f"{function} cannot be applied to these arguments") from None
 
-    def holds(self, keyword: str, value: Any) -> bool:
+    def is_true(self, keyword: str, value: Any) -> bool:
         return bool(value)
 
     def _scan(self, text: str, left: str, right: str) -> Iterator[str | list[str]]:
-        """Text, and the tokens of actions."""
+        """Yield literal text as a string, and each action as a list of tokens."""
         closer = re.compile(rf"(?<=\s)(-){re.escape(right)}|{re.escape(right)}")
         position, trim = 0, False
         while (start := text.find(left, position)) >= 0:
@@ -107,7 +107,7 @@ class Renderer:
                     inner = {name: [each] for name, each in zip(declared[::-1], (item, key), strict=False)}
                     yield from self._run(action.body, item, variables | inner)
             elif action.keyword:
-                body = action.body if self.holds(action.keyword, value) else action.otherwise
+                body = action.body if self.is_true(action.keyword, value) else action.otherwise
                 inner_dot = value if value and action.keyword == "with" else dot
                 yield from self._run(body, inner_dot, variables | {name: [value] for name in declared})
             elif not declared:
@@ -152,10 +152,11 @@ class Renderer:
     def _descend(self) -> None:
         self._depth += 1
         if self._depth > MAX_DEPTH:
-            raise Runaway(f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise OverLimit(f"nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def show(value: Any) -> str:
+    """Format a value as Go's %v does."""
     if isinstance(value, Struct):
         return "{" + " ".join(map(show, value.values())) + "}"
     if isinstance(value, Mapping):
@@ -167,9 +168,9 @@ def show(value: Any) -> str:
     return "<nil>" if value is None else str(value)
 
 
-def rounds(*limits: int) -> list[int]:
-    if (numbers := range(*limits))[MAX_ROUNDS:]:
-        raise Runaway(f"a loop is longer than the limit of {MAX_ROUNDS:,} rounds")
+def loop_range(*limits: int) -> list[int]:
+    if (numbers := range(*limits))[MAX_ITERATIONS:]:
+        raise OverLimit(f"a loop is longer than the limit of {MAX_ITERATIONS:,} rounds")
     return list(numbers)
 
 
@@ -208,7 +209,7 @@ def _items(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, Mapping):
         return sorted(value.items())
     if isinstance(value, list | tuple) or type(value) is int:
-        return enumerate(rounds(value) if isinstance(value, int) else value)
+        return enumerate(loop_range(value) if isinstance(value, int) else value)
     raise ValueError("range takes a list, a map or a number")
 
 

@@ -13,13 +13,13 @@ MIB = 1 << 20
 
 @pytest.fixture
 def folders(tmp_path):
-    """A tree to send, a folder to receive it, and one that neither may touch."""
+    """Make a tree to send, a folder to receive it, and a folder that neither side may touch."""
     made = [tmp_path / name for name in ("from", "to", "outside")]
     for folder in made:
         folder.mkdir()
-    (made[2] / "secret").write_text("another tenant's")
+    (made[2] / "secret").write_text("another pod's")
     yield made
-    assert {path.name: path.read_text() for path in made[2].iterdir()} == {"secret": "another tenant's"}
+    assert {path.name: path.read_text() for path in made[2].iterdir()} == {"secret": "another pod's"}
     assert sorted(tmp_path.iterdir()) == sorted(made)
     for folder in made:
         trees.remove(folder)
@@ -85,7 +85,7 @@ def test_a_stream_that_is_cut_anywhere_is_refused(folders):
     whole = packed(source)
 
     for length in range(len(whole)):
-        with pytest.raises(archive.Broken):
+        with pytest.raises(archive.BadStream):
             archive.unpack(io.BytesIO(whole[:length]), target, MIB)
         trees.clear(target)
 
@@ -126,7 +126,7 @@ def entry(kind, name, depth=1, **more):
 def test_a_malformed_stream_is_refused_and_touches_nothing_outside(folders, entries):
     lines = [json.dumps(each) for each in (entry("folder", "root", 0), *entries, None)]
 
-    with pytest.raises((archive.Broken, FileExistsError, FileNotFoundError)):
+    with pytest.raises((archive.BadStream, FileExistsError, FileNotFoundError)):
         archive.unpack(io.BytesIO("\n".join([*lines, ""]).encode()), folders[1], MIB)
 
 
@@ -146,7 +146,7 @@ def test_the_limit_counts_empty_files_but_linked_ones_once_and_follows_no_link(f
 def test_a_tree_too_deep_to_measure_is_over_its_size_and_is_removed_without_following_links(folders):
     source, target, outside = folders
     (source / "link").symlink_to(outside)
-    nest(source, trees.DEEPEST)
+    nest(source, trees.MAX_DEPTH)
     assert not trees.is_over(source, 100 * MIB)
     archive.unpack(io.BytesIO(packed(source)), target, MIB)
     trees.remove(source / "d")

@@ -55,7 +55,7 @@ def test_the_policy_says_whether_a_disk_that_has_the_group_is_gone_through_again
 
 def test_a_walk_that_was_cut_off_is_done_again(root, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(trees, "DEEPEST", 1)
+        patch.setattr(trees, "MAX_DEPTH", 1)
         with pytest.raises(trees.TooDeep):
             ownership.apply_fs_group(root, GROUP, on_root_mismatch=True)
 

@@ -44,7 +44,7 @@ def world():
 
 
 def start(world, replicas=3, **spec):
-    """Then a node joins which every new pod would otherwise choose."""
+    """Start the workload, then add a node that every new pod would otherwise choose."""
     world.apply(service(replicas=replicas, ephemeralDisk=STICKY, **spec))
     world.settle()
     world.apply(node("a"))
@@ -160,7 +160,7 @@ def test_a_system_job_has_a_disk_on_each_node(world):
     assert disks(world) == {"b": "b", "c": "c"}
 
 
-def test_a_lease_in_a_tenants_namespace_steers_nothing(world):
+def test_a_lease_in_a_workloads_namespace_is_ignored(world):
     before = start(world, 1)
     [lease] = world.snapshot.disks.values()
     metadata = lease.grant.metadata() | {"namespace": "default"}
@@ -173,7 +173,7 @@ def test_a_lease_in_a_tenants_namespace_steers_nothing(world):
 
 
 def look_alike(world, **changes):
-    """A pod made by hand, like the workload's own but for a slot that has no disk."""
+    """Make a pod by hand, like the workload's own but for a slot that has no disk."""
     [pod] = world.pods()
     world.snapshot.pods.put(pod._replace(name="by-hand", uid="by-hand", record=pod.record._replace(index=1), **changes))
     return tend_disks(world.snapshot, world.workload(), world.snapshot.disks.values()).grants

@@ -3,9 +3,10 @@ import math
 import pytest
 
 from stowage.errors import StowageError
-from stowage.sandbox.simulated.admission import Room, requests
+from stowage.model.times import format_time
+from stowage.sandbox.simulated.admission import NodeUsage, requests
 from stowage.sandbox.simulated.behavior import PREFIX, annotations, read_script
-from stowage.sandbox.simulated.conditions import condition, stamp
+from stowage.sandbox.simulated.conditions import condition
 from stowage.sandbox.simulated.pods import advance, is_finished
 
 START = 1_800_000_000
@@ -71,7 +72,7 @@ def test_readiness_waits_for_its_delay_and_keeps_its_time_afterwards():
     pod = new_pod(annotations(ready_after="3s"))
     assert live(pod, until=10) == [(0, "unready", 0), (3, "ready", 0)]
     assert live(pod, since=50, until=60) == []
-    assert condition(pod["status"], "Ready")["lastTransitionTime"] == stamp(START + 3)
+    assert condition(pod["status"], "Ready")["lastTransitionTime"] == format_time(START + 3)
 
 
 def test_readiness_waits_for_the_gates():
@@ -99,7 +100,7 @@ def test_a_deadline_fails_even_a_pod_that_exits_cleanly():
 def test_a_deleted_pod_stops_in_its_own_time_or_is_killed_after_its_grace(script, reports):
     pod = new_pod(annotations(**script))
     live(pod, until=1)
-    pod["metadata"] |= {"deletionTimestamp": stamp(START + 40), "deletionGracePeriodSeconds": 30}
+    pod["metadata"] |= {"deletionTimestamp": format_time(START + 40), "deletionGracePeriodSeconds": 30}
     assert live(pod, since=10, until=1000) == reports
 
 
@@ -135,9 +136,9 @@ def test_requests_count_sidecars_the_largest_init_container_and_overhead():
 
 @pytest.mark.parametrize(("pods", "cpu", "reason"), [("1", "2", "OutOfpods"), ("2", "1999m", "OutOfcpu")])
 def test_a_full_node_refuses_a_pod_until_room_is_released(pods, cpu, reason):
-    room, allocatable = Room(), {"pods": pods, "cpu": cpu}
+    usage, allocatable = NodeUsage(), {"pods": pods, "cpu": cpu}
     first, second = (new_pod(uid=uid, containers=[container("1")]) for uid in "12")
-    assert room.admit(first, allocatable) is None
-    assert room.admit(second, allocatable).reason == reason
-    room.release("1")
-    assert room.admit(second, allocatable) is None
+    assert usage.admit(first, allocatable) is None
+    assert usage.admit(second, allocatable).reason == reason
+    usage.release("1")
+    assert usage.admit(second, allocatable) is None

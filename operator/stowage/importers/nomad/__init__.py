@@ -1,4 +1,4 @@
-"""Nomad's job and quota files, in HCL or JSON. docs/from-nomad.md says what becomes of each part."""
+"""Converts Nomad job and quota files, in HCL or JSON. docs/from-nomad.md says what each part becomes."""
 
 import re
 from pathlib import Path
@@ -23,7 +23,7 @@ def looks_like_nomad(text: str) -> bool:
 
 
 def convert(path: Path, text: str, options: ImportOptions) -> Imported:
-    # Imported here, so that telling a file's format does not load the parser.
+    # Imported late, so that detecting a file's format does not load the parser.
     from stowage.importers.nomad import hcl_file, json_file
     from stowage.importers.nomad.job import convert_job
     from stowage.importers.nomad.quota import convert_quota

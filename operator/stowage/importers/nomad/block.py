@@ -1,4 +1,4 @@
-"""An evaluated block. It remembers which keys were read, so that none can be skipped in silence."""
+"""An evaluated block of a job file. It records which keys were read, so that the others can be reported."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ MAX_KEYS = 5_000
 
 @dataclass(frozen=True)
 class Loss:
-    """What to say about a key that does not carry over."""
+    """The message for a key that does not carry over. If it is essential, it is a refusal and not a warning."""
 
     what: str
     instead: str
@@ -32,9 +32,9 @@ class Block:
     lines: dict[str, int | None] = field(default_factory=dict)
     children: list["Block"] = field(default_factory=list)
     lists_every_key: bool = False
-    """As the API's JSON does, where a zero means that the key was not set."""
-    _asked: set[str] = field(default_factory=set)
-    _dismissed: bool = False
+    """True for the API's JSON, in which a zero value means that the key was not set."""
+    _read: set[str] = field(default_factory=set)
+    _reported: bool = False
 
     @property
     def name(self) -> str:
@@ -61,7 +61,7 @@ class Block:
         return self.attributes.get(key) is not None or any(child.kind == key for child in self.children)
 
     def get(self, key: str, convert: Callable[[Any], T]) -> T | None:
-        self._asked.add(key)
+        self._read.add(key)
         if any(child.kind == key for child in self.children):
             raise self.at(key).error("must be a value, not a block; is an = missing?")
         value = self.attributes.get(key)
@@ -84,7 +84,7 @@ class Block:
         return text
 
     def words(self, key: str) -> list[str]:
-        """A list, or one word in its place, as podman allows."""
+        """Read a list of strings, or a single string in its place, as podman allows."""
         return [self.text(key)] if isinstance(self.attributes.get(key), str) else self.texts(key)
 
     def texts(self, key: str) -> list[str]:
@@ -104,7 +104,7 @@ class Block:
         return self.get(key, _seconds)
 
     def blocks(self, key: str) -> list["Block"]:
-        """Written as `key { ... }`, `key = { ... }` or `key = [{ ... }]`."""
+        """Return the blocks written as `key { ... }`, `key = { ... }` or `key = [{ ... }]`."""
         found = self._children(key, labelled=False)
         for child in found:
             if child.label is not None:
@@ -128,46 +128,46 @@ class Block:
         return found
 
     def mapping(self, key: str) -> dict[str, str]:
-        """A block whose keys are the user's own, such as `env`."""
+        """Read a block with free-form keys, such as `env`."""
         return {name: child.text(name) for child in self.blocks(key) for name in child.attributes}
 
-    def dismiss(self) -> None:
-        """The block as a whole has been reported."""
-        self._dismissed = True
+    def mark_reported(self) -> None:
+        """Keep the block's unread keys out of the report, because the block as a whole is in it."""
+        self._reported = True
 
-    def drop(self, key: str) -> bool:
-        """Mark a key as dealt with, whatever is in it. Tells whether it asked for anything."""
-        self._asked.add(key)
+    def consume(self, key: str) -> bool:
+        """Mark a key as read, whatever it holds, and return whether it was set."""
+        self._read.add(key)
         children = [child for child in self.children if child.kind == key]
         for child in children:
-            child.dismiss()
+            child.mark_reported()
         return bool(children or self.attributes.get(key) or self.attributes.get(key) == {})
 
-    def lose(self, losses: Mapping[str, Loss]) -> None:
+    def report_unsupported(self, losses: Mapping[str, Loss]) -> None:
         for key, loss in losses.items():
-            if self.drop(key):
-                (self.report.cannot if loss.essential else self.report.warn)(self.at(key), loss.what, loss.instead)
+            if self.consume(key):
+                (self.refuse if loss.essential else self.warn)(key, loss.what, loss.instead)
 
     def warn(self, key: str, what: str, instead: str = "") -> None:
         self.report.warn(self.at(key), what, instead)
 
-    def cannot(self, key: str, what: str, instead: str = "") -> None:
-        self.report.cannot(self.at(key), what, instead)
+    def refuse(self, key: str, what: str, instead: str = "") -> None:
+        self.report.refuse(self.at(key), what, instead)
 
     def report_unread(self) -> None:
-        if self._dismissed:
+        if self._reported:
             return
         unread = [(key, self.at(key)) for key, value in self.attributes.items() if value or not self.lists_every_key]
         for key, place in unread + [(child.kind, child.place) for child in self.children]:
-            if key not in self._asked:
-                hint = suggestion(key, self._asked).removeprefix("; ")
-                self.report.cannot(place, "unknown key", hint or "remove it, or set it in the converted manifest")
+            if key not in self._read:
+                hint = suggestion(key, self._read).removeprefix("; ")
+                self.report.refuse(place, "unknown key", hint or "remove it, or set it in the converted manifest")
         for child in self.children:
-            if child.kind in self._asked:
+            if child.kind in self._read:
                 child.report_unread()
 
     def _children(self, key: str, labelled: bool) -> list["Block"]:
-        self._asked.add(key)
+        self._read.add(key)
         written = self._bodies(key, self.attributes.pop(key, None))
         bodies: list[tuple[str | None, dict[str, Any]]] = [(None, body) for body in written]
         if labelled:
@@ -192,6 +192,6 @@ def _text(value: Any) -> str:
 
 
 def _seconds(value: Any) -> float:
-    """A number counts nanoseconds."""
+    """Read a duration. A bare number counts nanoseconds."""
     text = f"{values.as_integer(value)}ns" if values.is_number(value) else values.as_text(value)
     return round(parse_duration(text), 3)

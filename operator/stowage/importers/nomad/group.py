@@ -1,4 +1,4 @@
-"""A group's tasks as one pod template."""
+"""Converts a group block to a group of a Job. Its tasks become the containers of one pod template."""
 
 from dataclasses import dataclass
 from typing import get_args
@@ -29,17 +29,17 @@ class ConvertedGroup:
 
 
 def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: Budget) -> ConvertedGroup | None:
-    """None if no task of it can run, which is reported."""
+    """Convert a group. If it has no main task that can run, report that and return None."""
     pod = Pod(job, group, name)
     pod.tasks = _tasks(pod)
     if not any(task.role == "main" for task in pod.tasks):
-        group.report.cannot(group.place, "the group is left without a main task", "give it a docker or podman task")
-        group.dismiss()
+        group.report.refuse(group.place, "the group is left without a main task", "give it a docker or podman task")
+        group.mark_reported()
         return None
-    group.lose(unsupported.GROUP)
+    group.report_unsupported(unsupported.GROUP)
     count = group.integer("count", most=MAX_COUNT)
     if count is None:
-        count = _least_of_scaling(group)
+        count = _scaling_minimum(group)
     network, storage = Network(pod), Storage(pod, count)
     templates = Templates(pod, storage, budget)
     for task in pod.tasks:
@@ -47,7 +47,7 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
         templates.add(task)
         try:  # Every task gets its own copy of the job's meta and the group's ports.
             budget.spend(10 * len(task.environment.variables))
-            budget.weigh(task.environment.variables)
+            budget.charge(task.environment.variables)
         except LimitExceeded:
             raise task.block.place.error("the tasks' variables pass the limit of 1 MiB for a Job") from None
     network.configure()
@@ -69,10 +69,10 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
     return ConvertedGroup(without_empty(manifest), registrations, pod)
 
 
-def _least_of_scaling(group: Block) -> int:
+def _scaling_minimum(group: Block) -> int:
     scaling = group.block("scaling")
     if scaling:
-        scaling.dismiss()
+        scaling.mark_reported()
     least = scaling.integer("min", most=MAX_COUNT) if scaling else None
     return 1 if least is None else least
 
@@ -88,14 +88,14 @@ def _tasks(pod: Pod) -> list[Task]:
         if block.name in ("alloc", WRITER):
             raise block.place.error(f"a task cannot be named {block.name}")
         if (driver := block.required("driver")) not in _DRIVERS:
-            block.cannot("driver", f"the {driver} driver does not run a container", "put the program in an image")
-            block.dismiss()
+            block.refuse("driver", f"the {driver} driver does not run a container", "put the program in an image")
+            block.mark_reported()
         elif not (role := lifecycle.role_of(block, pod.job.type, has_leader)):
-            block.dismiss()
+            block.mark_reported()
         elif not (config := block.block("config")):
             raise block.place.error("a config block with an image is required")
         else:
-            tasks.append(Task(block, config, names[block.name], role, Environment(pod.annotations, block.report, {})))
+            tasks.append(Task(block, config, names[block.name], role, Environment(pod.annotations, block.report)))
     return tasks
 
 
@@ -125,7 +125,7 @@ def _define_variables(task: Task, pod: Pod, network: Network) -> None:
                 variables.define(nomad_name(f"NOMAD_META_{spelling}"), value, owner.at("meta"))
     for env in block.blocks("env"):
         for key in env.attributes:
-            name = variables.settled(env, key, key) or key
+            name = variables.constant(env, key, key) or key
             variables.define(name, variables.expand(env.text(key), env.at(key)), env.at(key))
 
 

@@ -52,9 +52,8 @@ class _Expander:
             or [section.kind for section in dynamic.sections] != ["content"]
             or given.keys() - {"iterator", "labels"} != {"for_each"}
         ):
-            raise dynamic.place.error(
-                "dynamic takes a label, for_each, one content block, and maybe iterator and labels"
-            )
+            what = "dynamic takes a label, for_each, one content block, and maybe iterator and labels"
+            raise dynamic.place.error(what)
         iterator = kind = dynamic.labels[0]
         if named := given.get("iterator"):
             if named.kind != "reference" or named.parts[1]:

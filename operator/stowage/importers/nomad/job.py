@@ -1,4 +1,4 @@
-"""A job block as a Job and its core Services."""
+"""Converts a job block to a Job and its core Services."""
 
 import json
 
@@ -23,7 +23,7 @@ MAX_MANIFEST_BYTES = 1 << 20
 
 
 def convert_job(block: Block, options: ImportOptions) -> list[Json]:
-    block.lose(unsupported.JOB)
+    block.report_unsupported(unsupported.JOB)
     job_id = block.text("id", block.name)
     job_type = block.choice("type", "service", "batch", "system", "sysbatch") or "service"
     job = Job(block, job_id, block.text("name", job_id), legal_name(job_id), job_type, options)
@@ -42,11 +42,11 @@ def convert_job(block: Block, options: ImportOptions) -> list[Json]:
     if len(text := json.dumps(manifest, ensure_ascii=False).encode()) > MAX_MANIFEST_BYTES:
         raise block.place.error(f"the Job takes {len(text) >> 10} KiB, more than the limit of 1 MiB; split the job")
 
-    # As in Nomad, the command's namespace goes before the file's. The default one is the context's.
+    # As in Nomad, -n overrides the file's namespace. `default` means the context's namespace.
     namespace = block.text("namespace", "default")
     for each in (manifest, *services) if namespace != "default" and not options.namespace else ():
         each["metadata"]["namespace"] = namespace_name(namespace)
-    # Nothing shares a part with anything else, which YAML would show as an alias.
+    # Copy deeply, because YAML would print a shared part as an alias.
     objects: list[Json] = json.loads(json.dumps([manifest, *services]))
     return objects
 
@@ -81,7 +81,7 @@ def _spec(job: Job, groups: list[Json]) -> Json:
             del group["count"]
         elif group["count"] == 0:
             what = f"the group {group['name']} has count 0, but a {job.type} job runs on every node all the same"
-            block.report.cannot(block.place, what, "remove the group, or stop the job")
+            block.report.refuse(block.place, what, "remove the group, or stop the job")
     spec = {
         "type": job.type,
         "priority": block.integer("priority", 0, 100) or None,

@@ -1,4 +1,4 @@
-"""JSON files: the API's form (`nomad job inspect`, `nomad job run -output`), and HCL's own JSON syntax."""
+"""Reads JSON job files: the API's form (`nomad job inspect`, `nomad job run -output`) and HCL's JSON syntax."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from stowage.importers.nomad.hcl.values import MAX_STEPS
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Place, Report
 from stowage.importers.text import display_name
-from stowage.importers.yaml_input import Lined, parse_documents
+from stowage.importers.yaml_input import YamlMap, parse_documents
 
 # The API's names that are not just HCL's in CamelCase. A name with a dot applies only in that kind of block.
 _NAMES = {
@@ -32,9 +32,9 @@ _NAMES = {
 _LABELS = {"job": "ID", "port": "Label", "target": "Value"} | dict.fromkeys(
     ("group", "task", "volume", "device", "quota"), "Name"
 )
-_USERS_OWN = ("config", "env", "meta", "canary_meta", "header", "tagged_addresses")
-# What the server records about a job, which asks for nothing.
-_RECORDS = (
+_FREE_FORM = ("config", "env", "meta", "canary_meta", "header", "tagged_addresses")
+# Nomad's server writes these fields. They are not settings.
+_SERVER_FIELDS = (
     "Status", "StatusDescription", "Stable", "Version", "SubmitTime", "CreateIndex", "ModifyIndex", "JobModifyIndex",
     "VersionTag", "NomadTokenID", "SpecType", "Hash",
 )  # fmt: skip
@@ -56,7 +56,7 @@ def read(path: Path, text: str, options: ImportOptions, report: Report) -> Block
     return root
 
 
-def _add(parent: Block, kind: str, body: Lined) -> None:
+def _add(parent: Block, kind: str, body: YamlMap) -> None:
     label_key = "Name" if kind == "job" and not body.get("ID") else _LABELS.get(kind, "")
     block = parent.add(kind, str(body.get(label_key) or "") if label_key else None, body.line)
     if kind == "job" and body.get("Status"):
@@ -66,10 +66,10 @@ def _add(parent: Block, kind: str, body: Lined) -> None:
     _fill(block, body, label_key)
 
 
-def _fill(block: Block, body: Lined, label_key: str = "") -> None:
+def _fill(block: Block, body: YamlMap, label_key: str = "") -> None:
     block.lists_every_key = True
     for name, value in body.items():
-        if name == label_key or name in _RECORDS or value is None or value in ("", []):
+        if name == label_key or name in _SERVER_FIELDS or value is None or value in ("", []):
             continue
         key = _NAMES.get(f"{block.kind}.{name}") or _NAMES.get(name) or _snake_case(name)
         items = value if isinstance(value, list) else [value]
@@ -78,7 +78,7 @@ def _fill(block: Block, body: Lined, label_key: str = "") -> None:
             for label, item in value.items():
                 if isinstance(item, dict):
                     item["Name"] = label
-        if key in _USERS_OWN or not all(isinstance(item, Lined) for item in items):
+        if key in _FREE_FORM or not all(isinstance(item, YamlMap) for item in items):
             if value != {}:
                 block.attributes[key], block.lines[key] = value, body.lines.get(name)
                 block.check_size()
@@ -92,13 +92,13 @@ def _snake_case(name: str) -> str:
 
 
 class _HclSyntax:
-    """Strings are templates. Inside the job, `Block` tells nested blocks from maps when they are read."""
+    """Reads HCL's JSON syntax, in which strings are templates. `Block` later tells nested blocks from maps."""
 
     def __init__(self, place: Place) -> None:
         self._place = place
         self._parsed = 0
 
-    def file(self, document: Lined) -> Section:
+    def file(self, document: YamlMap) -> Section:
         sections = []
         for kind, value in document.items():
             for body in self._bodies(value, kind) if kind != "//" else ():
@@ -109,7 +109,7 @@ class _HclSyntax:
                     sections += [self._section(kind, (label,), inner) for label, inner in bodies]
         return Section("", (), self._place, {}, sections)
 
-    def _section(self, kind: str, labels: tuple[str, ...], body: Lined) -> Section:
+    def _section(self, kind: str, labels: tuple[str, ...], body: YamlMap) -> Section:
         section = Section(kind, labels, Place(self._place.file, body.line), {}, [])
         for key, value in body.items():
             place = Place(self._place.file, body.lines.get(key))
@@ -121,16 +121,16 @@ class _HclSyntax:
                 section.attributes[key] = self._expression(value, place)
         return section
 
-    def _bodies(self, value: Any, kind: str) -> list[Lined]:
+    def _bodies(self, value: Any, kind: str) -> list[YamlMap]:
         bodies = value if isinstance(value, list) else [value]
-        if not all(isinstance(body, Lined) for body in bodies):
+        if not all(isinstance(body, YamlMap) for body in bodies):
             raise self._place.error(f"{kind} must hold objects")
         return bodies
 
     def _expression(self, value: Any, place: Place) -> Expression:
         if isinstance(value, list):
             return Expression("tuple", place, tuple(self._expression(item, place) for item in value))
-        if isinstance(value, Lined):
+        if isinstance(value, YamlMap):
             pairs = [(key, item, Place(place.file, value.lines.get(key))) for key, item in value.items() if key != "//"]
             return Expression("object", place, tuple((literal(k, at), self._expression(v, at)) for k, v, at in pairs))
         if not isinstance(value, str) or "{" not in value:

@@ -1,8 +1,8 @@
-"""How a group is updated, restarted, moved and given up on. Nomad's defaults are written out where Stowage's differ."""
+"""Converts the update, restart, reschedule, migrate, disconnect and periodic blocks."""
 
 from collections.abc import Sequence
 
-from stowage.api.base import InvalidSpec, validate
+from stowage.api.base import validate
 from stowage.api.names import Json
 from stowage.api.timing import Periodic
 from stowage.api.units import format_duration, parse_duration
@@ -13,12 +13,13 @@ from stowage.importers.pods import without_empty
 RUN_TO_COMPLETION = ("batch", "sysbatch")
 ON_EVERY_NODE = ("system", "sysbatch")
 _MAX_ATTEMPTS = 1000
+# Nomad's defaults, which are written out because Stowage's differ.
 _BATCH_RESTART = {"attempts": 3, "interval": "24h", "mode": "fail"}
 _BATCH_RESCHEDULE = {"unlimited": False, "attempts": 1, "interval": "24h", "delay": "5s", "delayFunction": "constant"}
 
 
 def group_policies(job: Block, group: Block, tasks: Sequence[Block], job_type: str) -> Json:
-    """`tasks` are those that run in the pod, a main one first."""
+    """Convert a group's policies. `tasks` are those that run in the pod, with a main task first."""
     own_update = update(group, job_type)
     _check_update(update(job, job_type) | own_update, group if own_update else job)
     return {
@@ -33,10 +34,10 @@ def group_policies(job: Block, group: Block, tasks: Sequence[Block], job_type: s
 def update(owner: Block, job_type: str) -> Json:
     if not (block := _applicable(owner, "update", job_type, ("service", "system"))):
         return {}
-    block.lose(unsupported.UPDATE)
+    block.report_unsupported(unsupported.UPDATE)
     health_check = block.choice("health_check", "checks", "task_states", "manual")
     if health_check == "manual":
-        block.cannot("health_check", "health cannot be set by hand", "use a canary, and promote it by hand")
+        block.refuse("health_check", "health cannot be set by hand", "use a canary, and promote it by hand")
         health_check = ""
     canary = block.integer("canary")
     if canary and job_type == "system":
@@ -49,14 +50,14 @@ def update(owner: Block, job_type: str) -> Json:
         "autoRevert": block.flag("auto_revert"),
         "healthCheck": health_check,
         "minHealthyTime": _duration(block, "min_healthy_time"),
-        "healthyDeadline": _duration(block, "healthy_deadline") if block.seconds("healthy_deadline") else None,
+        "healthyDeadline": _duration(block, "healthy_deadline", zero_is_unset=True),
         "progressDeadline": _duration(block, "progress_deadline"),
     }
     return without_empty(policy)
 
 
 def periodic(job: Block, job_type: str) -> Json:
-    """The fields that it adds to the spec."""
+    """Return the spec fields for the job's `periodic` block."""
     if not (block := job.block("periodic")):
         return {}
     if job_type not in RUN_TO_COMPLETION:
@@ -65,24 +66,19 @@ def periodic(job: Block, job_type: str) -> Json:
     if not schedules:
         raise block.place.error("crons is required")
     if len(schedules) > 1:
-        block.cannot("crons", f"a Job has one schedule, here {schedules[0]!r}", "make a Job for each")
-    fields = schedules[0].split()
+        block.refuse("crons", f"a Job has one schedule, here {schedules[0]!r}", "make a Job for each")
+    fields, key = schedules[0].split(), "crons" if block.has("crons") else "cron"
     # Nomad reads a sixth field as the year, and a seventh as the second, in front.
     if len(fields) == 7 and fields.pop(0) != "0":
-        block.cannot(
-            "crons" if block.has("crons") else "cron", "a schedule has no seconds", "run once a minute at most"
-        )
+        block.refuse(key, "a schedule has no seconds", "run once a minute at most")
     if len(fields) == 6 and fields.pop() != "*":
-        block.cannot("crons" if block.has("crons") else "cron", "a schedule has no year", "leave the sixth field out")
+        block.refuse(key, "a schedule has no year", "leave the sixth field out")
     schedule = {
         "schedule": " ".join(fields),
         "timeZone": block.text("time_zone", "UTC"),
         "allowOverlap": not block.flag("prohibit_overlap"),
     }
-    try:
-        validate(Periodic, schedule, "")
-    except InvalidSpec as error:
-        raise block.place.error(str(error)) from None
+    block.place.call(validate, Periodic, schedule, "")
     return {"periodic": schedule} | ({"stop": True} if block.flag("enabled") is False else {})
 
 
@@ -106,7 +102,7 @@ def _restart_of_pod(group: Block, tasks: Sequence[Block], job_type: str) -> Json
 def _restart(owner: Block) -> Json:
     if not (block := owner.block("restart")):
         return {}
-    block.lose(unsupported.RESTART)
+    block.report_unsupported(unsupported.RESTART)
     mode = block.choice("mode", "fail", "delay")
     return without_empty({"attempts": _attempts(block), "interval": _duration(block, "interval"), "mode": mode})
 
@@ -121,7 +117,7 @@ def _reschedule(job: Block, group: Block, job_type: str) -> Json:
             "interval": _duration(block, "interval"),
             "delay": _duration(block, "delay"),
             "delayFunction": block.choice("delay_function", "constant", "exponential", "fibonacci"),
-            "maxDelay": _duration(block, "max_delay") if block.seconds("max_delay") else None,
+            "maxDelay": _duration(block, "max_delay", zero_is_unset=True),
         }
         policy, last = policy | without_empty(given), block
     if last and policy.setdefault("unlimited", job_type == "service"):
@@ -151,14 +147,14 @@ def _disconnect(group: Block, job_type: str) -> Json:
     if group.flag("prevent_reschedule_on_lost"):
         policy["replace"] = False
     keeps_running = "a pod keeps running while its node is cut off", "use replace = false to rule out a second copy"
-    if group.drop("stop_after_client_disconnect"):
-        group.cannot("stop_after_client_disconnect", *keeps_running)
+    if group.consume("stop_after_client_disconnect"):
+        group.refuse("stop_after_client_disconnect", *keeps_running)
     if block := group.block("disconnect"):
-        lost_after = _duration(block, "lost_after") if block.seconds("lost_after") else None
+        lost_after = _duration(block, "lost_after", zero_is_unset=True)
         policy |= without_empty({"lostAfter": lost_after, "replace": block.flag("replace")})
-        if block.drop("stop_on_client_after"):
-            block.cannot("stop_on_client_after", *keeps_running)
-        if block.drop("reconcile"):
+        if block.consume("stop_on_client_after"):
+            block.refuse("stop_on_client_after", *keeps_running)
+        if block.consume("reconcile"):
             block.warn("reconcile", "the replacement stays when a lost node returns", "raise lost_after to wait longer")
     policy = without_empty(policy)
     if policy and job_type in ON_EVERY_NODE:
@@ -170,7 +166,7 @@ def _disconnect(group: Block, job_type: str) -> Json:
 def _applicable(owner: Block, key: str, job_type: str, types: tuple[str, ...]) -> Block | None:
     if job_type in types:
         return owner.block(key)
-    if owner.drop(key):
+    if owner.consume(key):
         owner.warn(key, f"has no effect on a {job_type} job", "remove it")
     return None
 
@@ -183,6 +179,6 @@ def _attempts(block: Block) -> int | None:
     return attempts
 
 
-def _duration(block: Block, key: str) -> str | None:
+def _duration(block: Block, key: str, zero_is_unset: bool = False) -> str | None:
     seconds = block.seconds(key)
-    return None if seconds is None else format_duration(seconds)
+    return None if seconds is None or (zero_is_unset and not seconds) else format_duration(seconds)

@@ -1,4 +1,4 @@
-"""Namespaces, and a quota specification as a ResourceQuota."""
+"""Converts a quota specification to a ResourceQuota, and names namespaces."""
 
 from stowage.api.names import Json, is_dns_label
 from stowage.importers.naming import legal_name
@@ -26,10 +26,10 @@ def convert_quota(block: Block, options: ImportOptions) -> Json:
     if not limits:
         raise block.place.error("a quota needs a limit block")
     for other in limits[1:]:
-        block.report.cannot(other.place, "only the first region's limit is used", "apply a file to each cluster")
-        other.dismiss()
+        block.report.refuse(other.place, "only the first region's limit is used", "apply a file to each cluster")
+        other.mark_reported()
     limit = limits[0]
-    limit.lose({"variables_limit": _VARIABLES})
+    limit.report_unsupported({"variables_limit": _VARIABLES})
     if (region := limit.text("region", "global")) != "global":
         limit.warn("region", f"the limit applies in the current cluster, not in {region}", "choose one with --context")
     amounts = limit.block("region_limit")
@@ -43,8 +43,8 @@ def convert_quota(block: Block, options: ImportOptions) -> Json:
 
 
 def _hard_limits(block: Block, options: ImportOptions) -> dict[str, str]:
-    """To Nomad, 0 means no limit, and less than that means none of it."""
-    block.lose(_REGION_LIMIT)
+    """Convert a region_limit block. In Nomad, 0 means unlimited and a negative number allows nothing."""
+    block.report_unsupported(_REGION_LIMIT)
     mhz, cores = block.integer("cpu", least=-1) or 0, block.integer("cores", least=-1) or 0
     hard = {}
     if mhz or cores > 0:
@@ -53,7 +53,7 @@ def _hard_limits(block: Block, options: ImportOptions) -> dict[str, str]:
         block.warn("cores", "cores and cpu count as one resource, requests.cpu", "check the sum")
     sizes = [(block, "memory", "requests.memory"), (block, "memory_max", "limits.memory")]
     if storage := block.block("storage"):
-        storage.lose({"variables": _VARIABLES})
+        storage.report_unsupported({"variables": _VARIABLES})
         sizes.append((storage, "host_volumes", "requests.storage"))
     for owner, key, resource in sizes:
         if size := owner.integer(key, least=-1):
@@ -62,6 +62,6 @@ def _hard_limits(block: Block, options: ImportOptions) -> dict[str, str]:
         if device.name == "nvidia/gpu":
             hard["requests.nvidia.com/gpu"] = str(device.integer("count") or 0)
         else:
-            block.report.cannot(device.place, "no resource is known for it", "limit its device plugin's resource")
-            device.dismiss()
+            block.report.refuse(device.place, "no resource is known for it", "limit its device plugin's resource")
+            device.mark_reported()
     return hard

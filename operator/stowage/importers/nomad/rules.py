@@ -1,8 +1,8 @@
-"""Constraints, affinities and spreads."""
+"""Converts constraints, affinities and spreads."""
 
 from collections.abc import Iterator, Sequence
 
-from stowage.api.base import InvalidSpec, Model, validate
+from stowage.api.base import Model, validate
 from stowage.api.names import Json
 from stowage.api.placement.attributes import parse_attribute
 from stowage.api.placement.rules import Affinity, Constraint, Spread
@@ -16,14 +16,14 @@ _KNOWN_ATTRIBUTES = (
     "attr.driver.docker",
 )  # fmt: skip
 # Nomad's server adds constraints on these, and `nomad job inspect` shows them.
-_AGENT_FEATURES = (
+_AGENT_ATTRIBUTES = (
     "${attr.consul.version}", "${attr.vault.version}", "${attr.nomad.service_discovery}", "${attr.nomad.version}",
     "${attr.os.signals}", "${attr.plugins.cni.version.", "${attr.consul.grpc}",
 )  # fmt: skip
 
 
 def node_rules(owners: Sequence[Block], on_every_node: bool) -> Json:
-    """Of a job, or of a group and its tasks."""
+    """Collect the placement rules of a job, or of a group and its tasks."""
     rules: Json = {"constraints": [], "affinities": [], "spreads": []}
     for owner in owners:
         rules["constraints"] += _constraints(owner)
@@ -38,7 +38,7 @@ def node_rules(owners: Sequence[Block], on_every_node: bool) -> Json:
 
 
 def check_fingerprint(text: str, place: Place, report: Report) -> None:
-    """Nomad's agents find out hundreds of attributes. Stowage knows few, and looks for the others among the labels."""
+    """Warn of an attribute that Nomad fingerprints and Kubernetes lacks. Stowage looks for it among the labels."""
     try:
         key = parse_attribute(text).key
     except ValueError:
@@ -58,10 +58,10 @@ def _constraints(owner: Block) -> Iterator[Json]:
             if block.flag(operator):
                 rule["operator"] = operator
         if rule["operator"] == "distinct_hosts":
-            rule.pop("attribute", None)  # Nomad pays it no heed.
+            rule.pop("attribute", None)  # Nomad ignores it.
         if not rule.get("value") and rule["operator"].startswith(("distinct_", "is_")):
             rule.pop("value", None)
-        if rule.get("attribute", "").startswith(_AGENT_FEATURES):
+        if rule.get("attribute", "").startswith(_AGENT_ATTRIBUTES):
             block.warn("attribute", f"{rule['attribute']} is about Nomad's agent, so the rule is left out", "remove it")
         else:
             yield _checked(Constraint, rule, block)
@@ -73,9 +73,7 @@ def _affinity(block: Block) -> Json:
 
 
 def _spread(block: Block) -> Json:
-    targets = [
-        {"value": each.name, "percent": each.integer("percent", 0, 100) or 0} for each in block.labelled("target")
-    ]
+    targets = [{"value": t.name, "percent": t.integer("percent", 0, 100) or 0} for t in block.labelled("target")]
     spread = {"attribute": block.required("attribute"), "weight": block.integer("weight", 1, 100), "targets": targets}
     return _checked(Spread, without_empty(spread), block)
 
@@ -90,10 +88,7 @@ def _comparison(block: Block) -> Json:
 
 
 def _checked(model: type[Model], rule: Json, block: Block) -> Json:
-    try:
-        validate(model, rule, "")
-    except InvalidSpec as error:
-        raise block.place.error(str(error)) from None
+    block.place.call(validate, model, rule, "")
     for side in ("attribute", "value"):
         if rule.get(side, "").startswith("${"):
             check_fingerprint(rule[side], block.at(side), block.report)

@@ -1,4 +1,4 @@
-"""The keys that have no counterpart in a pod or a Job, by the block that they stand in."""
+"""Lists, for each kind of block, the keys that have no equivalent in a pod or a Job."""
 
 from stowage.importers.nomad.block import Loss
 
@@ -15,7 +15,6 @@ _RUNTIME = Loss("the container runtime's own setting applies", "set it on the no
 _CHANGE = Loss("a template changes only with a new version, which replaces the pod", "remove it")
 _ADDRESS = Loss("the cluster's network gives the pod its address", "reach it through its Service", True)
 _ISOLATION = Loss("there is no such setting on a pod", "see whether securityContext or a RuntimeClass serves", True)
-_WEIGHTS = Loss("a Service treats all ready pods alike", "use a Gateway's routes for this")
 
 JOB = {
     "all_at_once": Loss("pods are placed as far as there is room, not all or none", "check with `stowage plan` first"),
@@ -60,7 +59,7 @@ SERVICE = {
     "address": Loss("a Service has its pods' addresses", "use an ExternalName Service for another address", True),
     "canary_tags": Loss("canaries get no traffic from this Service", "select stowage.dev/track=canary in another"),
     "canary_meta": Loss("canaries are not registered", "select stowage.dev/track=canary in another Service"),
-    "weights": _WEIGHTS,
+    "weights": Loss("a Service treats all ready pods alike", "use a Gateway's routes for this"),
     **dict.fromkeys(("tagged_addresses", "enable_tag_override", "identity", "kind"), _CONSUL),
 }
 CHECK = {

@@ -1,5 +1,1 @@
-"""Swarm stacks: Compose 3 and the Compose specification."""
-
-from stowage.importers.swarm.stack import convert
-
-__all__ = ["convert"]
+"""Converts Swarm stacks, in Compose 3 or the Compose specification. Start reading at stack.py."""

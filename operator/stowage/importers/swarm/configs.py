@@ -1,4 +1,4 @@
-"""Configs, which go into the workload's spec, and secrets, which never do."""
+"""Reads configs, which are kept in the workload's spec, and secrets, which never are."""
 
 import base64
 import posixpath
@@ -15,32 +15,32 @@ from stowage.importers.text import read_bytes
 DATA_KEY = "value"
 MAX_SECRET_BYTES = 1 << 20
 
-_USE_KEYS = ("source", "target", "uid", "gid", "mode")
+_REFERENCE_KEYS = ("source", "target", "uid", "gid", "mode")
 _SOURCES = ("file", "content", "environment")
 _DEFINITION_KEYS = (*_SOURCES, "external", "name", "labels", "template_driver", "driver", "driver_opts")
 
 
 def read_configs(draft: Draft, entry: Entry) -> None:
     for item in entry.items():
-        source, target, mode = _use(draft, item, "/")
+        source, target, mode = _reference(draft, item, "/")
         definition, fields = _definition(draft, "configs", source)
         if external := external_name(draft, source.text(), fields):
-            name = _expect(draft, definition, "ConfigMap", external)
+            name = _require_external(draft, definition, "ConfigMap", external)
             _mount_key(draft, target, "configMap", {"name": name}, mode)
         elif (content := _content(draft, definition, fields)) is not None:
             if (text := _as_text(content)) is None:
                 what = "only UTF-8 text can be kept in the spec"
-                draft.report.cannot(definition.place, what, "put the file in a ConfigMap and mark the config external")
+                draft.report.refuse(definition.place, what, "put the file in a ConfigMap and mark the config external")
             elif inline := draft.files.mount(definition.place, target.text(), text, mode):
                 mount(draft, target, {"name": inline["name"]}, inline)
 
 
 def read_secrets(draft: Draft, entry: Entry) -> None:
     for item in entry.items():
-        source, target, mode = _use(draft, item, "/run/secrets")
+        source, target, mode = _reference(draft, item, "/run/secrets")
         definition, fields = _definition(draft, "secrets", source)
         if external := external_name(draft, source.text(), fields):
-            name = _expect(draft, definition, "Secret", external)
+            name = _require_external(draft, definition, "Secret", external)
         elif (content := _content(draft, definition, fields)) is not None:
             name = draft.stack.object_names["secrets"][source.text()]
             data = {DATA_KEY: base64.b64encode(content).decode()}
@@ -50,8 +50,8 @@ def read_secrets(draft: Draft, entry: Entry) -> None:
         _mount_key(draft, target, "secret", {"secretName": name}, mode)
 
 
-def _use(draft: Draft, item: Entry, folder: str) -> tuple[Entry, Entry, int]:
-    fields = item.fields(draft.report, _USE_KEYS) if item.is_mapping else {"source": item}
+def _reference(draft: Draft, item: Entry, folder: str) -> tuple[Entry, Entry, int]:
+    fields = item.fields(draft.report, _REFERENCE_KEYS) if item.is_mapping else {"source": item}
     source = item.required(fields, "source")
     target = item.holding(posixpath.join(folder, fields.get("target", source).text()))
     mode = _mode(fields["mode"]) if "mode" in fields else 0o444
@@ -74,7 +74,7 @@ def _definition(draft: Draft, section: str, source: Entry) -> tuple[Entry, dict[
     fields = definition.fields(draft.report, _DEFINITION_KEYS)
     if "template_driver" in fields:
         what = "the file is used as it is, with its placeholders not filled in"
-        draft.report.cannot(fields["template_driver"].place, what, "fill them in from the environment at start-up")
+        draft.report.refuse(fields["template_driver"].place, what, "fill them in from the environment at start-up")
     if "labels" in fields:
         draft.report.warn(fields["labels"].place, f"the labels of {section} are left out")
     return definition, fields
@@ -83,7 +83,7 @@ def _definition(draft: Draft, section: str, source: Entry) -> tuple[Entry, dict[
 def _content(draft: Draft, definition: Entry, fields: dict[str, Entry]) -> bytes | None:
     if "driver" in fields or "driver_opts" in fields:
         what = "Docker's secret drivers do not run here"
-        draft.report.cannot(definition.place, what, "have External Secrets create the Secret, and mark it external")
+        draft.report.refuse(definition.place, what, "have External Secrets create the Secret, and mark it external")
         return None
     if sum(key in fields for key in _SOURCES) != 1:
         raise definition.place.error("needs exactly one of file, content, environment and external")
@@ -92,24 +92,24 @@ def _content(draft: Draft, definition: Entry, fields: dict[str, Entry]) -> bytes
     if "environment" in fields:
         if (name := fields["environment"].text()) in draft.stack.variables:
             return draft.stack.variables[name].encode(errors="surrogateescape")
-        draft.report.cannot(definition.place, f"the variable {name} is not set", "pass --env-file")
+        draft.report.refuse(definition.place, f"the variable {name} is not set", "pass --env-file")
         return None
     try:
         return read_bytes(fields["file"].path().absolute(), MAX_SECRET_BYTES)
     except StowageError as error:
-        draft.report.cannot(fields["file"].place, str(error))
+        draft.report.refuse(fields["file"].place, str(error))
         return None
 
 
 def _as_text(content: bytes) -> str | None:
-    """Byte for byte: line ends and a byte order mark are the program's business."""
+    """Decode UTF-8 text exactly, with its line ends and any byte order mark. Return None for other content."""
     try:
         return None if b"\0" in content else content.decode()
     except UnicodeDecodeError:
         return None
 
 
-def _expect(draft: Draft, definition: Entry, kind: str, external: str) -> str:
+def _require_external(draft: Draft, definition: Entry, kind: str, external: str) -> str:
     name, command = legal_name(external), "secret generic" if kind == "Secret" else "configmap"
     instead = f"`kubectl create {command} {name} --from-file={DATA_KEY}=FILE` makes it"
     draft.report.warn(definition.place, f"the {kind} {name} must exist in the namespace", instead)

@@ -1,12 +1,12 @@
-"""What a service's container runs, and as whom."""
+"""Reads the keys that configure a service's container: command, user, security and health check."""
 
 import math
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.importers.pods import escape, is_image
+from stowage.importers.pods import escape, is_image, put
 from stowage.importers.swarm.compose.entry import Entry
-from stowage.importers.swarm.draft import Draft, Reader, put, remove, section
+from stowage.importers.swarm.draft import Draft, Reader, remove, section
 
 _PULL_POLICIES = {"always": "Always", "never": "Never", "missing": "IfNotPresent", "if_not_present": "IfNotPresent"}
 _SAFE_SYSCTLS = (
@@ -25,15 +25,12 @@ def read_image(draft: Draft, entry: Entry) -> None:
     draft.container["image"] = entry.text()
 
 
-def read_words(field: str) -> Reader:
-    def read(draft: Draft, entry: Entry) -> None:
-        draft.container[field] = [escape(word) for word in entry.words()]
-
-    return read
+def read_command(draft: Draft, entry: Entry) -> None:
+    draft.container["args"] = [escape(word) for word in entry.words()]
 
 
 def read_entrypoint(draft: Draft, entry: Entry) -> None:
-    """An empty one switches off the image's, and the command is then the whole command line."""
+    """Set the entrypoint. An empty one overrides the image's, so `command` is then the whole command line."""
     words = [escape(word) for word in entry.words()]
     draft.container["command"] = words if any(words) else draft.container.pop("args", [])
 
@@ -60,13 +57,13 @@ def read_host_namespace(field: str) -> Reader:
             draft.report.warn(entry.place, "the node's namespace is shared, although Swarm ignores this key")
             draft.pod[field] = True
         elif entry.text() not in ("", "private", "shareable"):
-            draft.report.cannot(entry.place, "pods do not share namespaces", "put both containers in one pod template")
+            draft.report.refuse(entry.place, "pods do not share namespaces", "put both containers in one pod template")
 
     return read
 
 
 def read_init(draft: Draft, entry: Entry) -> None:
-    """With a shared process namespace, the pod's pause process is PID 1 and reaps orphans."""
+    """Share the process namespace, so that the pod's pause process is PID 1 and reaps orphans."""
     if not draft.pod.get("hostPID"):
         read_switch("shareProcessNamespace", on_pod=True)(draft, entry)
 
@@ -102,7 +99,7 @@ def _numeric_id(draft: Draft, entry: Entry) -> int | None:
     if entry.text().isdigit():
         return entry.integer()
     what = f"Kubernetes takes users and groups by number, not as {entry.text()!r}"
-    draft.report.cannot(entry.place, what, "give the number that the image's /etc/passwd or /etc/group has")
+    draft.report.refuse(entry.place, what, "give the number that the image's /etc/passwd or /etc/group has")
     return None
 
 
@@ -162,13 +159,13 @@ def read_hook(field: str) -> Reader:
             command = hook.required(hook.fields(draft.report, ["command"]), "command")
             section(draft.container, "lifecycle")[field] = {"exec": {"command": command.words()}}
         for hook in entry.items()[1:]:
-            draft.report.cannot(hook.place, "a container has one hook of each kind", "join the commands in a script")
+            draft.report.refuse(hook.place, "a container has one hook of each kind", "join the commands in a script")
 
     return read
 
 
 def read_healthcheck(draft: Draft, entry: Entry) -> None:
-    """In Swarm a task gets traffic once the check passes, and is stopped when it has failed `retries` times."""
+    """Set all three probes. In Swarm a task gets traffic once its check passes, and stops after `retries` failures."""
     fields = entry.fields(draft.report, _HEALTH_KEYS)
     startup, _, earlier = (draft.container.pop(probe, None) or {} for probe in _PROBES)
     if "disable" in fields and fields["disable"].boolean():
@@ -183,18 +180,18 @@ def read_healthcheck(draft: Draft, entry: Entry) -> None:
         draft.report.warn(entry.place, "Kubernetes does not run an image's HEALTHCHECK", "give its command as the test")
         return
     seconds = {key: math.ceil(fields[key].seconds()) for key in fields if key not in ("test", "retries", "disable")}
-    grace = seconds.get("start_period", max(0, patience(startup) - patience(earlier)))
+    grace = seconds.get("start_period", max(0, failure_window(startup) - failure_window(earlier)))
     probe["periodSeconds"] = seconds.get("interval") or probe["periodSeconds"]
     probe["timeoutSeconds"] = seconds.get("timeout") or probe["timeoutSeconds"]
     if "retries" in fields:
         probe["failureThreshold"] = fields["retries"].integer(10_000) or 3
     period = seconds.get("start_interval") or min(5, probe["periodSeconds"])
-    starting = {"periodSeconds": period, "failureThreshold": math.ceil((grace + patience(probe)) / period)}
+    starting = {"periodSeconds": period, "failureThreshold": math.ceil((grace + failure_window(probe)) / period)}
     draft.container |= {"startupProbe": probe | starting, "readinessProbe": probe, "livenessProbe": dict(probe)}
 
 
-def patience(probe: Json) -> int:
-    """For how many seconds it may fail."""
+def failure_window(probe: Json) -> int:
+    """Return how many seconds a probe may keep failing."""
     return int(probe.get("periodSeconds", 10) * probe.get("failureThreshold", 3)) if probe else 0
 
 

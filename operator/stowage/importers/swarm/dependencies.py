@@ -1,4 +1,4 @@
-"""`depends_on`. Swarm ignores it, so it must never keep a stack that ran there from starting."""
+"""Converts `depends_on`. Swarm ignores that key, so it must never block a stack that ran there."""
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -44,8 +44,8 @@ def set_dependencies(stack: Stack, dependencies: Dependencies, drafts: Mapping[s
         for other_key, (condition, place) in awaited.items():
             other = drafts[other_key]
             if condition == _COMPLETED and not other.is_job:
-                stack.report.cannot(place, f"{other_key} never completes", "give it the mode replicated-job")
-            elif condition != _COMPLETED and not _stays_up(other, condition):
+                stack.report.refuse(place, f"{other_key} never completes", "give it the mode replicated-job")
+            elif condition != _COMPLETED and not _keeps_running(other, condition):
                 stack.report.warn(place, f"{key} does not wait for {other_key}, which need not stay up")
             else:
                 state = "Complete" if condition == _COMPLETED else "Ready"
@@ -53,7 +53,7 @@ def set_dependencies(stack: Stack, dependencies: Dependencies, drafts: Mapping[s
                 drafts[key].spec.setdefault("dependsOn", []).append(rule)
 
 
-def _stays_up(draft: Draft, condition: str) -> bool:
+def _keeps_running(draft: Draft, condition: str) -> bool:
     may_exit = "restartPolicy" in draft.pod and condition != "service_healthy"
     return not (draft.is_job or may_exit or draft.spec.get("replicas") == 0)
 

@@ -1,4 +1,4 @@
-"""The `deploy` key: how many, where, with what resources, and how to update and restart."""
+"""Reads the `deploy` key: replicas, placement, resources, and the update and restart policies."""
 
 import math
 
@@ -8,10 +8,10 @@ from stowage.api.placement.attributes import parse_attribute
 from stowage.api.placement.comparisons import parse_expression
 from stowage.api.units import format_duration, parse_duration, parse_quantity
 from stowage.api.workloads import TYPE_OF_MODE
-from stowage.importers.pods import CONTROL_PLANE_TOLERATION
+from stowage.importers.pods import CONTROL_PLANE_TOLERATION, put
 from stowage.importers.swarm.compose.entry import Entry, entry_of
-from stowage.importers.swarm.container import patience
-from stowage.importers.swarm.draft import Draft, Reader, put, read_keys, section, warning
+from stowage.importers.swarm.container import failure_window
+from stowage.importers.swarm.draft import Draft, Reader, read_keys, section, warning
 from stowage.importers.swarm.environment import read_service_labels
 
 _SMALLEST_MEMORY = 4 << 20
@@ -42,10 +42,7 @@ def _read_endpoint_mode(draft: Draft, entry: Entry) -> None:
 
 def _read_constraints(draft: Draft, entry: Entry) -> None:
     for item in entry.items():
-        try:
-            parse_expression(item.text())
-        except ValueError as error:
-            raise item.place.error(str(error)) from None
+        item.place.call(parse_expression, item.text())
         put(section(draft.spec, "placement"), "constraints", item.text())
         if needs_manager(item.text()):
             put(draft.pod, "tolerations", dict(CONTROL_PLANE_TOLERATION))
@@ -58,10 +55,7 @@ def needs_manager(constraint: str) -> bool:
 def _read_preferences(draft: Draft, entry: Entry) -> None:
     for item in entry.items():
         spread = item.required(item.fields(draft.report, ["spread"]), "spread")
-        try:
-            parse_attribute(spread.text())
-        except ValueError as error:
-            raise spread.place.error(str(error)) from None
+        spread.place.call(parse_attribute, spread.text())
         if draft.is_global:
             draft.report.warn(item.place, "has no effect on a service that runs on every matching node")
         else:
@@ -98,7 +92,7 @@ def read_memory(bound: str) -> Reader:
 
 
 def binary_quantity(size: int) -> str:
-    """Exact, and in the largest unit that allows that."""
+    """Format bytes in the largest binary unit that is exact."""
     for suffix, shift in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
         if size and size % (1 << shift) == 0:
             return f"{size >> shift}{suffix}"
@@ -122,7 +116,7 @@ def device_resource(kind: str) -> str | None:
 def _reserve_device(draft: Draft, kind: Entry, count: int) -> None:
     if (resource := device_resource(kind.text())) is None:
         what = f"no Kubernetes resource is known for {kind.text()!r}"
-        draft.report.cannot(kind.place, what, "use the name that its device plugin gives it, such as example.com/fpga")
+        draft.report.refuse(kind.place, what, "use the name that its device plugin gives it, such as example.com/fpga")
         return
     for bound in ("requests", "limits"):
         _set_resource(draft, bound, resource, str(count))
@@ -141,12 +135,12 @@ def _read_devices(draft: Draft, entry: Entry) -> None:
         is_gpu = "gpu" in item.required(fields, "capabilities").words()
         count = fields.get("count", item.holding("all"))
         if count.text() in ("all", "-1") or "device_ids" in fields or "options" in fields:
-            draft.report.cannot(item.place, "Kubernetes hands out devices by number only", "give just a count")
+            draft.report.refuse(item.place, "Kubernetes hands out devices by number only", "give just a count")
         else:
             _reserve_device(draft, fields.get("driver", item.holding("gpu" if is_gpu else "device")), count.integer())
 
 
-def settle_resources(draft: Draft) -> None:
+def raise_limits_to_requests(draft: Draft) -> None:
     resources = section(draft.container, "resources")
     for resource, limit in section(resources, "limits").items():
         request = section(resources, "requests").get(resource, limit)
@@ -182,13 +176,14 @@ def _read_update(draft: Draft, entry: Entry) -> None:
             del update["maxFailureRatio"]
 
 
-def settle_deadlines(draft: Draft) -> None:
-    """Swarm has no deadlines, so Stowage's must not cut short a slow start, a long monitor or a long delay."""
+def extend_deadlines(draft: Draft) -> None:
+    """Extend the rollout's deadlines past a slow start, a long monitor or a long delay. Swarm has no deadlines."""
     if draft.is_job:
         return
     update = section(draft.spec, "update")
     healthy = parse_duration(update.get("healthyDeadline", format_duration(_DEFAULT_HEALTHY_DEADLINE)))
-    needed = patience(draft.container.get("startupProbe") or {}) + parse_duration(update.get("minHealthyTime", "10s"))
+    startup = failure_window(draft.container.get("startupProbe") or {})
+    needed = startup + parse_duration(update.get("minHealthyTime", "10s"))
     if needed >= healthy:
         healthy = math.ceil(needed) + _DEFAULT_HEALTHY_DEADLINE
         update["healthyDeadline"] = format_duration(healthy)
@@ -198,7 +193,7 @@ def settle_deadlines(draft: Draft) -> None:
 
 
 def read_restart(draft: Draft, entry: Entry) -> None:
-    """Compose's `restart`, which `deploy.restart_policy` overrides."""
+    """Read Compose's `restart`, which `deploy.restart_policy` overrides."""
     word, _, attempts = entry.text().partition(":")
     conditions = {"no": "none", "false": "none", "always": "any", "unless-stopped": "any", "on-failure": "on-failure"}
     if word not in conditions:
@@ -207,7 +202,7 @@ def read_restart(draft: Draft, entry: Entry) -> None:
 
 
 def restart_policy_of(spec: Json) -> Json:
-    """Swarm's words for what `read_restart_policy` wrote."""
+    """Translate a spec back to Swarm's restart policy. This is the inverse of `read_restart_policy`."""
     restart, reschedule = spec.get("restart") or {}, spec.get("reschedule") or {}
     if spec["mode"].endswith("-job"):
         condition = "none" if reschedule.get("attempts") == 0 else "on-failure"
@@ -252,9 +247,8 @@ def read_restart_policy(draft: Draft, entry: Entry) -> None:
             draft.spec["reschedule"] = pace | {"unlimited": True}
         if "delay" in given:
             what = "the kubelet restarts a container in place after its own back-off, not after this delay"
-            draft.report.warn(
-                given["delay"].place, what, "it applies to a new pod" if draft.spec["reschedule"]["unlimited"] else ""
-            )
+            instead = "it applies to a new pod" if draft.spec["reschedule"]["unlimited"] else ""
+            draft.report.warn(given["delay"].place, what, instead)
 
 
 def _nested(readers: dict[str, Reader]) -> Reader:
@@ -262,31 +256,25 @@ def _nested(readers: dict[str, Reader]) -> Reader:
 
 
 PIDS = warning("Kubernetes limits processes per node, not per pod", "set the kubelet's podPidsLimit")
+_PLACEMENT: dict[str, Reader] = {
+    "constraints": _read_constraints,
+    "preferences": _read_preferences,
+    "max_replicas_per_node": _read_max_replicas,
+}
+_LIMITS: dict[str, Reader] = {"cpus": read_cpus("limits"), "memory": read_memory("limits"), "pids": PIDS}
+_RESERVATIONS: dict[str, Reader] = {
+    "cpus": read_cpus("requests"),
+    "memory": read_memory("requests"),
+    "generic_resources": _read_generic_resources,
+    "devices": _read_devices,
+}
 _DEPLOY: dict[str, Reader] = {
     "mode": _read_mode,
     "replicas": read_replicas,
     "labels": read_service_labels,
     "endpoint_mode": _read_endpoint_mode,
-    "placement": _nested(
-        {
-            "constraints": _read_constraints,
-            "preferences": _read_preferences,
-            "max_replicas_per_node": _read_max_replicas,
-        }
-    ),
-    "resources": _nested(
-        {
-            "limits": _nested({"cpus": read_cpus("limits"), "memory": read_memory("limits"), "pids": PIDS}),
-            "reservations": _nested(
-                {
-                    "cpus": read_cpus("requests"),
-                    "memory": read_memory("requests"),
-                    "generic_resources": _read_generic_resources,
-                    "devices": _read_devices,
-                }
-            ),
-        }
-    ),
+    "placement": _nested(_PLACEMENT),
+    "resources": _nested({"limits": _nested(_LIMITS), "reservations": _nested(_RESERVATIONS)}),
     "restart_policy": read_restart_policy,
     "update_config": _read_update,
     "rollback_config": warning("a rollback has no settings of its own", "it goes at the pace of update_config"),

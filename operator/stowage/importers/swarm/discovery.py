@@ -1,4 +1,4 @@
-"""The names under which the services of a stack find each other."""
+"""Keeps the DNS names under which the services of a stack find each other."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -13,17 +13,17 @@ _HOST_VARIABLE = re.compile(r"HOST|ADDR|SERVER|URL|URI|ENDPOINT", re.IGNORECASE)
 
 
 def alias_services(stack: Stack, drafts: Mapping[str, Draft], taken: set[str]) -> list[Json]:
-    """Another headless Service per alias. Names that DNS cannot serve are reported, with whoever uses them."""
+    """Build a headless Service for each alias. Report names that will not resolve, and the services that use them."""
     services: list[Json] = []
     owners: dict[str, str] = {}
-    lost: dict[str, str] = {}
+    unresolvable: dict[str, str] = {}
     for key, draft in drafts.items():
         if key.lower() != draft.name:
             stack.report.warn(draft.place, f"its name is {draft.name}, since DNS on Kubernetes cannot serve {key}")
-            lost[key.lower()] = draft.name
-        lost[f"tasks.{key.lower()}"] = draft.name
+            unresolvable[key.lower()] = draft.name
+        unresolvable[f"tasks.{key.lower()}"] = draft.name
         if stack.options.stack:
-            lost |= {f"{prefix}{stack.options.stack}_{key}".lower(): draft.name for prefix in ("", "tasks.")}
+            unresolvable |= {f"{prefix}{stack.options.stack}_{key}".lower(): draft.name for prefix in ("", "tasks.")}
         for alias, place in draft.aliases.items():
             if alias == draft.name:
                 continue
@@ -33,12 +33,12 @@ def alias_services(stack: Stack, drafts: Mapping[str, Draft], taken: set[str]) -
                 services.append(core_service_of(draft, alias, []))
             else:
                 stack.report.warn(place, f"DNS on Kubernetes cannot serve the name {alias}", f"use {draft.name}")
-                lost[alias] = draft.name
+                unresolvable[alias] = draft.name
     for draft in drafts.values():
         for host in dict.fromkeys(_hosts(draft)):
-            if host in lost and host not in taken:
-                instead = f"write {lost[host]}, which resolves to all of its pods"
-                stack.report.cannot(draft.place, f"it refers to the host {host}, which will not resolve", instead)
+            if host in unresolvable and host not in taken:
+                instead = f"write {unresolvable[host]}, which resolves to all of its pods"
+                stack.report.refuse(draft.place, f"it refers to the host {host}, which will not resolve", instead)
     return services
 
 
@@ -53,7 +53,7 @@ def report_lost_isolation(stack: Stack, drafts: Mapping[str, Draft]) -> None:
 
 
 def _hosts(draft: Draft) -> Iterator[str]:
-    """The words in a service's variables, command and configs that look like host names."""
+    """Yield the words in a service's variables, command and configs that look like host names."""
     texts = [(variable["name"], variable.get("value", "")) for variable in draft.container.get("env", ())]
     words = [*draft.container.get("command", ()), *draft.container.get("args", ())]
     texts += [("", text) for text in (*words, *draft.files.annotations.values())]

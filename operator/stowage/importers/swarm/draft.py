@@ -1,4 +1,4 @@
-"""A Service while it is being built from a stack file, or changed by flags."""
+"""The Service that is being built from a stack file or changed by flags, and helpers for editing it."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from stowage.importers.swarm.compose.entry import Entry
 
 @dataclass
 class Stack:
-    """What the services of one stack share."""
+    """The state that the services of one stack share during conversion."""
 
     options: ImportOptions
     report: Report
@@ -41,7 +41,7 @@ class Stack:
 
 
 class Draft:
-    """Whatever is set on it replaces its earlier value, so the same code creates a service and updates one."""
+    """A Service being edited. Each setting replaces the earlier one, so the same code creates and updates."""
 
     def __init__(self, stack: Stack, manifest: Json, place: Place) -> None:
         self.stack = stack
@@ -86,7 +86,7 @@ Reader = Callable[[Draft, Entry], None]
 
 
 def read_keys(draft: Draft, entry: Entry, readers: Mapping[str, Reader]) -> None:
-    """In the order of `readers`, so that the order of keys in the file never matters."""
+    """Call the reader of each key that is set. They run in the order of `readers`, not that of the file."""
     fields = entry.fields(draft.report, readers)
     for key, read in readers.items():
         if key in fields:
@@ -98,10 +98,11 @@ def warning(what: str, instead: str = "") -> Reader:
 
 
 def refusal(what: str, instead: str = "") -> Reader:
-    return lambda draft, entry: draft.report.cannot(entry.place, what, instead)
+    return lambda draft, entry: draft.report.refuse(entry.place, what, instead)
 
 
 def section(mapping: Json, *keys: str) -> Json:
+    """Return the mapping at a path of keys, and create it if it is missing."""
     for key in keys:
         if mapping.get(key) is None:
             mapping[key] = {}
@@ -109,18 +110,8 @@ def section(mapping: Json, *keys: str) -> Json:
     return mapping
 
 
-def put(mapping: Json, key: str, item: Any, identity: str = "") -> None:
-    """Add to the list at `key`, in place of an item that is equal, or that has the same `identity` field."""
-    items = mapping[key] = mapping.get(key) or []
-    known, wanted = ([other.get(identity) for other in items], item[identity]) if identity else (items, item)
-    if wanted in known:
-        items[known.index(wanted)] = item
-    else:
-        items.append(item)
-
-
 def remove(mapping: Json, key: str, unwanted: Callable[[Any], bool]) -> bool:
-    """Whether anything was removed from the list at `key`."""
+    """Remove the unwanted items from the list at `key`, and return whether there were any."""
     before = mapping.pop(key, None) or []
     if kept := [item for item in before if not unwanted(item)]:
         mapping[key] = kept

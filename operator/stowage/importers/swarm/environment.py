@@ -1,14 +1,14 @@
-"""Environment variables and labels, and Swarm's placeholders such as `{{.Node.Hostname}}`."""
+"""Reads environment variables and labels, and fills in Swarm's placeholders such as `{{.Node.Hostname}}`."""
 
 import re
 
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.errors import StowageError
-from stowage.importers.pods import field_variable, join_with_references, warn_of_variable_name
+from stowage.importers.pods import field_variable, join_with_references, put, warn_of_variable_name
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.variables import read_env_file
-from stowage.importers.swarm.draft import Draft, put, section
+from stowage.importers.swarm.draft import Draft, section
 
 MAX_VARIABLES = 2000
 
@@ -27,12 +27,7 @@ _NODE_ATTRIBUTES = {
     ".Node.Platform.OS": "node.platform.os",
     ".Node.Platform.Architecture": "node.platform.arch",
 }
-_ROUTERS = {
-    "traefik.": "Traefik",
-    "caddy": "Caddy",
-    "com.docker.lb.": "Interlock",
-    "com.df.": "Docker Flow Proxy",
-}
+_ROUTERS = {"traefik.": "Traefik", "caddy": "Caddy", "com.docker.lb.": "Interlock", "com.df.": "Docker Flow Proxy"}
 
 
 def read_environment(draft: Draft, entry: Entry) -> None:
@@ -79,13 +74,13 @@ def _read_pairs_file(draft: Draft, item: Entry) -> dict[str, str]:
     try:
         return read_env_file(path, draft.stack.variables)
     except StowageError as error:
-        draft.report.cannot(item.place, str(error))
+        draft.report.refuse(item.place, str(error))
         return {}
 
 
 def _set_variable(draft: Draft, name: str, value: Entry) -> None:
     if not re.fullmatch(r"[ -<>-~]+", name):
-        draft.report.cannot(value.place, f"{name!r} cannot name a variable", "use printable ASCII without =")
+        draft.report.refuse(value.place, f"{name!r} cannot name a variable", "use printable ASCII without =")
         return
     warn_of_variable_name(name, value.place, draft.report)
     if len(draft.container.get("env") or ()) >= MAX_VARIABLES:
@@ -103,7 +98,7 @@ def _set_variable(draft: Draft, name: str, value: Entry) -> None:
 
 
 def _resolve(draft: Draft, placeholder: str, value: Entry) -> str | Json:
-    """Its text, or the variable that will hold it."""
+    """Return a placeholder's text, or the downward API variable that will hold it."""
     action = " ".join(placeholder[2:-2].split())
     if action == ".Task.Slot":
         draft.report.warn(value.place, "{{.Task.Slot}} is the pod's index, which counts from 0 and not from 1")
@@ -119,12 +114,12 @@ def _resolve(draft: Draft, placeholder: str, value: Entry) -> str | Json:
         metadata = draft.manifest["metadata"]
         return str({**metadata.get("labels", {}), **metadata.get("annotations", {})}.get(lookup[1], ""))
     if re.search(r"\.(Node|Service|Task)\b", action):
-        draft.report.cannot(value.place, f"{placeholder} is not filled in", "use a plain field such as {{.Task.Name}}")
+        draft.report.refuse(value.place, f"{placeholder} is not filled in", "use a plain field such as {{.Task.Name}}")
     return placeholder
 
 
 def _set_labels(draft: Draft, entry: Entry, metadata: Json, selectable: bool = True) -> None:
-    """A label whose value Kubernetes would refuse is kept as an annotation."""
+    """Set labels. One whose value Kubernetes would refuse becomes an annotation."""
     for key, value in entry.pairs().items():
         router = next((name for prefix, name in _ROUTERS.items() if key.startswith(prefix)), None)
         if router:
@@ -133,9 +128,8 @@ def _set_labels(draft: Draft, entry: Entry, metadata: Json, selectable: bool = T
         elif key.startswith("swarm.cronjob."):
             draft.report.warn(entry.place, "swarm-cronjob does not run here", "use mode replicated-job with `periodic`")
         if not names.is_label_key(key) or key.partition("/")[0].endswith(names.GROUP):
-            draft.report.warn(
-                value.place, f"the label {key!r} is left out, since Kubernetes or Stowage forbids its key"
-            )
+            what = f"the label {key!r} is left out, since Kubernetes or Stowage forbids its key"
+            draft.report.warn(value.place, what)
             continue
         for field in ("labels", "annotations"):
             (metadata.get(field) or {}).pop(key, None)

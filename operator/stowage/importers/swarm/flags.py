@@ -1,4 +1,4 @@
-"""The flags of `docker service create` and `update`, each as the Compose key that means the same."""
+"""Maps each flag of `docker service create` and `update` to the Compose key that means the same."""
 
 import csv
 from collections.abc import Callable, Mapping
@@ -22,8 +22,8 @@ class Flag:
     parse: Callable[[Any, Place], Any] = lambda value, place: value
 
 
-def options_of(text: str, place: Place, keys: Mapping[str, str]) -> Json:
-    """`a=1,b` as a mapping; `keys` gives each accepted name its dotted path in the result."""
+def _parse_options(text: str, place: Place, keys: Mapping[str, str]) -> Json:
+    """Parse `a=1,b` into a mapping. `keys` gives each accepted name its dotted path in the result."""
     result: Json = {}
     try:
         parts = next(csv.reader([text], strict=True), [])
@@ -58,20 +58,20 @@ _MOUNT_OPTIONS = _same("type", "source", "target", "consistency") | {
 
 
 def _mount(text: str, place: Place) -> Json:
-    return options_of(text, place, _MOUNT_OPTIONS)
+    return _parse_options(text, place, _MOUNT_OPTIONS)
 
 
 def _port(text: str, place: Place) -> Json | str:
-    return options_of(text, place, _same("published", "target", "protocol", "mode")) if "=" in text else text
+    return _parse_options(text, place, _same("published", "target", "protocol", "mode")) if "=" in text else text
 
 
 def _file(text: str, place: Place) -> Json:
     keys = _same("source", "target", "uid", "gid", "mode") | {"src": "source"}
-    return options_of(text, place, keys) if "=" in text else {"source": text}
+    return _parse_options(text, place, keys) if "=" in text else {"source": text}
 
 
 def _preference(text: str, place: Place) -> Json:
-    return options_of(text, place, _same("spread"))
+    return _parse_options(text, place, _same("spread"))
 
 
 def _generic_resource(text: str, place: Place) -> Json:
@@ -79,7 +79,7 @@ def _generic_resource(text: str, place: Place) -> Json:
     return {"discrete_resource_spec": {"kind": kind, "value": count}}
 
 
-def _pace(prefix: str, key: str) -> list[Flag]:
+def _update_flags(prefix: str, key: str) -> list[Flag]:
     helps = {
         "parallelism": "How many tasks are replaced at a time; 0 is all.",
         "delay": "The pause between replacements.",
@@ -115,7 +115,7 @@ FLAGS = (
     Flag("restart-delay", "deploy.restart_policy.delay", "The wait before a failed pod is replaced."),
     Flag("restart-max-attempts", "deploy.restart_policy.max_attempts", "Give up after so many restarts."),
     Flag("restart-window", "deploy.restart_policy.window", "The time over which restarts are counted."),
-    *_pace("update", "update_config"),
+    *_update_flags("update", "update_config"),
     Flag("label", "deploy.labels", "KEY=VALUE on the service.", "set", "-l"),
     Flag("container-label", "labels", "KEY=VALUE on the pods.", "set"),
     Flag("env", "environment", "NAME=VALUE, or NAME to pass on your own.", "set", "-e"),
@@ -149,7 +149,7 @@ FLAGS = (
     Flag("dns-search", "dns_search", "A search domain.", "set"),
     Flag("dns-option", "dns_opt", "A resolver option.", "set"),
     Flag("endpoint-mode", "deploy.endpoint_mode", ""),
-    *_pace("rollback", "rollback_config"),
+    *_update_flags("rollback", "rollback_config"),
     Flag("limit-pids", "deploy.resources.limits.pids", ""),
     Flag("stop-signal", "stop_signal", ""),
     Flag("log-driver", "logging.driver", ""),

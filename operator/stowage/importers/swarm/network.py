@@ -1,4 +1,4 @@
-"""Ports, networks and name resolution inside one service."""
+"""Reads a service's ports, networks and DNS settings."""
 
 import ipaddress
 import re
@@ -6,9 +6,9 @@ import re
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
-from stowage.importers.pods import Port, core_service, report_publishing, selector
+from stowage.importers.pods import HOST_NETWORK, Port, add_host_alias, core_service, put, report_publishing, selector
 from stowage.importers.swarm.compose.entry import Entry
-from stowage.importers.swarm.draft import Draft, put, section
+from stowage.importers.swarm.draft import Draft, section
 from stowage.importers.swarm.volumes import external_name
 
 MAX_PORTS = 4000
@@ -36,7 +36,7 @@ def read_ports(draft: Draft, entry: Entry) -> None:
             if on_host and publish != "cluster" and "published" in fields:
                 if (first := declared.setdefault("hostPort", port.port)) != port.port:
                     what = f"the container's port {port.target} is already open on the node as {first}"
-                    draft.report.cannot(item.place, what, "leave out mode: host for one of them")
+                    draft.report.refuse(item.place, what, "leave out mode: host for one of them")
                 elif address and not address.is_unspecified:
                     declared["hostIP"] = str(address)
             elif address and not address.is_unspecified and publish != "cluster":
@@ -67,9 +67,8 @@ def port_fields(draft: Draft, item: Entry) -> dict[str, Entry]:
 
 def ports_of(item: Entry, fields: dict[str, Entry]) -> list[Port]:
     targets = _numbers(item.required(fields, "target"))
-    published = (
-        _numbers(fields["published"]) if "published" in fields and fields["published"].text() != "0" else targets
-    )
+    is_published = "published" in fields and fields["published"].text() != "0"
+    published = _numbers(fields["published"]) if is_published else targets
     if len(targets) > 1 and len(published) != len(targets):
         raise item.place.error("the two ranges must be equally long")
     protocol = fields.get("protocol", item.holding("tcp"))
@@ -79,9 +78,8 @@ def ports_of(item: Entry, fields: dict[str, Entry]) -> list[Port]:
 
 def _numbers(entry: Entry) -> range:
     first, dash, last = entry.text().partition("-")
-    numbers = range(
-        entry.holding(first).integer(65535, 1), entry.holding(last if dash else first).integer(65535, 1) + 1
-    )
+    low, high = (entry.holding(text).integer(65535, 1) for text in (first, last if dash else first))
+    numbers = range(low, high + 1)
     if not 0 < len(numbers) <= MAX_PORTS:
         raise entry.place.error(f"a range must go upwards and hold at most {MAX_PORTS} ports")
     return numbers
@@ -111,7 +109,7 @@ def published_name(name: str) -> str:
 
 
 def core_services(draft: Draft) -> list[Json]:
-    """The service's name is headless, since on an overlay network every port answers, declared or not."""
+    """Build the core Services. The main one is headless, because on an overlay network undeclared ports answer too."""
     services = [core_service_of(draft, draft.name, [])]
     if ports := list(draft.published.values()):
         services.append(core_service_of(draft, published_name(draft.name), ports))
@@ -119,7 +117,7 @@ def core_services(draft: Draft) -> list[Json]:
 
 
 def core_service_of(draft: Draft, name: str, ports: list[Port]) -> Json:
-    """Its label says that it goes when the service goes."""
+    """Build a core Service, labelled so that it is removed with its workload."""
     service = core_service(name, selector("Service", draft.name), ports, draft.stack.options.publish)
     service["metadata"]["labels"] = {names.WORKLOAD_LABEL: draft.name, names.KIND_LABEL: "Service"}
     return service
@@ -128,10 +126,10 @@ def core_service_of(draft: Draft, name: str, ports: list[Port]) -> Json:
 def read_network_mode(draft: Draft, entry: Entry) -> None:
     if entry.text() == "host":
         draft.report.warn(entry.place, "the pod uses the node's network, although Swarm ignores this key")
-        _use_host_network(draft)
+        draft.pod |= HOST_NETWORK
     elif entry.text() not in ("bridge", "default"):
         instead = "use a NetworkPolicy" if entry.text() == "none" else "put both containers in one pod template"
-        draft.report.cannot(entry.place, f"every pod has its own network, so not {entry.text()}", instead)
+        draft.report.refuse(entry.place, f"every pod has its own network, so not {entry.text()}", instead)
 
 
 def read_networks(draft: Draft, entry: Entry) -> None:
@@ -151,21 +149,17 @@ def _read_network(draft: Draft, key: str, definition: Entry) -> None:
     external = external_name(draft, key, fields)
     driver = fields["driver"].text() if "driver" in fields else "overlay"
     if "host" in (external, driver):
-        _use_host_network(draft)
+        draft.pod |= HOST_NETWORK
     elif external:
         what = f"there is no external network {external}; all pods share one network"
         warn(definition.place, what, "reach a service of another stack as SERVICE.STACK")
     elif driver not in ("overlay", "bridge"):
-        draft.report.cannot(fields["driver"].place, f"pods have no {driver} network", "attach one with Multus")
+        draft.report.refuse(fields["driver"].place, f"pods have no {driver} network", "attach one with Multus")
     if "internal" in fields and fields["internal"].boolean():
         warn(fields["internal"].place, "pods can reach the outside", "a NetworkPolicy can forbid that")
     for name in ("driver_opts", "ipam", "labels", "enable_ipv4", "enable_ipv6"):
         if name in fields:
             warn(fields[name].place, "is left out", "addresses and encryption are settings of the cluster's network")
-
-
-def _use_host_network(draft: Draft) -> None:
-    draft.pod |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
 
 
 def read_extra_hosts(draft: Draft, entry: Entry) -> None:
@@ -177,14 +171,11 @@ def read_extra_hosts(draft: Draft, entry: Entry) -> None:
     for host, address in hosts:
         if address.text() == "host-gateway":
             what = f"{host} cannot be made to resolve to the node"
-            draft.report.cannot(address.place, what, "pass {{.Node.Hostname}} in an environment variable")
+            draft.report.refuse(address.place, what, "pass {{.Node.Hostname}} in an environment variable")
         elif not re.fullmatch(r"[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*", host.lower()):
-            draft.report.cannot(address.place, f"Kubernetes does not take {host!r} as a host name")
+            draft.report.refuse(address.place, f"Kubernetes does not take {host!r} as a host name")
         else:
-            ip = str(_address(address.holding(address.text().strip())))
-            alias = next((alias for alias in draft.pod.get("hostAliases") or () if alias["ip"] == ip), {"ip": ip})
-            put(alias, "hostnames", host.lower())
-            put(draft.pod, "hostAliases", alias, "ip")
+            add_host_alias(draft.pod, str(_address(address.holding(address.text().strip()))), host)
 
 
 def read_dns(draft: Draft, entry: Entry) -> None:

@@ -1,4 +1,4 @@
-"""Every key that a Compose service can have, and what becomes of it."""
+"""Maps every key of a Compose service to the function that reads it."""
 
 from stowage.api.names import Json
 from stowage.importers.manifests import check_object
@@ -8,16 +8,23 @@ from stowage.importers.swarm.draft import Draft, Reader, read_keys, refusal, sec
 
 
 def _read_by_stack(draft: Draft, entry: Entry) -> None:
-    """These keys concern several services, so the stack reads them."""
+    """Do nothing. The key concerns several services, so stack.py reads it."""
 
 
-_NOT_PER_POD = warning("is left out, as in Swarm", "use deploy.resources")
-_NOT_IN_SWARM = warning("is left out, as in Swarm")
+# Swarm ignores all of these keys.
+_RESOURCE_KEYS = (
+    "blkio_config", "cpu_count", "cpu_percent", "cpu_period", "cpu_quota", "cpu_rt_period", "cpu_rt_runtime",
+    "cpu_shares", "cpuset", "mem_swappiness", "memswap_limit", "oom_kill_disable", "storage_opt",
+)  # fmt: skip
+_OTHER_KEYS = (
+    "attach", "cgroup", "cgroup_parent", "develop", "device_cgroup_rules", "domainname", "mac_address",
+    "pull_refresh_after", "userns_mode", "uts",
+)  # fmt: skip
 
 READERS: dict[str, Reader] = {
     "image": container.read_image,
     "pull_policy": container.read_pull_policy,
-    "command": container.read_words("args"),
+    "command": container.read_command,
     "entrypoint": container.read_entrypoint,
     "working_dir": container.read_working_dir,
     "user": container.read_user,
@@ -84,21 +91,9 @@ READERS: dict[str, Reader] = {
     "use_api_socket": refusal("Kubernetes nodes have no Docker socket", "use a ServiceAccount"),
     "provider": refusal("Compose's providers do not run here", "run the service as a container"),
     "models": refusal("Compose's models do not run here", "run the model server as a service"),
-    **dict.fromkeys(
-        (
-            "blkio_config", "cpu_count", "cpu_percent", "cpu_period", "cpu_quota", "cpu_rt_period", "cpu_rt_runtime",
-            "cpu_shares", "cpuset", "mem_swappiness", "memswap_limit", "oom_kill_disable", "storage_opt",
-        ),
-        _NOT_PER_POD,
-    ),
-    **dict.fromkeys(
-        (
-            "attach", "cgroup", "cgroup_parent", "develop", "device_cgroup_rules", "domainname", "mac_address",
-            "pull_refresh_after", "userns_mode", "uts",
-        ),
-        _NOT_IN_SWARM,
-    ),
-}  # fmt: skip
+    **dict.fromkeys(_RESOURCE_KEYS, warning("is left out, as in Swarm", "use deploy.resources")),
+    **dict.fromkeys(_OTHER_KEYS, warning("is left out, as in Swarm")),
+}
 
 
 def read_new_service(draft: Draft, entry: Entry) -> None:
@@ -112,22 +107,24 @@ def read_new_service(draft: Draft, entry: Entry) -> None:
 
 
 def finish(draft: Draft) -> Json:
-    """The Service, checked as the API server would. What an update did not touch is left exactly as it was."""
+    """Tidy the Service and validate it as the API server would. What an update did not touch stays as it was."""
     before = draft.before["spec"]
     pod_before = before["template"]["spec"]
     container_before = pod_before["containers"][0]
-    if draft.container.get("resources") != container_before.get("resources"):
-        deploy.settle_resources(draft)
-    if draft.spec.get("update") != before.get("update") or (
-        draft.container.get("startupProbe") != container_before.get("startupProbe")
-    ):
-        deploy.settle_deadlines(draft)
+
+    def changed(key: str) -> bool:
+        return bool(draft.container.get(key) != container_before.get(key))
+
+    if changed("resources"):
+        deploy.raise_limits_to_requests(draft)
+    if draft.spec.get("update") != before.get("update") or changed("startupProbe"):
+        deploy.extend_deadlines(draft)
     if files := draft.files.volumes():
         draft.pod["volumes"] = [*draft.pod.get("volumes", ()), *files]
         section(draft.template, "metadata", "annotations").update(draft.files.annotations)
-    if draft.container.get("volumeMounts") != container_before.get("volumeMounts"):
+    if changed("volumeMounts"):
         volumes.drop_unused_volumes(draft)
-    if draft.pod.get("hostNetwork") and draft.container.get("ports") != container_before.get("ports"):
+    if draft.pod.get("hostNetwork") and changed("ports"):
         for port in draft.container.get("ports") or ():
             port.pop("hostPort", None)
     keys = ("args", "command", "env", "ports", "workingDir", "resources", "securityContext")
@@ -136,7 +133,7 @@ def finish(draft: Draft) -> Json:
     _drop_empty(draft.template, before["template"], "metadata")
     _drop_empty(draft.spec, before, "update", "placement")
     _drop_empty(draft.manifest, draft.before, "metadata")
-    draft.spec["template"] = draft.spec.pop("template")  # The long part reads best at the end.
+    draft.spec["template"] = draft.spec.pop("template")  # The template is long, so it is printed last.
     check_object(draft.manifest, draft.place)
     return draft.manifest
 

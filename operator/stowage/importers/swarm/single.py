@@ -1,4 +1,4 @@
-"""One service made or changed by flags, through the same code that reads a stack."""
+"""Creates or updates a single service from flags, with the same code that reads a stack."""
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -9,20 +9,19 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import CONTROL_PLANE_TOLERATION, Port
+from stowage.importers.pods import CONTROL_PLANE_TOLERATION, HOST_NETWORK, Port
 from stowage.importers.report import Imported, Place, Report
 from stowage.importers.swarm import deploy, network, service
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.draft import Draft, Stack, read_keys, remove
 from stowage.importers.swarm.flags import FLAGS, Flag
 
-_NOWHERE = Place("")
+_NO_PLACE = Place("")
 
 
 @dataclass(frozen=True)
 class Changes:
-    values: Mapping[str, Any] = field(default_factory=dict)
-    """By the name of the flag, as in FLAGS."""
+    values: Mapping[str, Any] = field(default_factory=dict)  # By flag name, as in FLAGS.
     removed: Mapping[str, Sequence[str]] = field(default_factory=dict)
     image: str | None = None
     command: Sequence[str] | str | None = None
@@ -34,9 +33,9 @@ class Changes:
 
 
 def create(name: str, mode: str, changes: Changes, options: ImportOptions) -> Imported:
-    """The Service, then its core Services."""
+    """Build a new Service. The result lists it first, and then its core Services."""
     stack = Stack(options, Report(options.allow_partial), options.environment)
-    draft = Draft.new(stack, legal_name(name), _NOWHERE)
+    draft = Draft.new(stack, legal_name(name), _NO_PLACE)
     if draft.name != name:
         stack.report.warn(Place("--name"), f"the service is called {draft.name}, since Kubernetes refuses {name}")
     document = _document(stack, changes, "")
@@ -46,9 +45,9 @@ def create(name: str, mode: str, changes: Changes, options: ImportOptions) -> Im
 
 
 def update(current: Json, published: Sequence[Port], changes: Changes, options: ImportOptions) -> Imported:
-    """What the flags do not name stays as it is, also in a Service that was written by hand."""
+    """Apply flags to a Service. What they do not name stays as it is, even in a hand-written Service."""
     stack = Stack(options, Report(options.allow_partial), options.environment)
-    draft = Draft(stack, current, _NOWHERE)
+    draft = Draft(stack, current, _NO_PLACE)
     draft.published = {(port.port, port.protocol): port for port in published}
     for name, values in changes.removed.items():
         for value in values:
@@ -66,7 +65,7 @@ def _finish(draft: Draft, changes: Changes) -> Imported:
 
 
 def _document(stack: Stack, changes: Changes, suffix: str) -> Entry:
-    document = Entry({}, _NOWHERE)
+    document = Entry({}, _NO_PLACE)
     if changes.image is not None:
         _put(document, "image", Entry(changes.image, Place("image")))
     if changes.command is not None:
@@ -75,9 +74,8 @@ def _document(stack: Stack, changes: Changes, suffix: str) -> Entry:
     for flag in FLAGS:
         if (value := changes.values.get(flag.name)) not in (None, [], ()):
             place = Place(f"--{flag.name}{suffix if flag.kind == 'set' else ''}")
-            entry = entry_of(
-                [flag.parse(item, place) for item in value] if flag.kind in ("list", "set") else value, place
-            )
+            parsed = [flag.parse(item, place) for item in value] if flag.kind in ("list", "set") else value
+            entry = entry_of(parsed, place)
             _put(document, flag.key, entry)
             _define(stack, flag, entry)
     return document
@@ -91,7 +89,7 @@ def _put(document: Entry, key: str, entry: Entry) -> None:
 
 
 def _define(stack: Stack, flag: Flag, entry: Entry) -> None:
-    """What a stack file would list at its top level."""
+    """Add the top-level definitions that a stack file would have for this flag."""
     if flag.key in ("volumes", "secrets", "configs", "networks"):
         sources = (item.mapping().get("source") if item.is_mapping else item for item in entry.items())
         definition = entry_of({} if flag.key == "volumes" else {"external": True}, entry.place)
@@ -107,11 +105,8 @@ def _at(mapping: Json, *keys: str) -> Json:
 def _remove_constraint(draft: Draft, entry: Entry) -> bool:
     placement, unwanted = _at(draft.spec, "placement"), entry.text().replace(" ", "")
     found = remove(placement, "constraints", lambda rule: rule.replace(" ", "") == unwanted)
-    if (
-        found
-        and deploy.needs_manager(unwanted)
-        and not any(map(deploy.needs_manager, placement.get("constraints", ())))
-    ):
+    remaining = placement.get("constraints", ())
+    if found and deploy.needs_manager(unwanted) and not any(map(deploy.needs_manager, remaining)):
         remove(draft.pod, "tolerations", lambda toleration: toleration == CONTROL_PLANE_TOLERATION)
     return found
 
@@ -128,32 +123,27 @@ def _remove_label(metadata: Json, entry: Entry) -> bool:
 
 def _remove_file(kind: str, name_field: str) -> Callable[[Draft, Entry], bool]:
     def remove_file(draft: Draft, entry: Entry) -> bool:
-        volumes = draft.pod.get("volumes") or ()
-        unwanted = [
-            volume["name"] for volume in volumes if _at(volume, kind).get(name_field) == legal_name(entry.text())
-        ]
+        volumes, name = draft.pod.get("volumes") or (), legal_name(entry.text())
+        unwanted = [volume["name"] for volume in volumes if _at(volume, kind).get(name_field) == name]
         return remove(draft.container, "volumeMounts", lambda mount: mount["name"] in unwanted)
 
     return remove_file
 
 
 def _remove_port(draft: Draft, entry: Entry) -> bool:
-    """By its target, as in Docker."""
+    """Remove a port by its target, as Docker does."""
     flag = next(flag for flag in FLAGS if flag.name == "publish")
     item = entry_of(flag.parse(entry.text(), entry.place), entry.place)
     unwanted = {(port.target, port.protocol) for port in network.ports_of(item, network.port_fields(draft, item))}
-    before = len(draft.published)
-    draft.published = {
-        key: port for key, port in draft.published.items() if (port.target, port.protocol) not in unwanted
-    }
-    found = remove(
-        draft.container, "ports", lambda port: (port["containerPort"], port.get("protocol", "TCP")) in unwanted
-    )
-    return found or len(draft.published) < before
+    closed = [key for key, port in draft.published.items() if (port.target, port.protocol) in unwanted]
+    for key in closed:
+        del draft.published[key]
+    found = remove(draft.container, "ports", lambda p: (p["containerPort"], p.get("protocol", "TCP")) in unwanted)
+    return found or bool(closed)
 
 
 def _remove_network(draft: Draft, entry: Entry) -> bool:
-    return entry.text() == "host" and all(_remove_key(draft.pod, key=key) for key in ("hostNetwork", "dnsPolicy"))
+    return entry.text() == "host" and all(_remove_key(draft.pod, key=key) for key in HOST_NETWORK)
 
 
 def _remove_host(draft: Draft, entry: Entry) -> bool:

@@ -1,20 +1,19 @@
-"""A whole stack to Services, core Services and Secrets."""
+"""Converts a whole stack to Services, core Services and Secrets."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from stowage.api import names
-from stowage.api.names import Json
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
 from stowage.importers.report import Imported, Report
 from stowage.importers.swarm import dependencies, discovery, network, service
 from stowage.importers.swarm.compose.entry import Entry
-from stowage.importers.swarm.compose.files import Composer
+from stowage.importers.swarm.compose.files import ComposeLoader
 from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.swarm.draft import Draft, Stack, section
-from stowage.importers.yaml_input import Lined
+from stowage.importers.yaml_input import YamlMap
 
 # No registry can ever have this name.
 NO_IMAGE = "unset.invalid/"
@@ -22,10 +21,10 @@ NO_IMAGE = "unset.invalid/"
 _SECTIONS = ("volumes", "networks", "configs", "secrets")
 
 
-def convert(files: Sequence[tuple[Path, Lined]], options: ImportOptions) -> Imported:
+def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions) -> Imported:
     report = Report(options.allow_partial)
     variables = Variables(options, report)
-    document = Composer(variables, report).compose(files)
+    document = ComposeLoader(variables, report).compose(files)
     top = document.fields(report, ("version", "name", "services", *_SECTIONS))
     if "services" not in top or not top["services"].mapping():
         raise document.place.error("the stack has no services")
@@ -41,7 +40,10 @@ def convert(files: Sequence[tuple[Path, Lined]], options: ImportOptions) -> Impo
     objects += discovery.alias_services(stack, drafts, {item["metadata"]["name"] for item in objects})
     discovery.report_lost_isolation(stack, drafts)
     _report_unused(stack)
-    return report.finish([_labelled(item, options.stack) for item in (*stack.secrets.values(), *objects)])
+    objects = [*stack.secrets.values(), *objects]
+    for manifest in objects if options.stack else ():
+        section(manifest, "metadata", "labels")[names.STACK_LABEL] = options.stack
+    return report.finish(objects)
 
 
 def _runs(stack: Stack, entry: Entry) -> bool:
@@ -54,20 +56,20 @@ def _runs(stack: Stack, entry: Entry) -> bool:
     if "image" not in fields:
         entry.fields(stack.report, service.READERS)
         instead = "build and push one, and name it under image"
-        stack.report.cannot(entry.place, "the service has no image, so it cannot run", instead)
+        stack.report.refuse(entry.place, "the service has no image, so it cannot run", instead)
         return False
     return True
 
 
 def _with_image(report: Report, key: str, entry: Entry) -> Entry:
-    """An image that unset variables left blank or cut short gets a stand-in, so that the rest still converts."""
+    """Put a placeholder for an image that unset variables left blank or cut short, so that the rest converts."""
     image = entry.mapping()["image"]
     if is_image(image.text()):
         return entry
-    stand_in = NO_IMAGE + legal_name(key)
-    what = f"{image.text()!r} is not an image, and the service cannot run with {stand_in} in its place"
-    report.cannot(image.place, what, "write NAME:TAG, and see that its variables are set")
-    return entry.holding(entry.mapping() | {"image": image.holding(stand_in)})
+    placeholder = NO_IMAGE + legal_name(key)
+    what = f"{image.text()!r} is not an image, and the service cannot run with {placeholder} in its place"
+    report.refuse(image.place, what, "write NAME:TAG, and see that its variables are set")
+    return entry.holding(entry.mapping() | {"image": image.holding(placeholder)})
 
 
 def _read_services(stack: Stack, services: dict[str, Entry]) -> dict[str, Draft]:
@@ -97,9 +99,3 @@ def _report_unused(stack: Stack) -> None:
         for key, definition in definitions.items():
             if (kind, key) not in stack.used:
                 stack.report.warn(definition.place, "is left out, since no service uses it")
-
-
-def _labelled(manifest: Json, stack: str | None) -> Json:
-    if stack:
-        section(manifest, "metadata", "labels")[names.STACK_LABEL] = stack
-    return manifest

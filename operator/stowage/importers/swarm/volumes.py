@@ -1,4 +1,4 @@
-"""Named volumes, bind mounts and scratch space."""
+"""Reads named volumes, bind mounts and tmpfs mounts."""
 
 import os
 import posixpath
@@ -6,18 +6,18 @@ import re
 
 from stowage.api.names import Json
 from stowage.importers.naming import digest, legal_name
-from stowage.importers.pods import without_empty
+from stowage.importers.pods import put, without_empty
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.deploy import binary_quantity
-from stowage.importers.swarm.draft import Draft, put, remove
+from stowage.importers.swarm.draft import Draft, remove
 
 DEFAULT_CLAIM_SIZE = "1Gi"
 
 _MOUNT_KEYS = ("type", "source", "target", "read_only", "bind", "volume", "tmpfs", "consistency")
 _VOLUME_KEYS = ("driver", "driver_opts", "external", "name", "labels", "x-stowage")
 _PROPAGATIONS = {"private": None, "slave": "HostToContainer", "shared": "Bidirectional"}
-# They tune Docker Desktop's file sharing or ask for what happens here anyway.
-_IDLE_OPTIONS = ("rw", "nocopy", "cached", "delegated", "consistent")
+# These tune Docker Desktop's file sharing, or ask for the default.
+_IGNORED_OPTIONS = ("rw", "nocopy", "cached", "delegated", "consistent")
 
 
 def read_volumes(draft: Draft, entry: Entry) -> None:
@@ -39,7 +39,7 @@ def read_volumes(draft: Draft, entry: Entry) -> None:
             if subpath := details.fields(draft.report, ("nocopy", "subpath")).get("subpath"):
                 options["subPath"] = subpath.text()
         else:
-            draft.report.cannot(item.place, f"the mount type {kind} has no equivalent", "use volume, bind or tmpfs")
+            draft.report.refuse(item.place, f"the mount type {kind} has no equivalent", "use volume, bind or tmpfs")
             continue
         if volume:
             mount(draft, target, volume, options)
@@ -61,7 +61,7 @@ def read_shm_size(draft: Draft, entry: Entry) -> None:
 
 
 def mount(draft: Draft, target: Entry, volume: Json, options: Json) -> None:
-    """A volume that is only a name comes from a claim template."""
+    """Mount a volume. One that has only a name comes from a claim template, so the pod does not list it."""
     if not target.text().startswith("/"):
         raise target.place.error(f"the path in the container must start with /, and {target.text()!r} does not")
     if len(volume) > 1:
@@ -79,7 +79,7 @@ def drop_unused_volumes(draft: Draft) -> None:
 
 
 def external_name(draft: Draft, key: str, fields: dict[str, Entry]) -> str | None:
-    """The name of a volume, network, config or secret that the stack does not create."""
+    """Return the name of an external volume, network, config or secret, or None if the stack creates it."""
     external = fields.get("external")
     if external and external.is_mapping:
         fields = fields | external.fields(draft.report, ["name"])
@@ -103,7 +103,7 @@ def _long_form(item: Entry) -> Entry:
         elif option in ("z", "Z") or option.removeprefix("r") in _PROPAGATIONS:
             if is_bind:
                 fields.setdefault("bind", {})["selinux" if option in "zZ" else "propagation"] = option
-        elif option not in _IDLE_OPTIONS:
+        elif option not in _IGNORED_OPTIONS:
             raise item.place.error(f"{option!r} is not a mount option such as ro")
     return entry_of(fields, item.place)
 
@@ -112,7 +112,7 @@ def _bind(draft: Draft, source: Entry) -> Json | None:
     path = source.text()
     if posixpath.basename(path) == "docker.sock":
         what = "Kubernetes nodes have no Docker socket"
-        draft.report.cannot(source.place, what, "use the program's Kubernetes mode, with a ServiceAccount")
+        draft.report.refuse(source.place, what, "use the program's Kubernetes mode, with a ServiceAccount")
         return None
     if not path.startswith("/"):
         home = draft.stack.variables.get("HOME", "/root")
@@ -135,7 +135,7 @@ def _bind_options(draft: Draft, details: Entry) -> Json:
     propagation = _PROPAGATIONS[word.removeprefix("r")]
     if propagation == "Bidirectional" and not (draft.container.get("securityContext") or {}).get("privileged"):
         what = "only a privileged container can share its mounts with the node"
-        draft.report.cannot(fields["propagation"].place, what, "use rslave, or set privileged")
+        draft.report.refuse(fields["propagation"].place, what, "use rslave, or set privileged")
         propagation = "HostToContainer"
     return without_empty({"mountPropagation": propagation})
 
@@ -175,7 +175,7 @@ def _named(draft: Draft, source: Entry) -> Json | None:
         draft.report.warn(fields["labels"].place, "a volume's labels are left out")
     if (first := draft.stack.volume_users.setdefault(key, draft.name)) != draft.name:
         what = f"{draft.name} would get its own {key}, and not see the files of {first}"
-        draft.report.cannot(source.place, what, "create a ReadWriteMany claim and mark the volume external")
+        draft.report.refuse(source.place, what, "create a ReadWriteMany claim and mark the volume external")
     put(draft.spec, "volumeClaimTemplates", _claim(draft, name, definition, fields))
     return {"name": name}
 
@@ -184,9 +184,8 @@ def _claim(draft: Draft, name: str, definition: Entry, fields: dict[str, Entry])
     ours = fields.get("x-stowage", definition.holding(None)).fields(draft.report, ("size", "storageClass"))
     size = binary_quantity(ours["size"].size()) if "size" in ours else DEFAULT_CLAIM_SIZE
     if "size" not in ours:
-        draft.report.warn(
-            definition.place, f"each replica gets an empty claim of {size}", "x-stowage.size changes that"
-        )
+        what = f"each replica gets an empty claim of {size}"
+        draft.report.warn(definition.place, what, "x-stowage.size changes that")
     spec: Json = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
     if "storageClass" in ours:
         spec["storageClassName"] = ours["storageClass"].text()
@@ -194,7 +193,7 @@ def _claim(draft: Draft, name: str, definition: Entry, fields: dict[str, Entry])
 
 
 def _local_driver(draft: Draft, options: Entry) -> Json | None:
-    """The `local` driver's way to say `mount -t TYPE -o O DEVICE`."""
+    """Convert the `local` driver's options, which mean `mount -t TYPE -o O DEVICE`."""
     fields = options.fields(draft.report, ("type", "o", "device"))
     kind, flags, device = (fields[key].text() if key in fields else "" for key in ("type", "o", "device"))
     settings = {flag.partition("=")[0].strip(): flag.partition("=")[2] for flag in flags.split(",") if flag}
@@ -208,9 +207,8 @@ def _local_driver(draft: Draft, options: Entry) -> Json | None:
         volume = _bind(draft, fields["device"])
     else:
         what = f"a pod cannot mount {kind or 'a device'} by itself"
-        draft.report.cannot(
-            options.place, what, "create a PersistentVolume and its claim, and mark the volume external"
-        )
+        instead = "create a PersistentVolume and its claim, and mark the volume external"
+        draft.report.refuse(options.place, what, instead)
         return None
     if left := [flag for flag in settings if flag != "rw"]:
         draft.report.warn(options.place, f"mounted without {', '.join(left)}", "a PersistentVolume takes mountOptions")

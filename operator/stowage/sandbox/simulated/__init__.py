@@ -1,1 +1,1 @@
-"""Plays the kubelet for every Node labelled as simulated. No container runs."""
+"""Simulates the kubelet of every Node that is labelled as simulated. No container runs."""

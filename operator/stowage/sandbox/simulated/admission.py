@@ -1,4 +1,4 @@
-"""The kubelet's check that a pod fits. It shares no code with the scheduler, whose mistakes it should catch."""
+"""Checks that a pod fits, as the kubelet does. It shares no code with the scheduler, whose mistakes it should catch."""
 
 import math
 from collections import Counter
@@ -14,7 +14,7 @@ _ALWAYS_CHECKED = ("pods", "cpu", "memory", "ephemeral-storage")
 
 
 @dataclass(frozen=True)
-class Refusal:
+class Rejection:
     reason: str
     message: str
 
@@ -45,13 +45,13 @@ def requests(spec: Json) -> Counter[str]:
 
 
 @dataclass
-class Room:
-    """What the admitted pods of one node hold."""
+class NodeUsage:
+    """Tracks the resources that one node's admitted pods request."""
 
     held: dict[str, Counter[str]] = field(default_factory=dict)
     used: Counter[str] = field(default_factory=Counter)
 
-    def admit(self, pod: Json, allocatable: Json) -> Refusal | None:
+    def admit(self, pod: Json, allocatable: Json) -> Rejection | None:
         uid = pod["metadata"]["uid"]
         if uid in self.held:
             return None
@@ -59,7 +59,7 @@ class Room:
         if "startTime" not in pod["status"]:
             for resource in (*_ALWAYS_CHECKED, *(name for name in wanted if name in limits)):
                 if wanted[resource] and self.used[resource] + wanted[resource] > limits[resource]:
-                    return Refusal(
+                    return Rejection(
                         f"OutOf{resource}",
                         f"Pod was rejected: Node didn't have enough resource: {resource}, "
                         f"requested: {wanted[resource]}, used: {self.used[resource]}, capacity: {limits[resource]}",

@@ -1,4 +1,4 @@
-"""The annotations that tell a simulated pod or node what to do."""
+"""Reads and writes the annotations that tell a simulated pod or node what to do."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ BEHAVIORS = ("run", "unready", "crash", "fail", "finish")
 
 @dataclass(frozen=True)
 class Script:
-    """Each field is an annotation. Times are in seconds."""
+    """Says how a simulated pod behaves. Each field comes from an annotation, and times are in seconds."""
 
     behavior: str = "run"
     after: float = 0.0
@@ -71,7 +71,7 @@ def read_script(annotations: Mapping[str, str]) -> Script:
 
 
 def annotations(behavior: str | None = None, **fields: object) -> dict[str, str]:
-    """For a pod or a template: `annotations("finish", after="2s", stop_after="never")`."""
+    """Build the annotations for a pod or a template: `annotations("finish", after="2s", stop_after="never")`."""
     named = {"behavior": behavior, **fields}
     result = {PREFIX + name.replace("_", "-"): str(value) for name, value in named.items() if value is not None}
     read_script(result)
@@ -79,7 +79,7 @@ def annotations(behavior: str | None = None, **fields: object) -> dict[str, str]
 
 
 def pod_patch(behavior: str, **fields: object) -> Json:
-    """A merge patch that takes effect at once, whatever timing the pod had."""
+    """Build a merge patch that changes a pod's behavior at once, whatever timing it had."""
     cleared = {PREFIX + name: None for name in ("after", "times", "ready-after")}
     return {"metadata": {"annotations": {**cleared, **annotations(behavior, **fields)}}}
 

@@ -1,4 +1,4 @@
-"""One task that is the kubelet of all simulated nodes: two watches, and a write wherever a status is out of date."""
+"""Acts as the kubelet of all simulated nodes. It watches nodes and pods, and writes each status that is out of date."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from stowage.api.names import SIMULATED_LABEL, Json
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import LEASES, NODES, PODS, Resource
 from stowage.sandbox.simulated import nodes, pods
-from stowage.sandbox.simulated.admission import Refusal, Room
+from stowage.sandbox.simulated.admission import NodeUsage, Rejection
 from stowage.sandbox.simulated.behavior import is_down
 from stowage.tasks import Tasks
 
@@ -22,34 +22,34 @@ _HEARTBEAT = 10.0
 _RETRY = 0.5
 
 
-class _Work:
-    """Runs `sync` for each key that was touched, never twice at once. It returns when to run again."""
+class _WorkQueue:
+    """Runs `sync` for each added key, never twice at once for one key. `sync` returns when to run it again."""
 
     def __init__(self, sync: Callable[[str], Awaitable[float]]) -> None:
         self._sync = sync
         self._queue: asyncio.Queue[str] = asyncio.Queue()
-        self._touched: set[str] = set()
+        self._dirty: set[str] = set()
         self._busy: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
 
-    def touch(self, key: str) -> None:
+    def add(self, key: str) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        if key not in self._touched and key not in self._busy:
+        if key not in self._dirty and key not in self._busy:
             self._queue.put_nowait(key)
-        self._touched.add(key)
+        self._dirty.add(key)
 
     async def work(self) -> None:
         while True:
             key = await self._queue.get()
-            self._touched.remove(key)
+            self._dirty.remove(key)
             self._busy.add(key)
             wake = await self._attempt(key)
             self._busy.remove(key)
-            if key in self._touched:
+            if key in self._dirty:
                 self._queue.put_nowait(key)
             elif wake < math.inf:
-                self._timers[key] = asyncio.get_running_loop().call_later(wake - time.time(), self.touch, key)
+                self._timers[key] = asyncio.get_running_loop().call_later(wake - time.time(), self.add, key)
 
     async def _attempt(self, key: str) -> float:
         try:
@@ -76,64 +76,64 @@ class Kubelets:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._nodes: dict[str, Json] = {}
-        self._pods: dict[str, Json] = {}  # By UID, as are the refusals.
-        self._refusals: dict[str, Refusal] = {}
+        self._pods: dict[str, Json] = {}  # By UID, as are the rejections.
+        self._rejections: dict[str, Rejection] = {}
         self._pods_on: defaultdict[str, dict[str, Json]] = defaultdict(dict)
-        self._rooms: defaultdict[str, Room] = defaultdict(Room)
+        self._usage: defaultdict[str, NodeUsage] = defaultdict(NodeUsage)
         self._node_addresses = _Addresses("198.18.0.0/15")
         self._pod_addresses = _Addresses("10.128.0.0/9")
         # Separate queues, so that a flood of pods delays no heartbeat.
-        self._node_work = _Work(self._sync_node)
-        self._heartbeats = _Work(self._beat)
-        self._pod_work = _Work(self._sync_pod)
+        self._node_work = _WorkQueue(self._sync_node)
+        self._heartbeats = _WorkQueue(self._renew_lease)
+        self._pod_work = _WorkQueue(self._sync_pod)
 
     async def run(self) -> None:
-        """Until cancelled. It outlasts restarts of the API server."""
+        """Run until cancelled, also across restarts of the API server."""
         queues = (self._node_work, 4), (self._heartbeats, 4), (self._pod_work, 16)
         await Tasks().run(
-            self._follow(NODES, {"labelSelector": f"{SIMULATED_LABEL}=true"}, self._nodes, self._see_node),
-            self._follow(PODS, {"fieldSelector": "spec.nodeName!="}, self._pods, self._see_pod),
+            self._watch(NODES, {"labelSelector": f"{SIMULATED_LABEL}=true"}, self._nodes, self._on_node),
+            self._watch(PODS, {"fieldSelector": "spec.nodeName!="}, self._pods, self._on_pod),
             *(queue.work() for queue, workers in queues for _ in range(workers)),
         )
 
-    async def _follow(
-        self, resource: Resource, selector: dict[str, str], known: dict[str, Json], see: Callable[[Json, bool], None]
+    async def _watch(
+        self, resource: Resource, selector: dict[str, str], known: dict[str, Json], handle: Callable[[Json, bool], None]
     ) -> None:
         while True:
             try:
                 pages = [page async for page in self._client.pages(resource.path(), selector)]
                 listed = {item["metadata"]["uid"]: item for page in pages for item in page["items"]}
                 for old in [each for each in known.values() if each["metadata"]["uid"] not in listed]:
-                    see(old, True)
+                    handle(old, True)
                 for item in sorted(listed.values(), key=_started_first):
-                    see(item, False)
+                    handle(item, False)
                 version = pages[-1]["metadata"]["resourceVersion"]
                 while True:
                     async for event in self._client.watch(resource.path(), version, selector):
                         version = event["object"]["metadata"]["resourceVersion"]
                         if event["type"] != "BOOKMARK":
-                            see(event["object"], event["type"] == "DELETED")
+                            handle(event["object"], event["type"] == "DELETED")
             except ApiError:
                 await asyncio.sleep(_RETRY)
 
-    def _see_node(self, node: Json, gone: bool) -> None:
+    def _on_node(self, node: Json, gone: bool) -> None:
         name = node["metadata"]["name"]
         old = self._nodes.pop(name, None)
         if gone:
             return
         self._nodes[name] = node
         self._node_addresses.taken.add(nodes.address(node))
-        self._node_work.touch(name)
+        self._node_work.add(name)
         if old is None or (is_down(old), _is_up(old)) != (is_down(node), _is_up(node)):
-            self._heartbeats.touch(name)
+            self._heartbeats.add(name)
             for pod in sorted(self._pods_on[name].values(), key=_started_first):
-                self._see_pod(pod, False)
+                self._on_pod(pod, False)
 
-    def _see_pod(self, pod: Json, gone: bool) -> None:
+    def _on_pod(self, pod: Json, gone: bool) -> None:
         uid, host = pod["metadata"]["uid"], pod["spec"]["nodeName"]
         if gone or pods.is_finished(pod):
-            self._rooms[host].release(uid)
-            self._refusals.pop(uid, None)
+            self._usage[host].release(uid)
+            self._rejections.pop(uid, None)
         if gone:
             self._pods.pop(uid, None)
             self._pods_on[host].pop(uid, None)
@@ -143,11 +143,11 @@ class Kubelets:
         self._pod_addresses.taken.add(pod["status"].get("podIP"))
         if not (node := self._nodes.get(host)):
             return
-        # Admission happens here, in the order of the events, so that of two rivals the first one bound wins.
-        undecided = _is_up(node) and not pods.is_finished(pod) and uid not in self._refusals
-        if undecided and (refusal := self._rooms[host].admit(pod, node["status"]["allocatable"])):
-            self._refusals[uid] = refusal
-        self._pod_work.touch(uid)
+        # Admit here, in event order, so that of two competing pods the one bound first wins.
+        undecided = _is_up(node) and not pods.is_finished(pod) and uid not in self._rejections
+        if undecided and (rejection := self._usage[host].admit(pod, node["status"]["allocatable"])):
+            self._rejections[uid] = rejection
+        self._pod_work.add(uid)
 
     async def _sync_node(self, name: str) -> float:
         if node := self._nodes.get(name):
@@ -155,7 +155,7 @@ class Kubelets:
             await self._write_status(NODES, node, nodes.report(node, time.time(), ip))
         return math.inf
 
-    async def _beat(self, name: str) -> float:
+    async def _renew_lease(self, name: str) -> float:
         node = self._nodes.get(name)
         if not node or not _is_up(node):
             return math.inf
@@ -174,8 +174,8 @@ class Kubelets:
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}
                 await self._client.call("DELETE", PODS.path(metadata["namespace"], metadata["name"]), options)
             return math.inf
-        elif uid in self._refusals:
-            step = pods.refused(pod, self._refusals[uid], now)
+        elif uid in self._rejections:
+            step = pods.rejected(pod, self._rejections[uid], now)
         else:
             pod_ip = host_ip if pod["spec"].get("hostNetwork") else pod["status"].get("podIP")
             step = pods.advance(pod, now, host_ip=host_ip, pod_ip=pod_ip or self._pod_addresses.take())
@@ -183,7 +183,7 @@ class Kubelets:
         return step.wake
 
     async def _write_status(self, resource: Resource, seen: Json, status: Json) -> None:
-        """Only over the version that was seen. The watch brings the result, and with it the next step."""
+        """Write a status if the object is unchanged. The watch then delivers the result, which starts the next step."""
         if status == seen["status"]:
             return
         metadata = seen["metadata"]
@@ -193,7 +193,7 @@ class Kubelets:
 
 
 def _is_up(node: Json) -> bool:
-    """A new node is up once its first report has given it an address and room."""
+    """Whether a node is up. A new one is once its first status has given it an address and capacity."""
     return not is_down(node) and nodes.address(node) is not None and "pods" in node["status"].get("allocatable", {})
 
 

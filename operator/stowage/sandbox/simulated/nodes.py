@@ -1,32 +1,28 @@
-"""Simulated Node objects, and what their kubelet would report."""
+"""Builds simulated Node objects, and the status and Lease that their kubelet would write."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from stowage.api.names import SIMULATED_LABEL, Json
+from stowage.model.times import format_time
 from stowage.sandbox.packages import KUBERNETES_VERSION
 from stowage.sandbox.simulated.behavior import is_down
-from stowage.sandbox.simulated.conditions import stamp, with_conditions
+from stowage.sandbox.simulated.conditions import is_true, with_conditions
 
 LEASE_NAMESPACE = "kube-node-lease"
 _CAPACITY = {"cpu": "4", "memory": "8Gi", "pods": "110", "ephemeral-storage": "100Gi"}
+_NOT_READY_TAINTS = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
 _NO_PRESSURE = {
     "MemoryPressure": "KubeletHasSufficientMemory",
     "DiskPressure": "KubeletHasNoDiskPressure",
     "PIDPressure": "KubeletHasSufficientPID",
 }
-# Datacenter, rack and storage. The datacenters differ in size, so that spreading over them differs from over nodes.
+# Datacenter, rack and storage. The datacenters differ in size, so a spread by datacenter differs from one by node.
 _SAMPLE = (
-    ("dc1", "r1", "ssd"),
-    ("dc1", "r1", "hdd"),
-    ("dc1", "r2", "ssd"),
-    ("dc1", "r2", "hdd"),
-    ("dc2", "r1", "ssd"),
-    ("dc2", "r1", "hdd"),
-    ("dc2", "r2", "hdd"),
-    ("dc3", "r1", "ssd"),
-    ("dc3", "r2", "hdd"),
-)
+    ("dc1", "r1", "ssd"), ("dc1", "r1", "hdd"), ("dc1", "r2", "ssd"), ("dc1", "r2", "hdd"),
+    ("dc2", "r1", "ssd"), ("dc2", "r1", "hdd"), ("dc2", "r2", "hdd"),
+    ("dc3", "r1", "ssd"), ("dc3", "r2", "hdd"),
+)  # fmt: skip
 
 
 def manifest(
@@ -48,7 +44,7 @@ def manifest(
 
 
 def sample_nodes(count: int = len(_SAMPLE)) -> list[Json]:
-    """Nodes named sim-dc1-1 and so on. Beyond nine, the pattern repeats."""
+    """Build nodes named sim-dc1-1 and so on. After nine, the pattern repeats."""
     nodes: dict[str, list[Json]] = {}
     for position in range(count):
         datacenter, rack, storage = _SAMPLE[position % len(_SAMPLE)]
@@ -64,22 +60,21 @@ def address(node: Json) -> str | None:
 
 
 def is_schedulable(node: Json) -> bool:
-    """Ready, and the node controller has seen so."""
-    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in node["status"].get("conditions", ()))
+    """Whether the node is Ready and the node controller has removed its not-ready taints."""
     taints = {taint["key"] for taint in node["spec"].get("taints", ())}
-    return ready and not taints & {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
+    return is_true(node["status"], "Ready") and not taints & _NOT_READY_TAINTS
 
 
 def report(node: Json, now: float, ip: str) -> Json:
-    """The node's status. What its author gave it stays; the rest is filled in."""
+    """Build the node's status. Fields that are already set stay, and the rest is filled in."""
     status, labels = node["status"], node["metadata"]["labels"]
     if is_down(node):
-        silent = {"status": "Unknown", "reason": "NodeStatusUnknown", "message": "The simulated node is down."}
-        return {**status, "conditions": with_conditions(status, dict.fromkeys((*_NO_PRESSURE, "Ready"), silent), now)}
+        unknown = {"status": "Unknown", "reason": "NodeStatusUnknown", "message": "The simulated node is down."}
+        return {**status, "conditions": with_conditions(status, dict.fromkeys((*_NO_PRESSURE, "Ready"), unknown), now)}
 
     healthy = {kind: {"status": "False", "reason": reason} for kind, reason in _NO_PRESSURE.items()}
     healthy["Ready"] = {"status": "True", "reason": "KubeletReady", "message": "The simulated node is up."}
-    conditions = {kind: {**fields, "lastHeartbeatTime": stamp(now)} for kind, fields in healthy.items()}
+    conditions = {kind: {**fields, "lastHeartbeatTime": format_time(now)} for kind, fields in healthy.items()}
     capacity = {**_CAPACITY, **status.get("allocatable", {}), **status.get("capacity", {})}
     info = {
         "operatingSystem": labels.get("kubernetes.io/os", "linux"),

@@ -58,7 +58,7 @@ def convert(job="", group="", task="", config="", top="", **options):
 
 
 def started(container, annotations):
-    """The variables and the words of the command line, by the kubelet's rules. A field's value is `<its path>`."""
+    """Expand a container's variables and command line as the kubelet does. A field's value is `<its path>`."""
     env = {}
 
     def expand(text):

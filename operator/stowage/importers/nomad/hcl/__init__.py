@@ -1,1 +1,1 @@
-"""HCL2 as Nomad evaluates it. python-hcl2 supplies the grammar; it does not evaluate."""
+"""Evaluates HCL2 as Nomad does. python-hcl2 supplies only the grammar."""

@@ -1,4 +1,4 @@
-"""Type constraints, as in `type = list(string)`."""
+"""Converts a value to a type constraint, such as `list(string)`."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,15 +1,10 @@
-"""HCL's functions on RFC 3339 timestamps."""
+"""Implements HCL's functions on RFC 3339 timestamps."""
 
 import re
 from datetime import datetime, timedelta
 
 from stowage.api.units import parse_duration
 
-_MONTHS = (
-    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
-    "December",
-)  # fmt: skip
-_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _PIECE = re.compile(r"''|'((?:[^']|'')*+)'|([A-Za-z])\2*|'")
 
 
@@ -42,8 +37,7 @@ def _moment(timestamp: str) -> datetime:
 def _fields(moment: datetime) -> dict[str, str]:
     numbers = {"M": moment.month, "D": moment.day, "h": moment.hour, "H": moment.hour % 12 or 12}
     numbers |= {"m": moment.minute, "s": moment.second}
-    month, day, half = _MONTHS[moment.month - 1], _DAYS[moment.weekday()], "AM" if moment.hour < 12 else "PM"
-    offset = moment.strftime("%z")
+    month, day, half, offset = map(moment.strftime, ("%B", "%A", "%p", "%z"))
     with_colon = f"{offset[:3]}:{offset[3:]}"
     return {
         **{letter * width: f"{number:0{width}}" for letter, number in numbers.items() for width in (1, 2)},

@@ -1,4 +1,4 @@
-"""Works out expressions. What is known only when a task runs, such as `${meta.rack}`, stays as that text."""
+"""Evaluates expressions. A runtime reference, such as `${meta.rack}`, is kept as that text."""
 
 import json
 import math
@@ -29,7 +29,7 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 class InvalidValue(StowageError):
-    """What try() and can() catch."""
+    """An error in a value, which try() and can() catch."""
 
 
 class _UnknownFunction(Exception):
@@ -46,9 +46,9 @@ class Evaluator:
         self._open_locals: list[str] = []
 
     def value(self, expression: Expression, scope: Scope) -> Any:
-        """A value that is about to be used, and so is charged in full."""
+        """Evaluate an expression, and charge the budget for the full size of its value."""
         try:
-            return self._evaluate(Expression("weighed", expression.place, (expression,)), scope)
+            return self._evaluate(Expression("charged", expression.place, (expression,)), scope)
         except RecursionError:
             raise expression.place.error("expressions and locals refer to each other too deeply") from None
 
@@ -61,9 +61,9 @@ class Evaluator:
         except (LimitExceeded, _UnknownFunction) as error:
             raise expression.place.error(str(error)) from None
 
-    def _weighed(self, scope: Scope, expression: Expression) -> Any:
+    def _charged(self, scope: Scope, expression: Expression) -> Any:
         value = self._evaluate(expression, scope)
-        self.budget.weigh(value)
+        self.budget.charge(value)
         return value
 
     def _literal(self, scope: Scope, value: Any) -> Any:
@@ -75,7 +75,7 @@ class Evaluator:
     def _template(self, scope: Scope, *parts: str | Expression) -> str:
         self.budget.spend(len(parts) // 8)
         text = values.joined(part if isinstance(part, str) else as_text(self._evaluate(part, scope)) for part in parts)
-        self.budget.weigh(text)
+        self.budget.charge(text)
         return text
 
     def _repeat(self, scope: Scope, loop: _Loop, body: Expression) -> str:
@@ -91,17 +91,17 @@ class Evaluator:
         return self._evaluate(yes if self._condition(scope, condition) else no, scope)
 
     def _condition(self, scope: Scope, expression: Expression) -> bool:
-        return as_bool(self._settled(scope, expression))
+        return as_bool(self._operand(scope, expression))
 
-    def _settled(self, scope: Scope, expression: Expression) -> Any:
-        """An operand that must be a number or a bool."""
-        value = self._weighed(scope, expression)
+    def _operand(self, scope: Scope, expression: Expression) -> Any:
+        """Evaluate an operand that must be a number or a bool, so it cannot be a runtime reference."""
+        value = self._charged(scope, expression)
         if isinstance(value, _Deferred):
             raise ValueError(f"{value} is known only when the task runs, so it cannot be used in an operation")
         return value
 
     def _unary(self, scope: Scope, sign: str, operand: Expression) -> Any:
-        return -as_number(self._settled(scope, operand)) if sign == "-" else not self._condition(scope, operand)
+        return -as_number(self._operand(scope, operand)) if sign == "-" else not self._condition(scope, operand)
 
     def _binary(self, scope: Scope, sign: str, first: Expression, second: Expression) -> Any:
         if sign == "&&":
@@ -109,9 +109,9 @@ class Evaluator:
         if sign == "||":
             return self._condition(scope, first) or self._condition(scope, second)
         if sign in ("==", "!="):
-            left, right = (values.identity(self._weighed(scope, operand)) for operand in (first, second))
+            left, right = (values.identity(self._charged(scope, operand)) for operand in (first, second))
             return (left == right) == (sign == "==")
-        numbers = [as_number(self._settled(scope, operand)) for operand in (first, second)]
+        numbers = [as_number(self._operand(scope, operand)) for operand in (first, second)]
         if sign in _ORDERINGS:
             return _ORDERINGS[sign](*numbers)
         if sign in "/%" and numbers[1] == 0:
@@ -154,10 +154,10 @@ class Evaluator:
                 raise ValueError("none of the arguments of try() has a value")
             return False
         if name == "convert" and len(arguments) == 2:
-            return convert(self._weighed(scope, arguments[0]), arguments[1])
-        if not self._functions.has(name):
-            raise _UnknownFunction(f"the function {name}() is not supported{suggestion(name, self._functions.names())}")
-        given = [self._weighed(scope, argument) for argument in arguments]
+            return convert(self._charged(scope, arguments[0]), arguments[1])
+        if name not in self._functions.table:
+            raise _UnknownFunction(f"the function {name}() is not supported{suggestion(name, self._functions.table)}")
+        given = [self._charged(scope, argument) for argument in arguments]
         return self._functions.call(name, given[:-1] + values.as_list(given[-1]) if expand else given)
 
     def _reference(self, scope: Scope, root: str, steps: _Steps) -> Any:
@@ -197,7 +197,7 @@ class Evaluator:
         return self._follow(scope, self._evaluate(base, scope), steps)
 
     def _key(self, scope: Scope, step: tuple[str, Any]) -> Any:
-        return step[1] if step[0] == "." else self._weighed(scope, step[1])
+        return step[1] if step[0] == "." else self._charged(scope, step[1])
 
     def _follow(self, scope: Scope, value: Any, steps: _Steps) -> Any:
         self.budget.spend(len(steps))
@@ -212,7 +212,7 @@ class Evaluator:
 
 
 class _Deferred(str):
-    """A reference that is left for the time when the task runs."""
+    """A reference that is resolved only when the task runs."""
 
 
 def _element(collection: Any, key: Any) -> Any:

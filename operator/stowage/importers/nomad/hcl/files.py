@@ -1,9 +1,8 @@
-"""The files that a job names. A pipe or a device would hang the reader, so only regular files are opened."""
+"""Reads the files that a job names. Only regular files are opened, as a pipe or a device could block."""
 
 import os
 from pathlib import Path
 
-from stowage.errors import StowageError
 from stowage.importers.nomad.hcl.values import MAX_TEXT, Budget, LimitExceeded
 from stowage.importers.text import decode, read_bytes
 
@@ -16,7 +15,7 @@ class Files:
         self._budget = budget
 
     def find(self, name: str) -> Path:
-        """Nomad looks in the working directory. The job's own folder is tried after that."""
+        """Look for a file in the working directory, as Nomad does, and then in the job's own folder."""
         self._budget.spend(_STEPS_PER_FILE)
         path = Path(os.path.expanduser(name))
         return path if os.path.exists(path) or not os.path.exists(self._job_folder / path) else self._job_folder / path
@@ -29,22 +28,19 @@ class Files:
         if not os.path.isfile(path):
             raise ValueError(f"{name} is not a regular file" if os.path.exists(path) else f"there is no file {name}")
         try:
-            # The kernel's files, some of which block for ever, pose as empty regular ones.
+            # Files in /proc look empty and regular, and some block for ever. So an empty file is not opened.
             size = path.stat().st_size
             if size > MAX_TEXT:
                 raise LimitExceeded(f"{name} is larger than the limit of {MAX_TEXT >> 20} MiB")
             return read_bytes(path, MAX_TEXT) if size else b""
-        except (OSError, StowageError) as error:
+        except OSError as error:
             raise ValueError(str(error)) from None
 
     def text(self, name: str) -> str:
-        try:
-            return decode(self.data(name), name)
-        except StowageError as error:
-            raise ValueError(str(error)) from None
+        return decode(self.data(name), name)
 
     def below(self, name: str, depth: int | None) -> list[str]:
-        """The files in a folder, down to a depth. Links to folders are not followed."""
+        """List the files in a folder, down to a depth. Links to folders are not followed."""
         root, found = self.find(name), []
         pending = [(root, 1)]
         while pending and os.path.isdir(root):

@@ -1,4 +1,4 @@
-"""The % verbs of HCL's format() and of printf in templates."""
+"""Implements the % verbs of HCL's format() and of printf in templates."""
 
 import json
 import re
@@ -10,7 +10,7 @@ _VERB = re.compile(r"%([-+# 0]{0,5})([0-9]{0,9})(?:\.([0-9]{1,9}))?(?:\[([0-9]{1
 
 
 def to_json(value: Any) -> str:
-    """As Go writes it."""
+    """Encode JSON as Go does, with sorted keys and HTML characters escaped."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return re.sub("[<>&\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", text)
 

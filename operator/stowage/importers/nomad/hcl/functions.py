@@ -1,4 +1,4 @@
-"""The functions that job files may call."""
+"""Implements the HCL functions that job files may call."""
 
 import base64
 import csv
@@ -37,7 +37,7 @@ _ARGUMENT_TYPES: dict[str, Callable[[Any], Any]] = {
     "m": as_map,
     "a": lambda value: value,
 }
-# A letter for the type of each argument, of which the last repeats, and the function.
+# A letter from _ARGUMENT_TYPES for each argument (the last one repeats), and the function.
 _Entry = tuple[str, Callable[..., Any]]
 
 
@@ -45,7 +45,7 @@ class Functions:
     def __init__(self, job_folder: Path) -> None:
         self.budget = Budget()
         self._files = Files(job_folder, self.budget)
-        self._table: dict[str, _Entry] = _PURE | {
+        self.table: dict[str, _Entry] = _PURE | {
             "file": ("s", self._files.text),
             "filebase64": ("s", lambda name: base64.b64encode(self._files.data(name)).decode()),
             "fileexists": ("s", self._files.exists),
@@ -55,14 +55,8 @@ class Functions:
             "formatlist": ("sa", self._format_list),
         }
 
-    def has(self, name: str) -> bool:
-        return name in self._table
-
-    def names(self) -> list[str]:
-        return list(self._table)
-
     def call(self, name: str, arguments: list[Any]) -> Any:
-        types, function = self._table[name]
+        types, function = self.table[name]
         self.budget.spend(10)
         try:
             inspect.signature(function).bind(*arguments)
@@ -73,7 +67,7 @@ class Functions:
             result = function(*typed)
         except (ValueError, ArithmeticError, StowageError, csv.Error) as error:
             raise ValueError(f"{name}(): {error}") from None
-        self.budget.weigh(result)
+        self.budget.charge(result)
         return as_number(result) if values.is_number(result) else result
 
     def _fileset(self, folder: str, pattern: str) -> Set:
@@ -97,7 +91,7 @@ class Functions:
         for row in range(lengths.pop()):
             self.budget.spend(len(arguments) + pattern.count("%"))
             texts.append(format_text(pattern, *(item[row] if isinstance(item, list) else item for item in arguments)))
-            self.budget.weigh(texts[-1])
+            self.budget.charge(texts[-1])
         return texts
 
 
@@ -143,10 +137,6 @@ def _indent(spaces: int, text: str) -> str:
     return replace(text, "\n", "\n" + " " * spaces)
 
 
-def _substr(text: str, offset: int, length: int) -> str:
-    return text[offset:] if length < 0 else text[offset:][:length]
-
-
 def _range(first: float, limit: float | None = None, step: float | None = None) -> list[Any]:
     start, limit = (0, first) if limit is None else (first, limit)
     step = (1 if limit >= start else -1) if step is None else step
@@ -164,14 +154,6 @@ def _first(candidates: list[Any]) -> Any:
     if not candidates:
         raise ValueError("there is no such element")
     return candidates[0]
-
-
-def _lookup(mapping: dict[str, Any], key: str, *default: Any) -> Any:
-    return mapping[key] if key in mapping else _first(list(default))
-
-
-def _length(value: Any) -> int:
-    return len(value if isinstance(value, str | dict) else as_list(value))
 
 
 def _slice(items: list[Any], start: int, end: int) -> list[Any]:
@@ -196,9 +178,8 @@ def _intersection(first: list[Any], *others: list[Any]) -> Set:
     return Set.of(item for item in first if identity(item) in shared)
 
 
-def _decode(text: str, name: str) -> Any:
-    documents = parse_documents(text, name)
-    return plain(documents[0]) if documents else None
+def _yaml_decode(text: str) -> Any:
+    return plain(next(iter(parse_documents(text, "the text")), None))
 
 
 def json_decode(text: str) -> Any:
@@ -237,7 +218,7 @@ def _subnet(prefix: str, bits: int, number: int) -> str:
 
 
 def _subnets(prefix: str, *sizes: int) -> list[str]:
-    """One after the other, each at the next boundary of its own size."""
+    """Allocate consecutive subnets, each aligned to its own size."""
     subnets, used = [], Fraction(0)
     for bits in sizes:
         _subnet(prefix, bits, 0)
@@ -256,6 +237,7 @@ def _digest(algorithm: str) -> _Entry:
     return "s", lambda text: hashlib.new(algorithm, text.encode(), usedforsecurity=False).hexdigest()
 
 
+# Built-in functions are wrapped in lambdas, so that `call` can check the number of arguments.
 _PURE: dict[str, _Entry] = {
     "abs": ("n", lambda number: abs(number)),
     "ceil": ("n", lambda number: math.ceil(number)),
@@ -275,7 +257,7 @@ _PURE: dict[str, _Entry] = {
     "split": ("s", lambda separator, text: text.split(separator) if separator else list(text)),
     "strlen": ("s", lambda text: len(text)),
     "strrev": ("s", lambda text: text[::-1]),
-    "substr": ("si", _substr),
+    "substr": ("si", lambda text, offset, length: text[offset:] if length < 0 else text[offset:][:length]),
     "title": ("s", title),
     "trim": ("s", lambda text, characters: text.strip("".join(set(characters)))),
     "trimprefix": ("s", lambda text, prefix: text.removeprefix(prefix)),
@@ -295,8 +277,8 @@ _PURE: dict[str, _Entry] = {
     "flatten": ("l", _flatten),
     "index": ("la", lambda items, wanted: _first(_positions(items, wanted))),
     "keys": ("m", lambda mapping: sorted(mapping)),
-    "length": ("a", _length),
-    "lookup": ("msa", _lookup),
+    "length": ("a", lambda value: len(value if isinstance(value, str | dict) else as_list(value))),
+    "lookup": ("msa", lambda mapping, key, *default: mapping[key] if key in mapping else _first(list(default))),
     "merge": ("a", lambda *maps: {k: v for each in maps if each is not None for k, v in as_map(each).items()}),
     "range": ("n", _range),
     "reverse": ("l", lambda items: items[::-1]),
@@ -318,7 +300,7 @@ _PURE: dict[str, _Entry] = {
     "jsondecode": ("s", json_decode),
     "jsonencode": ("a", to_json),
     "urlencode": ("s", lambda text: quote_plus(text)),
-    "yamldecode": ("s", lambda text: _decode(text, "the text")),
+    "yamldecode": ("s", _yaml_decode),
     "yamlencode": ("a", _yaml_encode),
     "abspath": ("s", lambda path: os.path.abspath(path)),
     "basename": ("s", lambda path: posixpath.basename(path.rstrip("/")) or path[:1] or "."),

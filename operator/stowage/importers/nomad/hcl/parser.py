@@ -1,4 +1,4 @@
-"""From text to sections and expressions, by way of python-hcl2's grammar."""
+"""Parses text into sections and expressions, using python-hcl2's grammar."""
 
 import os
 from functools import cache
@@ -26,8 +26,7 @@ def parse_file(text: str, name: str) -> Section:
 
 
 def parse_expression(text: str, place: Place) -> Expression:
-    code = Scanner(text + "\n", place, _expression_of).code()
-    return _expression_of(code)
+    return _expression_of(Scanner(text + "\n", place, _expression_of).code())
 
 
 def parse_template(text: str, place: Place) -> Expression:
@@ -43,7 +42,7 @@ def _expression_of(code: Code) -> Expression:
 
 @cache
 def _grammar() -> Lark:
-    """Building the tables takes seconds, and python-hcl2 can keep them only where it is installed."""
+    """Load the grammar from a cache, as building it takes seconds. python-hcl2 caches only where it is installed."""
     shipped = hcl2.parser.PARSER_FILE
     if shipped.exists() or os.access(shipped.parent, os.W_OK):
         return hcl2.parser.parser()
@@ -108,7 +107,7 @@ class _Reader:
         return expression
 
     def _expression(self, tree: Tree[Token], place: Place, branches: list[Tree[Token]]) -> Expression:
-        def made(kind: str, *parts: Any) -> Expression:
+        def node(kind: str, *parts: Any) -> Expression:
             return Expression(kind, place, parts)
 
         match tree.data:
@@ -122,38 +121,38 @@ class _Reader:
             case "string":
                 return self._code.templates[int(str(branches[0].children[0]))]
             case "identifier" | "keyword":
-                return made("reference", self._origin(tree)[1], ())
+                return node("reference", self._origin(tree)[1], ())
             case "tuple" | "conditional":
-                return made(str(tree.data), *map(self.expression, branches))
+                return node(str(tree.data), *map(self.expression, branches))
             case "object":
-                return made("object", *(self._pair(*_branches(item)) for item in branches))
+                return node("object", *(self._pair(*_branches(item)) for item in branches))
             case "unary_op":
-                return made("unary", str(tree.children[0]), self.expression(branches[0]))
+                return node("unary", str(tree.children[0]), self.expression(branches[0]))
             case "binary_op":
                 sign, right = _branches(branches[1])
-                return made("binary", str(sign.children[0]).strip(), *map(self.expression, (branches[0], right)))
+                return node("binary", str(sign.children[0]).strip(), *map(self.expression, (branches[0], right)))
             case "function_call":
                 name = "::".join(self._origin(part)[1] for part in branches if part.data == "identifier")
                 listed = [part for part in branches if part.data == "arguments"]
                 arguments = [self.expression(argument) for part in listed for argument in _branches(part)]
-                return made("call", name, arguments, any(_has(part, "...") for part in listed))
+                return node("call", name, arguments, any(_has(part, "...") for part in listed))
             case "for_tuple_expr" | "for_object_expr":
                 *names, source = _branches(branches[0])
                 key, value = [None, *(self._origin(name)[1] for name in names)][-2:]
                 condition = self.expression(_branches(branches.pop())[0]) if branches[-1].data == "for_cond" else None
                 loop = (key, value, self.expression(source), condition)
                 if tree.data == "for_tuple_expr":
-                    return made("for_list", loop, self.expression(branches[1]))
-                return made("for_map", loop, *map(self.expression, branches[1:]), _has(tree, "..."))
+                    return node("for_list", loop, self.expression(branches[1]))
+                return node("for_map", loop, *map(self.expression, branches[1:]), _has(tree, "..."))
             case kind if kind in _STEPS:
                 base, steps = self.expression(branches[0]), self._steps(branches[1])
                 if base.kind in ("reference", "traverse"):
-                    return made(base.kind, base.parts[0], base.parts[1] + steps)
-                return made("traverse", base, steps)
+                    return node(base.kind, base.parts[0], base.parts[1] + steps)
+                return node("traverse", base, steps)
         raise place.error("syntax error: expected an expression")
 
     def _steps(self, tree: Tree[Token]) -> tuple[tuple[str, Any], ...]:
-        """Each is (".", name), ("[", expression), or ("*", the steps to take from every element)."""
+        """Read a traversal's steps: (".", name), ("[", expression), or ("*", the steps to take from each element)."""
         branches = _branches(tree)
         if tree.data == "get_attr":
             return ((".", self._origin(branches[0])[1]),)

@@ -33,7 +33,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 @dataclass
 class Code:
-    """Tokens for the grammar, and where each came from."""
+    """The tokens that go to the grammar, and where each came from."""
 
     pieces: list[str] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Code:
 
 @dataclass(frozen=True)
 class _Tag:
-    """`${...}`, whose word is empty, or `%{...}`."""
+    """An interpolation `${...}`, whose word is empty, or a directive `%{...}`."""
 
     word: str
     place: Place
@@ -69,7 +69,7 @@ class Scanner:
         self._end = len(text)
 
     def code(self, opened: Place | None = None) -> Code:
-        """To the end of the text, or of the `${` that was opened at that place."""
+        """Scan code to the end of the text, or to the end of the `${` that was opened at `opened`."""
         code = Code()
         brackets: list[tuple[str, Place, bool]] = []
         while match := _TOKEN.match(self._text, self._position, self._end):
@@ -134,7 +134,7 @@ class Scanner:
         return whole
 
     def _literal(self, place: Place, quote: str) -> tuple[str, str | None]:
-        """Text up to a tag's opener, the end of a line (which gives "") or the end of the template (None)."""
+        """Scan literal text. Also return what ended it: a tag's opener, "" for a line end, or None for the end."""
         pieces: list[str] = []
         while match := (_QUOTED if quote else _UNQUOTED).match(self._text, self._position, self._end):
             token = match[0]
@@ -158,7 +158,7 @@ class Scanner:
 
     def _tag(self, opener: str) -> _Tag:
         place = self._place()
-        self._count(place, 10)  # Each is a run of the parser.
+        self._count(place, 10)  # A tag costs more, as it runs the parser.
         word = ""
         names: tuple[str | None, str | None] = (None, None)
         if opener[0] == "%":
@@ -206,7 +206,7 @@ def _unescape(token: str, place: Place) -> str:
 
 
 def _dedent(parts: list[str | _Tag]) -> list[str | _Tag]:
-    """What `<<-` does. Blank lines have no say, and keep their spaces."""
+    """Remove the common indent, as `<<-` does. Blank lines do not count, and keep their spaces."""
     indents = {}
     at_start = True
     for position, part in enumerate(parts):
@@ -219,7 +219,7 @@ def _dedent(parts: list[str | _Tag]) -> list[str | _Tag]:
 
 
 def _nest(parts: Iterator[str | _Tag], place: Place, depth: int) -> tuple[Expression, _Tag | None]:
-    """The parts up to an else or an end, and that tag."""
+    """Build the template up to the next else, endif or endfor, and also return that tag."""
     if depth > MAX_DEPTH:
         raise place.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
     pieces: list[str | Expression | None] = []

@@ -1,4 +1,4 @@
-"""The parsed form of a file."""
+"""The syntax tree of an HCL file."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +8,7 @@ from stowage.importers.report import Place
 
 @dataclass(frozen=True)
 class Expression:
-    kind: str
-    """Names the evaluator's method that takes `parts` as its arguments."""
+    kind: str  # Evaluator calls its method `_KIND` with `parts` as the arguments.
     place: Place
     parts: tuple[Any, ...]
 

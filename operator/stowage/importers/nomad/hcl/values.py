@@ -1,4 +1,4 @@
-"""HCL's values as plain Python, their conversions, and the limits on how much an evaluation may make."""
+"""Represents HCL's values in plain Python, converts between them, and limits the work of an evaluation."""
 
 import json
 import math
@@ -18,11 +18,11 @@ Number = int | float
 
 
 class LimitExceeded(Exception):
-    """Not a ValueError, so that try() and can() do not swallow it."""
+    """An evaluation passed a limit. This is not a ValueError, so that try() and can() do not swallow it."""
 
 
 class Set(list[Any]):
-    """Sorted and distinct. `for` gives each element as its own key."""
+    """An HCL set, kept as a sorted list of distinct items. In `for`, each item is its own key."""
 
     @classmethod
     def of(cls, items: Iterable[Any]) -> "Set":
@@ -33,6 +33,8 @@ class Set(list[Any]):
 
 
 class Budget:
+    """Counts the steps of an evaluation, so that a hostile file cannot run for ever."""
+
     def __init__(self) -> None:
         self._left = MAX_STEPS
 
@@ -41,8 +43,8 @@ class Budget:
         if self._left < 0:
             raise LimitExceeded(f"the expressions need more than the limit of {MAX_STEPS:,} steps")
 
-    def weigh(self, value: Any, depth: int = 0) -> None:
-        """Charge for a value as if it were written out: lists that share their elements are cheap only to build."""
+    def charge(self, value: Any, depth: int = 0) -> None:
+        """Charge for a value's written-out size. Lists that share their elements are cheap to build, but not to use."""
         if depth > MAX_DEPTH:
             raise LimitExceeded(f"a value is nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(value, str):
@@ -53,7 +55,7 @@ class Budget:
         elif isinstance(value, list | dict):
             self.spend(len(value))
             for item in (*value, *value.values()) if isinstance(value, dict) else value:
-                self.weigh(item, depth + 1)
+                self.charge(item, depth + 1)
 
 
 def check_length(characters: int) -> None:
@@ -80,7 +82,7 @@ def kind_of(value: Any) -> str:
 
 
 def identity(value: Any) -> str:
-    """Equal only for values that HCL calls equal: to Python, true is 1."""
+    """Return a key that is equal only for values that HCL calls equal. Python's == takes true for 1."""
     return json.dumps(value, sort_keys=True)
 
 
@@ -132,7 +134,7 @@ def as_map(value: Any) -> dict[str, Any]:
 
 
 def entries(collection: Any) -> list[tuple[Any, Any]]:
-    """Keys and elements in the order in which `for` and `dynamic` visit them."""
+    """List keys and elements in the order in which `for` and `dynamic` visit them."""
     if isinstance(collection, dict):
         return sorted(collection.items())
     if isinstance(collection, Set):

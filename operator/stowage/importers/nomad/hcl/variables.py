@@ -1,9 +1,8 @@
-"""Input variables. From weakest to strongest: the default, NOMAD_VAR_*, --var-file, --var."""
+"""Resolves input variables. From weakest to strongest: the default, NOMAD_VAR_*, --var-file, --var."""
 
 from typing import Any
 
 from stowage.api.base import suggestion
-from stowage.errors import StowageError
 from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.conversions import convert, simple_name
 from stowage.importers.nomad.hcl.evaluator import Evaluator
@@ -23,9 +22,8 @@ def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Re
     declared = _declarations(file)
     for name in options.variables:
         if name not in declared:
-            raise Place(file.place.file).error(
-                f"--var {name}: no such variable is declared{suggestion(name, declared)}"
-            )
+            what = f"--var {name}: no such variable is declared{suggestion(name, declared)}"
+            raise Place(file.place.file).error(what)
     from_files = _read_files(options)
     for name, expression in from_files.items():
         if name not in declared:
@@ -100,7 +98,7 @@ def _read_files(options: ImportOptions) -> dict[str, Expression]:
 
 
 def _from_text(text: str, section: Section, example: Any) -> Expression:
-    """Text is taken as it is, unless the variable is a list or a map."""
+    """Read a value from --var or the environment. It is literal text, unless the variable is a list or a map."""
     constraint = section.attributes.get("type")
     is_complex = not simple_name(constraint) if constraint else isinstance(example, list | dict)
     place = Place(f"the value of {section.labels[0]}")
@@ -125,4 +123,4 @@ def _validate(name: str, section: Section, evaluator: Evaluator) -> None:
             raise rule.place.error("validation needs a condition and an error_message")
         if evaluator.value(rule.attributes["condition"], {}) is not True:
             message = evaluator.value(rule.attributes["error_message"], {})
-            raise StowageError(f"{rule.place}: variable {name}: {message}")
+            raise rule.place.error(f"variable {name}: {message}")

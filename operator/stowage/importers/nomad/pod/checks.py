@@ -1,4 +1,4 @@
-"""Checks become probes: readiness, and liveness where `check_restart` asks for restarts."""
+"""Converts checks to readiness probes, and also to liveness probes where `check_restart` is set."""
 
 import math
 from dataclasses import dataclass
@@ -23,11 +23,11 @@ class Check:
 
 
 def read_check(block: Block, service: Block, task: Task, port: int | None) -> Check | None:
-    """None if it cannot be a probe, which is reported."""
-    block.lose(unsupported.CHECK)
+    """Convert a check. If it cannot be a probe, report that and return None."""
+    block.report_unsupported(unsupported.CHECK)
     # A probe has no name, goes to the pod's address, and never verifies a certificate.
     for key in ("name", "address_mode", "tls_skip_verify"):
-        block.drop(key)
+        block.consume(key)
     if block.text("on_update", service.text("on_update")) == "ignore":
         block.warn("on_update", "a failing probe holds up a rollout", 'use update.health_check = "task_states"')
     timing = {
@@ -40,17 +40,17 @@ def read_check(block: Block, service: Block, task: Task, port: int | None) -> Ch
     }
     restart = _restart(service) | _restart(block)
     if not (action := _action(block, task, port)):
-        block.dismiss()
+        block.mark_reported()
         return None
     liveness = action | timing | restart if restart.get("failureThreshold") else None
     return Check(block, task, action, action | timing | without_empty(thresholds), liveness)
 
 
 def attach(checks: list[Check]) -> None:
-    """A container has one probe of each kind. It goes to the check that tells the most."""
+    """Give the containers their probes. Each has one probe of a kind, so TCP checks, which tell least, come last."""
     for check in sorted(checks, key=lambda each: "tcpSocket" in each.action):
         container, report = check.task.container, check.block.report
-        if check.task.is_brief:
+        if check.task.runs_once:
             report.warn(check.block.place, "a task that runs just once is not probed", "remove the check")
             continue
         for field, probe in (("readinessProbe", check.readiness), ("livenessProbe", check.liveness)):
@@ -61,16 +61,15 @@ def attach(checks: list[Check]) -> None:
 
 def _covers(probe: Json, action: Json) -> bool:
     if "tcpSocket" in action:
-        return any(
-            probe.get(kind, {}).get("port") == action["tcpSocket"]["port"] for kind in ("httpGet", "grpc", *action)
-        )
+        port = action["tcpSocket"]["port"]
+        return any(probe.get(kind, {}).get("port") == port for kind in ("httpGet", "grpc", "tcpSocket"))
     return all(probe.get(kind) == value for kind, value in action.items())
 
 
 def _restart(owner: Block) -> Json:
     if not (block := owner.block("check_restart")):
         return {}
-    block.drop("ignore_warnings")  # A probe has no warning state.
+    block.consume("ignore_warnings")  # A probe has no warning state.
     grace = block.seconds("grace")
     fields = {"failureThreshold": block.integer("limit") or None, "initialDelaySeconds": grace and math.ceil(grace)}
     return {key: value for key, value in fields.items() if value}
@@ -82,24 +81,24 @@ def _action(block: Block, task: Task, port: int | None) -> Json | None:
     if kind not in ("http", "tcp", "grpc", "script"):
         raise block.at("type").error(f"must be http, tcp, grpc or script, not {kind!r}")
     for key in _HTTP_KEYS if kind == "script" else ("command", "args"):
-        if block.drop(key):
+        if block.consume(key):
             block.warn(key, f"has no effect on a {kind} check", "remove it")
     if kind == "script":
-        words = [task.environment.settled(block, "args", w) for w in (block.required("command"), *block.texts("args"))]
+        words = [task.environment.constant(block, "args", w) for w in (block.required("command"), *block.texts("args"))]
         return None if None in words else {"exec": {"command": [escape(word or "") for word in words]}}
     if port is None:
-        block.report.cannot(block.place, f"a {kind} check needs a port", "name one of the network block")
+        block.report.refuse(block.place, f"a {kind} check needs a port", "name one of the network block")
         return None
-    protocol, path = block.text("protocol", "http").upper(), task.environment.settled(block, "path")
+    protocol, path = block.text("protocol", "http").upper(), task.environment.constant(block, "path")
     service, method = block.text("grpc_service"), block.text("method", "GET").upper()
     headers = [
-        (name, task.environment.settled(header, name, as_text(value)))
+        (name, task.environment.constant(header, name, as_text(value)))
         for header in block.blocks("header")
         for name in header.attributes
         for value in header.get(name, lambda texts: list(map(as_text, as_list(texts)))) or ()
     ]
-    unlike_probe = [key for key in ("body", "grpc_use_tls") if block.drop(key)]
-    for key in unlike_probe + (["method"] if method not in ("GET", "HEAD") else []):
+    unsupported_keys = [key for key in ("body", "grpc_use_tls") if block.consume(key)]
+    for key in unsupported_keys + (["method"] if method not in ("GET", "HEAD") else []):
         block.warn(key, "a probe cannot send this, so it only opens the port", "use a script check")
         kind = "tcp"
     if kind == "grpc":

@@ -1,4 +1,4 @@
-"""A docker or podman task as a container."""
+"""Converts a docker or podman task to a container."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import lifecycle
 from stowage.importers.nomad.pod.draft import Pod, Task
-from stowage.importers.nomad.pod.environment import is_settled
+from stowage.importers.nomad.pod.environment import is_constant
 from stowage.importers.nomad.pod.services import report_routes
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image, without_empty
@@ -27,9 +27,9 @@ _SECURITY_OPTIONS: dict[str, Json] = {
 
 
 def read_resources(task: Task, options: ImportOptions) -> dict[str, str]:
-    """Sets the container's resources, and gives the variables that tell the task about them."""
+    """Set the container's resources, and return the NOMAD_* variables that describe them."""
     block = task.block.block("resources") or Block("resources", None, task.block.place, task.block.report)
-    block.lose(unsupported.RESOURCES)
+    block.report_unsupported(unsupported.RESOURCES)
     cores, mhz = block.integer("cores"), block.integer("cpu")
     if cores and mhz:
         raise block.place.error("a task takes cpu or cores, not both")
@@ -50,16 +50,16 @@ def read_resources(task: Task, options: ImportOptions) -> dict[str, str]:
 
 
 def configure(task: Task, pod: Pod) -> None:
-    """Once the task has its variables."""
+    """Fill in the task's container. Call this after its variables are defined."""
     config, environment = task.config, task.environment
-    task.block.lose(unsupported.TASK)
-    config.lose(unsupported.DRIVER)
+    task.block.report_unsupported(unsupported.TASK)
+    config.report_unsupported(unsupported.DRIVER)
 
     def words(key: str, texts: list[str]) -> list[str]:
         return [environment.word(text, config.at(key)) for text in texts]
 
     command = [config.text("command")] if config.text("command") else []
-    folders = [environment.settled(config, key) for key in ("work_dir", "working_dir")]
+    folders = [environment.constant(config, key) for key in ("work_dir", "working_dir")]
     fields = {
         "image": _image(task),
         "imagePullPolicy": "Always" if config.flag("force_pull") else None,
@@ -73,35 +73,35 @@ def configure(task: Task, pod: Pod) -> None:
     }
     task.container |= without_empty(fields)
     lifecycle.wrap_command(task)
-    _stopping(task, pod)
+    _set_shutdown(task, pod)
     _report_identities(task.block)
-    _share_with_pod(task, pod)
+    _set_pod_fields(task, pod)
 
 
 def _image(task: Task) -> str:
     written = task.config.required("image")
-    image = task.environment.settled(task.config, "image") or written
+    image = task.environment.constant(task.config, "image") or written
     name = re.sub(r"^(docker|https?)://", "", image.strip())
     if image.startswith(("oci-archive:", "docker-archive:")):
-        task.config.cannot("image", "an image cannot be loaded from a file", "push it to a registry")
+        task.config.refuse("image", "an image cannot be loaded from a file", "push it to a registry")
     elif "${" in image and image == task.environment.expand(written, task.config.at("image")):
-        task.config.cannot("image", f"{image} refers to something that is not set", "use a variable")
+        task.config.refuse("image", f"{image} refers to something that is not set", "use a variable")
     elif "${" not in name and not is_image(name):
-        task.config.cannot("image", f"{name!r} is not an image", "write NAME:TAG, and see that its variables are set")
+        task.config.refuse("image", f"{name!r} is not an image", "write NAME:TAG, and see that its variables are set")
     return name
 
 
 def _devices(resources: Block) -> dict[str, str]:
     counts: dict[str, int] = {}
     for device in resources.labelled("device"):
-        device.lose(unsupported.DEVICE)
+        device.report_unsupported(unsupported.DEVICE)
         count, parts = device.integer("count"), device.name.split("/")
         if parts[0] not in _DEVICES or parts[1:2] not in ([], ["gpu"]):
-            device.report.cannot(device.place, "no resource is known for it", "request its device plugin's resource")
+            device.report.refuse(device.place, "no resource is known for it", "request its device plugin's resource")
             continue
         name = _DEVICES[parts[0]]
         if len(parts) > 2:
-            device.report.cannot(device.place, "a device's model cannot be chosen", "use a constraint on a node label")
+            device.report.refuse(device.place, "a device's model cannot be chosen", "use a constraint on a node label")
         elif len(parts) == 1:
             device.report.warn(device.place, f"taken to mean {name}", "name the vendor, as in amd/gpu")
         counts[name] = counts.get(name, 0) + (1 if count is None else count)
@@ -109,11 +109,11 @@ def _devices(resources: Block) -> dict[str, str]:
 
 
 def _user(task: Task) -> Json:
-    if not (user := task.environment.settled(task.block, "user")):
+    if not (user := task.environment.constant(task.block, "user")):
         return {}
     ids = [_number_of(name) for name in user.split(":", 1)]
     if None in ids:
-        task.block.cannot("user", f"a container's user is a number, not {user}", "look up its UID in the image")
+        task.block.refuse("user", f"a container's user is a number, not {user}", "look up its UID in the image")
     return without_empty(dict(zip(("runAsUser", "runAsGroup"), ids, strict=False)))
 
 
@@ -134,7 +134,7 @@ def _privileges(config: Block) -> Json:
     for option in config.texts("security_opt"):
         fields = _SECURITY_OPTIONS.get(option.replace(":", "=", 1))
         if not fields or (context["privileged"] and "allowPrivilegeEscalation" in fields):
-            config.cannot("security_opt", f"{option} is left out", "set it in the container's securityContext")
+            config.refuse("security_opt", f"{option} is left out", "set it in the container's securityContext")
         else:
             context |= fields
     return without_empty(context)
@@ -143,15 +143,15 @@ def _privileges(config: Block) -> Json:
 def _report_identities(task: Block) -> None:
     for identity in task.blocks("identity"):
         is_read = identity.flag("env") or identity.flag("file")
-        report = task.report.cannot if is_read else task.report.warn
+        report = task.report.refuse if is_read else task.report.warn
         report(identity.place, "Nomad's workload identity is not issued", "use a projected ServiceAccount token")
-        identity.dismiss()
+        identity.mark_reported()
 
 
-def _stopping(task: Task, pod: Pod) -> None:
+def _set_shutdown(task: Task, pod: Pod) -> None:
     block = task.block
     delay = math.ceil((block.seconds("shutdown_delay") or 0) + (pod.group.seconds("shutdown_delay") or 0))
-    if delay and not task.is_brief:
+    if delay and not task.runs_once:
         task.container["lifecycle"] = {"preStop": {"sleep": {"seconds": delay}}}
     timeout = block.seconds("kill_timeout")
     seconds = math.ceil(_DEFAULT_KILL_TIMEOUT if timeout is None else timeout)
@@ -163,22 +163,22 @@ def _stopping(task: Task, pod: Pod) -> None:
         block.warn("kill_signal", f"the task gets its image's stop signal, not {signal}", "set STOPSIGNAL in the image")
 
 
-def _share_with_pod(task: Task, pod: Pod) -> None:
+def _set_pod_fields(task: Task, pod: Pod) -> None:
     config = task.config
     for key, field in (("pid_mode", "hostPID"), ("ipc_mode", "hostIPC")):
         if (mode := config.text(key, "private")) == "host":
             pod.spec[field] = True
         elif mode not in ("private", "shareable"):
-            config.cannot(key, f"{mode} is not carried over", "use shareProcessNamespace; a pod shares IPC anyway")
+            config.refuse(key, f"{mode} is not carried over", "use shareProcessNamespace; a pod shares IPC anyway")
     if (runtime := config.text("runtime", "runc")) != "runc":
-        config.cannot("runtime", f"the default runtime is used, not {runtime}", "set runtimeClassName")
+        config.refuse("runtime", f"the default runtime is used, not {runtime}", "set runtimeClassName")
     groups = [_number_of(name) for name in config.texts("group_add")]
     if None in groups:
-        config.cannot("group_add", "a container's groups are numbers", "look up their GIDs")
+        config.refuse("group_add", "a container's groups are numbers", "look up their GIDs")
     pod.extend("securityContext", "supplementalGroups", [group for group in groups if group is not None])
     for name, value in config.mapping("sysctl").items():
         if name.startswith("net.") and pod.spec.get("hostNetwork"):
-            config.cannot("sysctl", f"{name} would change the node's network", "set it on the node")
+            config.refuse("sysctl", f"{name} would change the node's network", "set it on the node")
         else:
             config.warn("sysctl", "kubelets refuse most sysctls by default", "list it in their allowedUnsafeSysctls")
             pod.extend("securityContext", "sysctls", [{"name": name, "value": value}])
@@ -186,6 +186,6 @@ def _share_with_pod(task: Task, pod: Pod) -> None:
     report_routes(labels, config, "labels")
     for name, written in labels.items():
         value = task.environment.expand(written, config.at("labels"))
-        is_free = is_label_key(name) and "stowage.dev/" not in name and is_settled(value)
+        is_free = is_label_key(name) and "stowage.dev/" not in name and is_constant(value)
         if not is_free or pod.annotations.setdefault(name, value) != value:
             config.warn("labels", f"{name} cannot be kept as an annotation of the pod", "pass it in a variable")

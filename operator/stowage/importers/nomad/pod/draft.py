@@ -1,4 +1,4 @@
-"""What the parts of a group's conversion share."""
+"""The job, pod and tasks under conversion, which the modules of this package fill in."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,10 +7,11 @@ from stowage.api.names import Json
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.environment import Environment
 from stowage.importers.options import ImportOptions
+from stowage.importers.pods import put
 
 Role = Literal["poststop", "sidecar", "init", "main", "follower", "poststart"]
-"""In the order in which they start. A sidecar stops after the main tasks, and a follower is a further main container.
-An init task runs to its end before them, a poststart task beside them, and a poststop task after them."""
+"""A task's role, in start order. An init task finishes before the main tasks, a poststart task runs once beside them,
+and a poststop task after them. A sidecar outlasts them. A follower is a poststart task run as a plain container."""
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,7 @@ class Job:
     block: Block
     id: str
     display_name: str
-    name: str
-    """In Kubernetes."""
+    name: str  # The Kubernetes name.
     type: str
     options: ImportOptions
 
@@ -28,15 +28,14 @@ class Job:
 class Task:
     block: Block
     config: Block
-    name: str
-    """Its container's."""
+    name: str  # The container's name.
     role: Role
     environment: Environment
     container: Json = field(default_factory=dict)
 
     @property
-    def is_brief(self) -> bool:
-        """It does its work and ends, so it answers on no port and to no probe."""
+    def runs_once(self) -> bool:
+        """Whether the task runs once and exits. Such a task gets no ports and no probes."""
         return self.role in ("init", "poststart", "poststop")
 
 
@@ -44,8 +43,7 @@ class Task:
 class Pod:
     job: Job
     group: Block
-    name: str
-    """Its group's, in Kubernetes."""
+    name: str  # The group's name in the Stowage Job.
     tasks: list[Task] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
@@ -60,5 +58,4 @@ class Pod:
     def extend(self, section: str, field: str, items: list[Any]) -> None:
         """Add to a list that Docker has for each container, and Kubernetes only for the whole pod."""
         for item in items:
-            if item not in (shared := self.spec.setdefault(section, {}).setdefault(field, [])):
-                shared.append(item)
+            put(self.spec.setdefault(section, {}), field, item)

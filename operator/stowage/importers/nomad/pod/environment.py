@@ -1,11 +1,10 @@
-"""A task's variables, and `${...}` in its strings.
+"""Holds a task's environment variables, and expands `${...}` in its strings.
 
-What only the running pod knows stands in a string as a field path between two NULs, which no user's text can hold.
-`for_kubelet` turns these into `$(NAME)`.
+A runtime value is one that only the running pod knows, such as its IP address. It is kept in a string as a field path
+between two NULs, which no user's text can hold. `for_kubelet` turns it into `$(NAME)`.
 """
 
 import re
-from collections.abc import Mapping
 
 from stowage.api import names
 from stowage.api.names import Json
@@ -27,25 +26,26 @@ INDEX = f"{MARK}metadata.labels['{names.INDEX_LABEL}']{MARK}"
 _BY_NAME = "variable:"
 _REFERENCE = re.compile(r'\$\{([\w./-]+)(?:\["([^"\n]{1,253})"\])?\}')
 _CONSUL_NAME = re.compile(r"([\w-]{1,63})\.service\.(?:[\w-]{1,63}\.)?consul\b")
-_FROM_THE_POD = {"node.hostname": "spec.nodeName", "node.ip": "status.hostIP"}
+_DOWNWARD_FIELDS = {"node.hostname": "spec.nodeName", "node.ip": "status.hostIP"}
 
 
-def is_settled(text: str) -> bool:
+def is_constant(text: str) -> bool:
+    """Whether the text holds no runtime value."""
     return MARK not in text
 
 
 def nomad_name(name: str) -> str:
-    """Nomad writes the port `public-api` as NOMAD_PORT_public_api."""
+    """Spell a NOMAD_* variable as Nomad does: the port `public-api` gives NOMAD_PORT_public_api."""
     return re.sub(r"[^A-Za-z0-9_.]", "_", name) if name.startswith("NOMAD_") else name
 
 
 class Environment:
-    def __init__(self, annotations: dict[str, str], report: Report, variables: Mapping[str, str]) -> None:
+    def __init__(self, annotations: dict[str, str], report: Report) -> None:
         """`annotations` are the pod template's. Node attributes are added to them as they are used."""
-        self.variables = dict(variables)
+        self.variables: dict[str, str] = {}
         self._annotations = annotations
         self._report = report
-        self._helpers: dict[str, str] = {}
+        self._field_variables: dict[str, str] = {}
         self._written = 0
 
     def define(self, name: str, value: str, place: Place) -> None:
@@ -53,7 +53,7 @@ class Environment:
             warn_of_variable_name(name, place, self._report)
             self.variables[name] = value
         else:
-            self._report.cannot(place, f"{name!r} is not a legal variable name", "use printable ASCII without =")
+            self._report.refuse(place, f"{name!r} is not a legal variable name", "use printable ASCII without =")
 
     def lookup(self, name: str, place: Place) -> str | None:
         found = self.variables.get(name, self.variables.get(nomad_name(name)))
@@ -72,26 +72,25 @@ class Environment:
         try:
             key = parse_attribute(name).key
         except ValueError as error:
-            self._report.cannot(place, str(error))
+            self._report.refuse(place, str(error))
             return None
         check_fingerprint(name, place, self._report)
-        if key in _FROM_THE_POD:
-            return f"{MARK}{_FROM_THE_POD[key]}{MARK}"
+        if key in _DOWNWARD_FIELDS:
+            return f"{MARK}{_DOWNWARD_FIELDS[key]}{MARK}"
         short = legal_name(key, 50)
-        annotation = names.NODE_ATTRIBUTE_PREFIX + (
-            short if short == key.replace(".", "-") else f"{short}-{digest(key)}"
-        )
+        suffix = "" if short == key.replace(".", "-") else f"-{digest(key)}"
+        annotation = names.NODE_ATTRIBUTE_PREFIX + short + suffix
         if self._annotations.setdefault(annotation, name) not in (name, key):
             annotation += f"-{digest(name)}"
             self._annotations[annotation] = name
         return f"{MARK}metadata.annotations['{annotation}']{MARK}"
 
     def word(self, text: str, place: Place) -> str:
-        """For the command line. It names the task's own variables, since a plan hides their values but shows this."""
+        """Expand a word of the command line. The task's variables stay references, as plans hide only `env` values."""
         return self.for_kubelet(self.expand(text, place, by_name=True), place)
 
     def expand(self, text: str, place: Place, by_name: bool = False) -> str:
-        """As in Nomad, a reference to something unknown stays as it is."""
+        """Expand `${...}`. As in Nomad, a reference to something unknown stays as it is."""
 
         def fill(match: re.Match[str]) -> str:
             name = f"{match[1]}.{match[2]}".removeprefix("env.") if match[2] else match[1]
@@ -107,29 +106,29 @@ class Environment:
 
         return _REFERENCE.sub(fill, text)
 
-    def settled(self, block: Block, key: str, text: str | None = None) -> str | None:
-        """A key's text, for a field in which Kubernetes expands nothing. None, and reported, if that will not do."""
+    def constant(self, block: Block, key: str, text: str | None = None) -> str | None:
+        """Expand a key for a field that the kubelet does not expand. Report a runtime value, and return None."""
         written = block.text(key) if text is None else text
-        if is_settled(value := self.expand(written, block.at(key))):
+        if is_constant(value := self.expand(written, block.at(key))):
             return value
-        block.cannot(key, f"{written!r} is known only when the pod runs, too late for this field", "use a variable")
+        block.refuse(key, f"{written!r} is known only when the pod runs, too late for this field", "use a variable")
         return None
 
     def for_kubelet(self, text: str, place: Place) -> str:
-        """For `command`, `args` and `env`."""
+        """Turn runtime values into `$(NAME)`, for `command`, `args` and `env`."""
         report_consul_names(text, place, self._report)
         parts = text.split(MARK)
-        parts[1::2] = map(self._holder, parts[1::2])
+        parts[1::2] = map(self._variable_for, parts[1::2])
         return join_with_references(parts)
 
     def entries(self, place: Place) -> list[Json]:
-        """The container's `env`. Call it last: it includes what `for_kubelet` referred to."""
+        """Build the container's `env`. Call this last, as it includes the variables that `for_kubelet` added."""
         fields = {name: value.strip(MARK) for name, value in self.variables.items() if _is_one_field(value)}
         texts = {name: self.for_kubelet(value, place) for name, value in self.variables.items() if name not in fields}
-        first = [field_variable(name, path) for name, path in (fields | self._helpers).items()]
+        first = [field_variable(name, path) for name, path in (fields | self._field_variables).items()]
         return first + [{"name": name, "value": value} for name, value in texts.items()]
 
-    def _holder(self, path: str) -> str:
+    def _variable_for(self, path: str) -> str:
         if path.startswith(_BY_NAME):
             return path.removeprefix(_BY_NAME)
         marked = f"{MARK}{path}{MARK}"
@@ -137,7 +136,7 @@ class Environment:
             if value == marked and name.isidentifier():
                 return name
         name = "STOWAGE_" + re.sub(r"\W+", "_", re.split(r"[/.]", path)[-1]).strip("_").upper()
-        self._helpers[name] = path
+        self._field_variables[name] = path
         return name
 
 

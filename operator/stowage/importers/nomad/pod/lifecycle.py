@@ -1,4 +1,4 @@
-"""When each task runs. Kubernetes has no container for after the others, or for once beside them, so a shell waits."""
+"""Decides when each task runs. Kubernetes has no poststart or poststop containers, so a shell emulates them."""
 
 import posixpath
 
@@ -20,7 +20,7 @@ _SCRIPTS = {
 
 
 def role_of(task: Block, job_type: str, has_leader: bool) -> Role | None:
-    """None if the task cannot run, which is reported."""
+    """Return the task's role. If it cannot run, report that and return None."""
     ends = job_type in policies.RUN_TO_COMPLETION
     if not (lifecycle := task.block("lifecycle")):
         if task.flag("leader") and not ends:
@@ -35,7 +35,7 @@ def role_of(task: Block, job_type: str, has_leader: bool) -> Role | None:
         return "sidecar" if ends and is_sidecar else "follower"
     if not _starts_with_shell(task.block("config")):
         what = f"a {hook} task needs a shell to wait in, and its image may have none"
-        lifecycle.cannot("hook", what, 'start it with command = "sh", or use a batch Job with dependsOn')
+        lifecycle.refuse("hook", what, 'start it with command = "sh", or use a batch Job with dependsOn')
         return None
     if hook == "poststart":
         lifecycle.warn("hook", "its container idles afterwards, and keeps its resources", "keep them small")
@@ -46,7 +46,7 @@ def role_of(task: Block, job_type: str, has_leader: bool) -> Role | None:
 
 
 def wrap_command(task: Task) -> None:
-    """The shell that the task would have started anyway starts first, and runs the task's own words in due time."""
+    """Wrap a poststart or poststop command in a script that runs it at the right time, using the task's own shell."""
     if script := _SCRIPTS.get(task.role):
         words = task.container.get("command") or task.container["args"]
         words[:0] = [words[0], "-c", escape(script), task.name]

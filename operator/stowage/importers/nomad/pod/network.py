@@ -1,7 +1,6 @@
-"""Ports, host networking and DNS.
+"""Converts ports, host networking and DNS settings.
 
-A pod has an address of its own, so a port has one number wherever it is seen from, and a dynamic port can have a
-fixed one.
+A pod has its own address, so nothing is mapped: a port has one number everywhere, and a dynamic port gets a fixed one.
 """
 
 import ipaddress
@@ -12,7 +11,8 @@ from stowage.importers.naming import MAX_PORT_NAME, digest, legal_names
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.draft import Pod, Task
-from stowage.importers.nomad.pod.environment import POD_IP, Environment, is_settled, nomad_name
+from stowage.importers.nomad.pod.environment import POD_IP, Environment, is_constant, nomad_name
+from stowage.importers.pods import HOST_NETWORK, add_host_alias
 
 _DYNAMIC_PORTS = range(20000, 30000)
 MAX_PORTS = 1000
@@ -21,11 +21,9 @@ MAX_PORTS = 1000
 @dataclass
 class NomadPort:
     block: Block
-    task: str
-    """Set if the port is in the older network block of a task's resources."""
+    task: str  # Set if the port is in the older network block of a task's resources.
     static: int
-    number: int
-    """Where the task listens."""
+    number: int  # The port that the task listens on.
     private: bool
     name: str = ""
     only_tcp: bool = False
@@ -68,14 +66,14 @@ class Network:
         return variables
 
     def listener(self, port: NomadPort) -> Task:
-        claiming = [task for task in self._pod.tasks if not task.is_brief and self._claims(task, port)]
-        return claiming[0] if claiming else self._pod.main_task
+        users = [task for task in self._pod.tasks if not task.runs_once and self._uses_port(task, port)]
+        return users[0] if users else self._pod.main_task
 
     def configure(self) -> None:
-        """Once the tasks have their variables."""
+        """Set the pod's ports, host name and DNS. Call this after the tasks' variables are defined."""
         pod = self._pod
         if self.on_host:
-            pod.spec |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+            pod.spec |= HOST_NETWORK
         self._declare_ports()
         for block, _ in self._blocks:
             self._set_hostname(block, pod.main_task.environment)
@@ -92,30 +90,29 @@ class Network:
             what = "the whole pod uses the node's network, so its ports are open there"
             config.warn("network_mode", what, "remove it to use a Service alone")
         elif mode == "none":
-            config.cannot("network_mode", "every pod has a network", "use a NetworkPolicy that allows nothing")
+            config.refuse("network_mode", "every pod has a network", "use a NetworkPolicy that allows nothing")
         elif mode not in ("", "bridge", "default", "slirp4netns") and not mode.startswith("task:"):
-            config.cannot("network_mode", f"the network {mode} is not joined", "use Services, or Multus")
+            config.refuse("network_mode", f"the network {mode} is not joined", "use Services, or Multus")
         return mode == "host"
 
     def _read(self, block: Block, owner: str) -> None:
-        block.lose(unsupported.NETWORK)
+        block.report_unsupported(unsupported.NETWORK)
         mode = block.text("mode", "host")
         self._bridged |= mode != "host"
         if mode == "none":
-            block.cannot("mode", "every pod has a network", "use a NetworkPolicy that allows nothing")
+            block.refuse("mode", "every pod has a network", "use a NetworkPolicy that allows nothing")
         elif mode.startswith("cni/"):
-            block.cannot("mode", f"the network {mode} is not joined", "use Multus, or a Service with --publish")
+            block.refuse("mode", f"the network {mode} is not joined", "use Multus, or a Service with --publish")
         elif mode not in ("host", "bridge"):
             raise block.at("mode").error(f"must be host, bridge, none or cni/NAME, not {mode!r}")
         for port in block.labelled("port"):
-            port.lose(unsupported.PORT)
+            port.report_unsupported(unsupported.PORT)
             static, to = port.integer("static", 0, 65535) or 0, max(port.integer("to", -1, 65535) or 0, 0)
             private = port.text("host_network", "default") != "default"
             if private:
                 port.warn("host_network", "a port on a named network is never published", "add a Service for it")
-            self.ports.append(
-                NomadPort(port, owner, static, (static or to) if self.on_host else (to or static), private)
-            )
+            number = (static or to) if self.on_host else (to or static)
+            self.ports.append(NomadPort(port, owner, static, number, private))
             if len(self.ports) > MAX_PORTS:
                 raise port.place.error(f"a group has more than the limit of {MAX_PORTS} ports")
 
@@ -130,7 +127,7 @@ class Network:
                     port.number = number
         for label in config.texts("ports"):
             if not self.find(label, task):
-                config.cannot("ports", f"no network block has the port {label}", "add it to the group's")
+                config.refuse("ports", f"no network block has the port {label}", "add it to the group's")
 
     def _number_ports(self) -> None:
         taken = {port.number for port in self.ports} | {port.static for port in self.ports}
@@ -140,7 +137,7 @@ class Network:
         names = legal_names(texts, MAX_PORT_NAME)
         for port, text in zip(self.ports, texts, strict=True):
             port.name = names[text]
-            # From the names, so that pods on the node's network seldom meet, and other groups can share a Service.
+            # Hash the names, so that host-network pods rarely clash and other groups can share a Service.
             group = self._pod.group.name if self.on_host else ""
             seed = int(digest(f"{self._pod.job.id}/{group}/{port.label}"), 16)
             while not port.number:
@@ -149,7 +146,7 @@ class Network:
                     taken.add(number)
                 seed += 1
 
-    def _claims(self, task: Task, port: NomadPort) -> bool:
+    def _uses_port(self, task: Task, port: NomadPort) -> bool:
         if port.task:
             return port.task == task.block.name
         return port.label in task.config.texts("ports") or port.label in task.config.mapping("port_map")
@@ -163,7 +160,7 @@ class Network:
                 task.container.setdefault("ports", []).append({"name": port.name, "containerPort": port.number})
             elif listeners[port.number] is not task and not self._bridged:
                 what = f"{listeners[port.number].block.name} and {task.block.name} would share the port {port.number}"
-                port.block.cannot("to", what, "give one of them another port, or its own group")
+                port.block.refuse("to", what, "give one of them another port, or its own group")
 
     def _set_hostname(self, block: Block, environment: Environment) -> None:
         hostname = environment.expand(block.text("hostname"), block.at("hostname"))
@@ -175,7 +172,7 @@ class Network:
 
     def _set_dns(self, block: Block, keys: tuple[str, str, str], environment: Environment) -> None:
         servers, searches, options = ([environment.expand(t, block.at(k)) for t in block.texts(k)] for k in keys)
-        if not all(map(_is_address, servers)) or not all(map(is_settled, searches + options)):
+        if not all(map(_is_address, servers)) or not all(map(is_constant, searches + options)):
             block.warn(keys[0], "the cluster's DNS is used instead", "forward Consul's zone in CoreDNS if you need it")
             return
         if servers:
@@ -194,13 +191,10 @@ class Network:
             name, _, address = task.environment.expand(entry, config.at("extra_hosts")).partition(":")
             if address == POD_IP:
                 address = "127.0.0.1"
-            if not is_settled(name) or not _is_address(address):
-                config.cannot("extra_hosts", f"{entry} has no fixed address", "use a Service, or a variable")
-                continue
-            aliases = self._pod.spec.setdefault("hostAliases", [])
-            if not (alias := next((each for each in aliases if each["ip"] == address), None)):
-                aliases.append(alias := {"ip": address, "hostnames": []})
-            alias["hostnames"] = list(dict.fromkeys([*alias["hostnames"], name.lower()]))
+            if not is_constant(name) or not _is_address(address):
+                config.refuse("extra_hosts", f"{entry} has no fixed address", "use a Service, or a variable")
+            else:
+                add_host_alias(self._pod.spec, address, name)
 
 
 def _is_address(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""`service` blocks, and the ports that none of them names, as core Services."""
+"""Converts `service` blocks, and the ports that none of them names, to core Services."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import checks
 from stowage.importers.nomad.pod.draft import Job, Pod, Task
-from stowage.importers.nomad.pod.environment import is_settled
+from stowage.importers.nomad.pod.environment import is_constant
 from stowage.importers.nomad.pod.network import Network, NomadPort
 from stowage.importers.options import Publish
 from stowage.importers.pods import Port, core_service, report_publishing, selector, without_empty
@@ -25,13 +25,12 @@ _ROUTERS = {"traefik.": "Traefik", "urlprefix-": "Fabio"}
 
 @dataclass
 class Registration:
-    """What one group offers under one name."""
+    """The ports, tags and meta that one group registers under one service name."""
 
     name: str
     pod: Pod
     place: Place
-    is_named: bool = True
-    """By a service block, so that others may call it by that name."""
+    is_named: bool = True  # A service block gave the name, so clients may rely on it.
     ports: list[NomadPort] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     meta: dict[str, str] = field(default_factory=dict)
@@ -45,12 +44,12 @@ def report_routes(tags: Iterable[str], block: Block, key: str) -> None:
 
 
 def register(pod: Pod, network: Network, only_group: bool) -> list[Registration]:
-    """Also gives the containers their probes."""
+    """Read the service blocks of a group and its tasks, and give the containers their probes."""
     found: dict[str, Registration] = {}
     probes: list[checks.Check] = []
     owners = [(pod.group, None), *((task.block, task) for task in pod.tasks)]
     for block, owner in [(block, task) for parent, task in owners for block in parent.blocks("service")]:
-        block.lose(unsupported.SERVICE)
+        block.report_unsupported(unsupported.SERVICE)
         # Whichever catalog it was in and whichever address it gave, it is now a Service in front of the pods.
         for key in ("provider", "cluster", "address_mode", "on_update"):
             block.text(key)
@@ -58,10 +57,10 @@ def register(pod: Pod, network: Network, only_group: bool) -> list[Registration]
         port = _port(block, network, task or pod.main_task)
         probes += _checks(block, pod, network, task, port)
         environment = (task or pod.main_task).environment
-        tags = [_if_settled(environment.expand(tag, block.at("tags")), tag) for tag in block.texts("tags")]
-        meta = {k: _if_settled(environment.expand(v, block.at("meta")), v) for k, v in block.mapping("meta").items()}
+        tags = [_if_constant(environment.expand(tag, block.at("tags")), tag) for tag in block.texts("tags")]
+        meta = {k: _if_constant(environment.expand(v, block.at("meta")), v) for k, v in block.mapping("meta").items()}
         report_routes(tags, block, "tags")
-        if name := environment.settled(block, "name", _name(block, pod, owner)):
+        if name := environment.constant(block, "name", _name(block, pod, owner)):
             registration = found.setdefault(name, Registration(name, pod, block.place))
             registration.ports += [port] if port else []
             registration.tags += tags
@@ -82,7 +81,7 @@ def core_services(registrations: list[Registration], job: Job) -> list[Json]:
         for other in others:
             if _service_ports(other) != ports:
                 what = f"the group {first.pod.group.name} offers {written} on other ports"
-                report.cannot(other.place, what, "give both the same port, or this one another name")
+                report.refuse(other.place, what, "give both the same port, or this one another name")
             else:
                 pods = selector("Job", job.name) | {MEMBER_PREFIX + name: "true"}
                 first.pod.labels[MEMBER_PREFIX + name] = other.pod.labels[MEMBER_PREFIX + name] = "true"
@@ -97,7 +96,7 @@ def core_services(registrations: list[Registration], job: Job) -> list[Json]:
 
 
 def _publishing(registration: Registration, published: set[int]) -> Publish:
-    """`published` has the ports that earlier Services opened. None needs two load balancers."""
+    """Choose how to publish a Service. `published` holds the ports already opened, so that none is opened twice."""
     pod, ports = registration.pod, {id(port) for port in registration.ports}
     report, publish = pod.group.report, pod.job.options.publish
     if ports <= published or (publish == "cluster" and pod.spec.get("hostNetwork")):
@@ -113,7 +112,7 @@ def _publishing(registration: Registration, published: set[int]) -> Publish:
 
 
 def _service_ports(registration: Registration) -> list[Port]:
-    """Nomad maps a port for both TCP and UDP, and does not say which is meant."""
+    """List each port for both TCP and UDP, as Nomad maps both, unless a check shows that it is TCP."""
     ports = []
     for port in registration.ports:
         number = port.static or port.number
@@ -126,7 +125,7 @@ def _service_ports(registration: Registration) -> list[Port]:
 def _checks(
     service: Block, pod: Pod, network: Network, task: Task | None, port: NomadPort | None
 ) -> Iterable[checks.Check]:
-    if not service.blocks("check") and service.drop("check_restart"):
+    if not service.blocks("check") and service.consume("check_restart"):
         service.warn("check_restart", "has no effect without a check", "remove it")
     for block in service.blocks("check"):
         owner = _named_task(block, pod) or task
@@ -139,12 +138,12 @@ def _checks(
 
 
 def _port(block: Block, network: Network, task: Task) -> NomadPort | None:
-    if not (label := task.environment.settled(block, "port")):
+    if not (label := task.environment.constant(block, "port")):
         return None
     if port := network.find(label, task):
         return port
     if not re.fullmatch(r"[0-9]{1,5}", label) or not 0 < int(label) < 65536:
-        block.cannot("port", f"no network block has the port {label}", "add it to the group's")
+        block.refuse("port", f"no network block has the port {label}", "add it to the group's")
         return None
     return next((p for p in network.ports if p.number == int(label)), NomadPort(block, "", 0, int(label), True))
 
@@ -153,7 +152,7 @@ def _named_task(block: Block, pod: Pod) -> Task | None:
     name = block.text("task")
     task = next((task for task in pod.tasks if task.block.name == name), None)
     if name and not task:
-        block.cannot("task", f"no container runs the task {name}", "name a docker or podman task")
+        block.refuse("task", f"no container runs the task {name}", "name a docker or podman task")
     return task
 
 
@@ -163,5 +162,5 @@ def _name(block: Block, pod: Pod, task: Task | None) -> str:
     return re.sub(r"\$\{(\w+)\}", lambda match: parts.get(match[1], match[0]), block.text("name", "${BASE}"))
 
 
-def _if_settled(expanded: str, written: str) -> str:
-    return expanded if is_settled(expanded) else written
+def _if_constant(expanded: str, written: str) -> str:
+    return expanded if is_constant(expanded) else written

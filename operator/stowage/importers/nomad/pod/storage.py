@@ -1,4 +1,4 @@
-"""Volumes and mounts.
+"""Converts volumes and mounts.
 
 One volume is laid out as Nomad's allocation directory: `alloc/` for all tasks, and `TASK/local/` for each. A
 location is a path in that layout.
@@ -14,7 +14,7 @@ from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import as_text
 from stowage.importers.nomad.pod.draft import Pod, Task
-from stowage.importers.nomad.pod.environment import MARK, is_settled
+from stowage.importers.nomad.pod.environment import MARK, is_constant
 from stowage.importers.nomad.policies import ON_EVERY_NODE
 from stowage.importers.pods import InlineFiles, without_empty
 from stowage.importers.report import Place
@@ -55,7 +55,7 @@ class Storage:
         self._read_only = {block.name: self._add_group_volume(block) for block in blocks}
 
     def locate(self, path: str, task: Task, place: Place) -> str:
-        """The location of a path in the task's directory, or as its container sees it."""
+        """Return the location of a path that is relative to the task's directory, or absolute in its container."""
         path = posixpath.normpath(path.lstrip("/"))
         first, _, rest = posixpath.normpath(path if path.split("/")[0] == "alloc" else f"./_/{path}").partition("/")
         folders = {each.block.name: each.name for each in self._pod.tasks} | {"_": task.name, "alloc": "alloc"}
@@ -68,7 +68,7 @@ class Storage:
         return SECRETS_VOLUME if is_secret else self.directory
 
     def mount_all(self, task: Task) -> None:
-        """Once all templates are known. A later mount takes the place of an earlier one at the same path."""
+        """Set a task's mounts, after all templates are added. A later mount replaces an earlier one at its path."""
         mounts = [mount for folder in _FOLDERS for mount in self._folder(task, task.block.place, folder, folder, False)]
         for block in task.block.blocks("volume_mount"):
             mounts += self._volume_mount(task, block)
@@ -76,12 +76,12 @@ class Storage:
         task.container["volumeMounts"] = list({mount["mountPath"]: mount for mount in mounts}.values())
 
     def _add_group_volume(self, block: Block) -> bool:
-        block.lose(unsupported.VOLUME)
+        block.report_unsupported(unsupported.VOLUME)
         kind, source = block.choice("type", "host", "csi") or "host", block.required("source")
         name, read_only = self._names[block.name], bool(block.flag("read_only"))
         access = _ACCESS_MODES.get(block.choice("access_mode", *_ACCESS_MODES), "ReadWriteOnce")
         if block.choice("attachment_mode", "file-system", "block-device") == "block-device":
-            block.cannot("attachment_mode", "it is mounted as a file system", "use volumeDevices for a block device")
+            block.refuse("attachment_mode", "it is mounted as a file system", "use volumeDevices for a block device")
         per_index = True in (block.flag("per_alloc"), block.flag("sticky"))
         if per_index or (kind == "host" and self._has_replicas and not read_only):
             self._add_claim(name, source, block.place, access)
@@ -89,9 +89,8 @@ class Storage:
             claim = legal_name(source)
             what = f"the {kind} volume {source} becomes the PersistentVolumeClaim {claim}"
             block.report.warn(block.place, what, "create that claim, with the volume's data")
-            self.volumes[name] = {
-                "persistentVolumeClaim": without_empty({"claimName": claim, "readOnly": read_only or None})
-            }
+            reference = without_empty({"claimName": claim, "readOnly": read_only or None})
+            self.volumes[name] = {"persistentVolumeClaim": reference}
         return read_only
 
     def _add_claim(self, name: str, source: str, place: Place, access: str = "ReadWriteOnce") -> None:
@@ -101,12 +100,12 @@ class Storage:
         self.claims[name] = {"metadata": {"name": name}, "spec": spec}
 
     def _volume_mount(self, task: Task, block: Block) -> list[Json]:
-        block.lose(unsupported.VOLUME_MOUNT)
+        block.report_unsupported(unsupported.VOLUME_MOUNT)
         volume, read_only = block.required("volume"), block.flag("read_only")
         if volume not in self._read_only:
             raise block.at("volume").error(f"the group has no volume {volume}")
         propagation = block.choice("propagation_mode", "private", "host-to-task", "bidirectional")
-        target = task.environment.settled(block, "destination", block.required("destination"))
+        target = task.environment.constant(block, "destination", block.required("destination"))
         if target is None:
             return []
         mount = _mount(self._names[volume], target, bool(read_only or self._read_only[volume]))
@@ -116,7 +115,7 @@ class Storage:
         config, mounts = task.config, []
         has_driver = bool(config.text("volume_driver"))
         for entry in config.texts("volumes"):
-            # A field path holds no colon, so the parts are where they were.
+            # A runtime value holds no colon, so expanding first does not move the separators.
             source, target, options = [*task.environment.expand(entry, config.at("volumes")).split(":"), "", ""][:3]
             if not target:
                 source, target = "", source
@@ -136,15 +135,14 @@ class Storage:
 
     def _mount_block(self, task: Task, block: Block) -> list[Json]:
         kind = block.choice("type", "bind", "volume", "tmpfs") or "volume"
-        source, target = (
-            task.environment.expand(t, block.place) for t in (block.text("source"), block.required("target"))
-        )
+        written = block.text("source"), block.required("target")
+        source, target = (task.environment.expand(text, block.place) for text in written)
         read_only, bind, tmpfs = bool(block.flag("readonly")), block.block("bind_options"), block.block("tmpfs_options")
-        if block.drop("volume_options"):
+        if block.consume("volume_options"):
             block.warn("volume_options", "a claim takes its options from its StorageClass", "name one in the claim")
-        if tmpfs and tmpfs.drop("mode"):
+        if tmpfs and tmpfs.consume("mode"):
             tmpfs.warn("mode", "the folder is open to all users", "change that when the task starts")
-        if kind == "tmpfs" and is_settled(target):
+        if kind == "tmpfs" and is_constant(target):
             return [_mount(self._memory(task, target, tmpfs.get("size", _bytes) if tmpfs else 0), target, read_only)]
         extra = _propagation(task, bind, "propagation", bind.text("propagation")) if bind else {}
         return self._attach(task, block.place, kind, source, target, read_only, extra)
@@ -154,8 +152,8 @@ class Storage:
     ) -> list[Json]:
         report = task.block.report
         on_node = kind == "bind" and source.startswith("/") and f"/{source.split('/')[1]}" not in _FOLDERS
-        if not is_settled(target) or not (is_settled(source) or on_node):
-            report.cannot(place, "this mount is known only when the pod runs", "use a volume with per_alloc")
+        if not is_constant(target) or not (is_constant(source) or on_node):
+            report.refuse(place, "this mount is known only when the pod runs", "use a volume with per_alloc")
             return []
         if not source:
             name = _name("scratch", f"{task.name}/{target}")
@@ -165,19 +163,18 @@ class Storage:
         elif not on_node:
             return self._folder(task, place, source, target, read_only)
         elif source.endswith(_SOCKETS):
-            report.cannot(
-                place, "Kubernetes nodes have no Docker socket", "use the Kubernetes API, or a rootless builder"
-            )
+            what = "Kubernetes nodes have no Docker socket"
+            report.refuse(place, what, "use the Kubernetes API, or a rootless builder")
             return []
         else:
-            folder = source if is_settled(source) else source.partition(MARK)[0].rpartition("/")[0]
+            folder = source if is_constant(source) else source.partition(MARK)[0].rpartition("/")[0]
             if folder != source:
                 extra = extra | {"subPathExpr": task.environment.for_kubelet(source[len(folder) + 1 :], place)}
             name = self._host_path(folder or "/")
         return [_mount(name, target, read_only) | extra]
 
     def _folder(self, task: Task, place: Place, source: str, target: str, read_only: bool) -> list[Json]:
-        """Part of the allocation directory, with the inline files that lie in it."""
+        """Mount part of the allocation directory, and the inline files in it."""
         location, target = self.locate(source, task, place), _absolute(target)
         inside = [
             mount | {"mountPath": target + path.removeprefix(location)}
@@ -197,9 +194,9 @@ class Storage:
         else:
             paths = [(each.required("host_path"), each.text("container_path")) for each in config.blocks("devices")]
             for device in config.blocks("devices"):
-                device.drop("cgroup_permissions")  # A privileged container has them all.
+                device.consume("cgroup_permissions")  # A privileged container has them all.
         if paths and not config.flag("privileged"):
-            config.cannot("devices", "only a privileged container can open a node's device", "use a device plugin")
+            config.refuse("devices", "only a privileged container can open a node's device", "use a device plugin")
             return []
         return [_mount(self._host_path(source), target or source, False) for source, target in paths]
 
@@ -222,7 +219,7 @@ def _ephemeral_disk(group: Block) -> Json:
 
 def _propagation(task: Task, block: Block, key: str, mode: str) -> Json:
     if _PROPAGATION.get(mode) == "Bidirectional" and not task.config.flag("privileged"):
-        block.cannot(key, "only a privileged container can pass mounts to the node", "set privileged = true")
+        block.refuse(key, "only a privileged container can pass mounts to the node", "set privileged = true")
         return {}
     return {"mountPropagation": _PROPAGATION[mode]} if mode in _PROPAGATION else {}
 

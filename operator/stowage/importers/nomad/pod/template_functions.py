@@ -1,4 +1,4 @@
-"""The Go templates of `template` blocks, as far as they can be worked out before the pod runs."""
+"""Renders the Go templates of `template` blocks at import time, with Consul Template's functions."""
 
 import base64
 import hashlib
@@ -11,49 +11,49 @@ from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.formatting import format_text, to_json
 from stowage.importers.nomad.hcl.functions import json_decode, regex_replace, replace, title
 from stowage.importers.nomad.hcl.values import Budget
-from stowage.importers.nomad.pod.environment import is_settled
-from stowage.templating.go_template import Functions, NotRenderable, Renderer, rounds, show
+from stowage.importers.nomad.pod.environment import is_constant
+from stowage.templating.go_template import Functions, NotRenderable, Renderer, loop_range, show
 
 
 def render(text: str, delimiters: tuple[str, str], env: Callable[[str], str | None], budget: Budget) -> str:
-    """Raises NotRenderable, LimitExceeded, or ValueError for a faulty template."""
-    return values.joined(_BeforeThePod(env, budget).render(text, None, delimiters))
+    """Render a template. Raises NotRenderable, LimitExceeded, or ValueError if it is faulty."""
+    return values.joined(_ImportRenderer(env, budget).render(text, None, delimiters))
 
 
-class _BeforeThePod(Renderer):
-    """What only the running pod knows may be printed, but nothing may depend on it."""
+class _ImportRenderer(Renderer):
+    """Renders before the pod exists. A runtime value may be printed, but not tested or transformed."""
 
     def __init__(self, env: Callable[[str], str | None], budget: Budget) -> None:
-        of_the_task: Functions = {
+        task_functions: Functions = {
             "env": lambda name: env(name) or "",
             "mustEnv": lambda name: env(name) or _fail(f"{name} is not set"),
             "envOrDefault": lambda name, default: default if (value := env(name)) is None else value,
             "regexReplaceAll": lambda pattern, new, text: regex_replace(text, pattern, new, budget),
         }
-        super().__init__({**_FUNCTIONS, **of_the_task}, budget.spend)
+        super().__init__({**_FUNCTIONS, **task_functions}, budget.spend)
         self._budget = budget
 
-    def holds(self, keyword: str, value: Any) -> bool:
-        if not is_settled(show(value)):
+    def is_true(self, keyword: str, value: Any) -> bool:
+        if not is_constant(show(value)):
             raise NotRenderable(keyword)
         return bool(value)
 
     def apply(self, function: str, arguments: list[Any]) -> Any:
-        self._budget.weigh(arguments)
-        if not is_settled(show(arguments)) and not _passes_through(function, arguments):
+        self._budget.charge(arguments)
+        if not is_constant(show(arguments)) and not _passes_through(function, arguments):
             raise NotRenderable(function)
         result = super().apply(function, arguments)
-        self._budget.weigh(result)
-        if function in ("base64Decode", "parseJSON") and not is_settled(show(result)):
+        self._budget.charge(result)
+        if function in ("base64Decode", "parseJSON") and not is_constant(show(result)):
             raise ValueError(f"{function} gives a NUL character")
         return values.as_number(result) if values.is_number(result) else result
 
 
 def _passes_through(function: str, arguments: list[Any]) -> bool:
-    """Whether a value that only the pod knows comes out of the function as it went in."""
+    """Whether the function leaves a runtime value unchanged."""
     if function == "printf":
         layout = show(arguments[0])
-        return is_settled(layout) and not re.search(r"%[^sv%]", layout.replace("%%", ""))
+        return is_constant(layout) and not re.search(r"%[^sv%]", layout.replace("%%", ""))
     return function in ("print", "println")
 
 
@@ -76,7 +76,7 @@ def _parse_json(text: str) -> Any:
 
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """The piped value comes last, and is the left operand."""
+    """Swap the operands, because the piped value is the last argument but the left operand."""
     return lambda right, left: function(left + 0, right + 0)
 
 
@@ -94,7 +94,7 @@ _FUNCTIONS: Functions = {
     "join": lambda separator, items: values.joined(items, separator),
     "contains": lambda wanted, items: wanted in items,
     "in": lambda items, wanted: wanted in items,
-    "loop": lambda *limits: rounds(*map(values.as_integer, limits)),
+    "loop": lambda *limits: loop_range(*map(values.as_integer, limits)),
     "parseInt": lambda text: values.as_integer(text or 0),
     "parseFloat": lambda text: values.as_number(text or 0),
     "parseBool": lambda text: values.as_bool({"t": "1", "f": "0", "": "0"}.get(text.lower(), text.lower())),

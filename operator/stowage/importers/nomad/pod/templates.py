@@ -1,4 +1,4 @@
-"""`template` blocks become variables, inline files, or files that an init container writes."""
+"""Converts `template` blocks to variables, inline files, or files that an init container writes."""
 
 import re
 
@@ -8,10 +8,10 @@ from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import Budget, LimitExceeded
 from stowage.importers.nomad.pod import template_functions
 from stowage.importers.nomad.pod.draft import Pod, Task
-from stowage.importers.nomad.pod.environment import MARK, Environment, is_settled, report_consul_names
+from stowage.importers.nomad.pod.environment import MARK, Environment, is_constant, report_consul_names
 from stowage.importers.nomad.pod.storage import SECRETS_VOLUME, Storage
 from stowage.importers.pods import escape
-from stowage.templating.go_template import NotRenderable, Runaway
+from stowage.templating.go_template import NotRenderable, OverLimit
 
 HELPER_IMAGE = "busybox:1.37"
 HELPER_IMAGE_VARIABLE = "STOWAGE_HELPER_IMAGE"
@@ -39,17 +39,18 @@ class Templates:
         self._pod = pod
         self._storage = storage
         self._budget = budget
-        self._writer = Environment(pod.annotations, pod.group.report, {})
+        self._writer = Environment(pod.annotations, pod.group.report)
         self._arguments: list[str] = []
+        self._image = pod.job.options.environment.get(HELPER_IMAGE_VARIABLE) or HELPER_IMAGE
 
     def add(self, task: Task) -> None:
         assignments = []
         for block in task.block.blocks("template"):
-            block.lose(unsupported.TEMPLATE)
-            # These say what to do when the data changes, which here only a new version can bring about.
+            block.report_unsupported(unsupported.TEMPLATE)
+            # These keys react to changing data. Here the data changes only with a new version.
             for key in ("change_mode", "splay", "once", "error_on_missing_key"):
-                block.drop(key)
-            destination = task.environment.settled(block, "destination", block.required("destination"))
+                block.consume(key)
+            destination = task.environment.constant(block, "destination", block.required("destination"))
             content, is_env = self._render(task, block), block.flag("env")
             mode, owner = _mode(block), [max(block.integer(key, least=-1) or 0, 0) for key in ("uid", "gid")]
             if content is not None and is_env:
@@ -59,11 +60,11 @@ class Templates:
                 if content and self._storage.volume_of(location) == SECRETS_VOLUME:
                     what = "this text is kept in the Job and its pods, for all who may read them"
                     block.warn("destination", what, "keep passwords in a Secret")
-                if content is None or (is_env and not is_settled(content)):
+                if content is None or (is_env and not is_constant(content)):
                     self._storage.files[location] = None
                     if content is not None:
                         block.warn("destination", "the variables are set, but no file is written", "read them instead")
-                elif is_settled(content) and not any(owner):
+                elif is_constant(content) and not any(owner):
                     report_consul_names(content, block.place, block.report)
                     self._storage.files[location] = self._storage.inline.mount(block.place, location, content, mode)
                 else:
@@ -72,12 +73,12 @@ class Templates:
             task.environment.define(*assignment)
 
     def init_containers(self) -> list[Json]:
-        """The kubelet fills in the values, and a shell writes the result, so the task's own image needs neither."""
+        """Build the init container that writes templates with runtime values, so the task's image needs no shell."""
         if not self._arguments:
             return []
         container = {
             "name": WRITER,
-            "image": self._image(),
+            "image": self._image,
             "command": ["sh", "-ec", escape(_WRITE), WRITER, *map(escape, self._arguments)],
             "env": self._writer.entries(self._pod.group.at("template")),
             "resources": self._resources(),
@@ -85,11 +86,8 @@ class Templates:
         }
         return [container]
 
-    def _image(self) -> str:
-        return self._pod.job.options.environment.get(HELPER_IMAGE_VARIABLE) or HELPER_IMAGE
-
     def _resources(self) -> Json:
-        """Those of a task, so that the pod asks for no more, and a quota finds what it needs."""
+        """Copy the main task's resources, so that the pod requests no more and a quota finds what it requires."""
         resources = self._pod.main_task.container["resources"]
         return {
             kind: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
@@ -100,7 +98,7 @@ class Templates:
         data = block.text("data")
         delimiters = block.text("left_delimiter", "{{"), block.text("right_delimiter", "}}")
         if source := block.text("source"):
-            block.cannot("source", f"{source} is a file on the node", 'use data = file("...")')
+            block.refuse("source", f"{source} is a file on the node", 'use data = file("...")')
             return None
 
         def variable(name: str) -> str | None:
@@ -112,20 +110,20 @@ class Templates:
         try:
             return template_functions.render(data, delimiters, variable, self._budget)
         except NotRenderable as needs:
-            block.cannot("data", *_explain(needs.args[0]))
-        except (LimitExceeded, Runaway) as error:
+            block.refuse("data", *_explain(needs.args[0]))
+        except (LimitExceeded, OverLimit) as error:
             raise block.at("data").error(str(error)) from None
         except ValueError as error:
-            block.cannot("data", f"the template cannot be rendered: {error}", "correct it, or set other delimiters")
+            block.refuse("data", f"the template cannot be rendered: {error}", "correct it, or set other delimiters")
         return None
 
     def _write_at_start(self, block: Block, location: str, content: str, mode: int, owner: str) -> None:
         if len(content.encode()) > _MAX_WRITTEN_BYTES:
             what = f"a template that is written at the start has a limit of {_MAX_WRITTEN_BYTES >> 10} KiB"
-            block.cannot("data", what, "move the fixed part to a template of its own")
+            block.refuse("data", what, "move the fixed part to a template of its own")
             self._storage.files[location] = None
             return
-        what = f"an init container from {self._image()} writes this file"
+        what = f"an init container from {self._image} writes this file"
         block.report.warn(block.place, what, f"set {HELPER_IMAGE_VARIABLE} to use another image with a shell")
         variable = f"TEMPLATE_{len(self._arguments) // 4}"
         self._writer.define(variable, content, block.place)
@@ -148,8 +146,8 @@ def _mode(block: Block) -> int:
 
 
 def _assignments(content: str, block: Block) -> list[tuple[str, str]]:
-    """The lines of an env template. Messages give a line's number only, since its value may be a secret."""
-    # A field path holds quotes, so it is kept out of the way meanwhile.
+    """Parse the lines of an env template. Messages give only a line's number, as its value may be a secret."""
+    # A runtime value holds quotes, so a number stands in for it during parsing.
     parts = content.split(MARK)
     paths, parts[1::2] = parts[1::2], map(str, range(len(parts) // 2))
     found = []
@@ -158,7 +156,7 @@ def _assignments(content: str, block: Block) -> list[tuple[str, str]]:
             continue
         match = _ASSIGNMENT.fullmatch(line.strip())
         if not match or (value := _env_value(match[2])) is None:
-            block.cannot("data", f"line {number} of the result is not NAME=VALUE", "check its quotes")
+            block.refuse("data", f"line {number} of the result is not NAME=VALUE", "check its quotes")
             continue
         pieces = value.split(MARK)
         pieces[1::2] = [paths[int(position)] for position in pieces[1::2]]

@@ -1,4 +1,4 @@
-"""A value of a Compose file together with its place, so that every complaint can say where."""
+"""A value of a Compose file with its position, so that every message can name the file and line."""
 
 import re
 from collections.abc import Collection
@@ -19,14 +19,13 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("fa
 
 @dataclass(frozen=True)
 class Entry:
-    value: Any
-    """A scalar, a list of entries, or a dict of them."""
+    value: Any  # A scalar, a list of entries, or a dict of entries.
     place: Place
-    folder: Path = Path()
-    """What relative paths start from."""
-    tag: str = ""
+    folder: Path = Path()  # Relative paths start here.
+    tag: str = ""  # `!reset` or `!override`, if the value has one.
 
     def holding(self, value: Any) -> "Entry":
+        """Return an entry with another value at the same position."""
         return replace(self, value=value, tag="")
 
     @property
@@ -43,10 +42,10 @@ class Entry:
         return self.value or {}
 
     def fields(self, report: Report, known: Collection[str]) -> dict[str, "Entry"]:
-        """The keys that are set. Unknown ones are reported; those that start with `x-` are the author's own."""
+        """Return the keys that are set, and report unknown ones. Keys that start with `x-` are extensions."""
         for key, entry in self.mapping().items():
             if key not in known and not key.startswith("x-"):
-                report.cannot(entry.place, f"unknown key{suggestion(key, known)}")
+                report.refuse(entry.place, f"unknown key{suggestion(key, known)}")
         return {key: entry for key, entry in self.mapping().items() if key in known and entry.value is not None}
 
     def items(self) -> list["Entry"]:
@@ -58,7 +57,7 @@ class Entry:
         return self.items() if self.is_list else [self]
 
     def pairs(self) -> dict[str, "Entry"]:
-        """A mapping, or a list of `KEY=VALUE`. A key without a value holds None."""
+        """Read a mapping, or a list of `KEY=VALUE`. A key without a value holds None."""
         if not self.is_list:
             return self.mapping()
         pairs = {}
@@ -99,19 +98,16 @@ class Entry:
         return Fraction(self.text())
 
     def seconds(self) -> float:
-        try:
-            return parse_duration(self.text())
-        except ValueError as error:
-            raise self.place.error(str(error)) from None
+        return self.place.call(parse_duration, self.text())
 
     def size(self) -> int:
-        """In bytes. Docker's units are binary however they are spelt."""
+        """Read a size in bytes. Docker's units are binary, however they are spelt."""
         if not (match := _SIZE.fullmatch(self.text())):
             raise self.place.error(f"must be a size such as 512M or 2G, not {self.text()!r}")
         return int(Fraction(match[1]) * (1 << 10 * " kmgtp".index((match[2] or " ").lower())))
 
     def words(self) -> list[str]:
-        """A list as it is; text split at spaces outside quotes, as Docker does, with no shell involved."""
+        """Read a list, or split text at spaces outside quotes. As in Docker, no shell is involved."""
         if self.is_list:
             return [item.text() for item in self.items()]
         text, position, in_word, words = self.text(), 0, False, list[list[str]]()
@@ -136,7 +132,7 @@ class Entry:
 
 
 def entry_of(value: Any, place: Place) -> Entry:
-    """Plain data that comes from one place, such as a flag. Entries within it are kept."""
+    """Wrap plain data from one place, such as a flag. Entries inside it are kept."""
     if isinstance(value, dict):
         return Entry({key: entry_of(item, place) for key, item in value.items()}, place)
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Several Compose files to one document: interpolation, `include`, `extends` and merging."""
+"""Combines Compose files into one document, with interpolation, `include`, `extends` and merging."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from stowage.importers.report import Place, Report
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.text import read_text
-from stowage.importers.yaml_input import Lined, parse_documents
+from stowage.importers.yaml_input import YamlMap, parse_documents
 
 MAX_VALUES = 50_000
 MAX_ITEMS = 1000
@@ -20,15 +20,15 @@ _REPLACED = ("command", "entrypoint", "test")
 _PAIRS = ("environment", "labels", "annotations", "sysctls", "networks", "depends_on")
 
 
-class Composer:
+class ComposeLoader:
     def __init__(self, variables: Variables, report: Report) -> None:
         self._variables = variables
         self._report = report
         self._read: dict[Path, Entry] = {}
         self._includes = self._values = 0
 
-    def compose(self, files: Sequence[tuple[Path, Lined]]) -> Entry:
-        """As in Docker, the relative paths of all the files start from the first one's folder."""
+    def compose(self, files: Sequence[tuple[Path, YamlMap]]) -> Entry:
+        """Merge the files. As in Docker, all their relative paths start from the first file's folder."""
         folder = files[0][0].parent
         whole = Entry({}, Place(files[0][1].file), folder)
         for _, document in files:
@@ -39,7 +39,7 @@ class Composer:
         self._count(place, 1)
         if isinstance(value, dict | list) and len(value) > MAX_ITEMS:
             raise place.error(f"has more entries than the limit of {MAX_ITEMS}")
-        if isinstance(value, Lined):
+        if isinstance(value, YamlMap):
             value = {
                 key: self._entry(item, _inside(place, key, value.lines.get(key)), folder, value.tags.get(key, ""))
                 for key, item in value.items()
@@ -64,7 +64,7 @@ class Composer:
         path = reference.path()
         if path not in self._read:
             documents = parse_documents(read_text(path), str(path))
-            if len(documents) != 1 or not isinstance(documents[0], Lined):
+            if len(documents) != 1 or not isinstance(documents[0], YamlMap):
                 raise reference.place.error(f"{path} must hold one Compose document")
             self._read[path] = self._entry(documents[0], Place(str(path)), path.parent)
         return self._read[path]
@@ -103,7 +103,7 @@ class Composer:
 
 
 def merge(base: Entry, over: Entry, trail: tuple[str, ...] = ()) -> Entry:
-    """Mappings merge and lists add up. Where two items claim one port or path, those who read them take the last."""
+    """Merge mappings and concatenate lists. If two items name one port or path, the later one wins when read."""
     if over.tag == "!override":
         return over
     if over.value is None:
@@ -124,8 +124,8 @@ def merge(base: Entry, over: Entry, trail: tuple[str, ...] = ()) -> Entry:
                 merged[name] = entry
         return base.holding(merged)
     if base.is_list and over.is_list and key not in _REPLACED:
-        known = {repr(_bare(item)) for item in base.items()}
-        return over.holding(base.items() + [item for item in over.items() if repr(_bare(item)) not in known])
+        known = {repr(_plain(item)) for item in base.items()}
+        return over.holding(base.items() + [item for item in over.items() if repr(_plain(item)) not in known])
     return over
 
 
@@ -134,10 +134,10 @@ def _size(entry: Entry) -> int:
     return 1 + sum(map(_size, inner))
 
 
-def _bare(entry: Entry) -> Any:
+def _plain(entry: Entry) -> Any:
     if entry.is_mapping:
-        return sorted((key, _bare(item)) for key, item in entry.mapping().items())
-    return [_bare(item) for item in entry.items()] if entry.is_list else entry.value
+        return sorted((key, _plain(item)) for key, item in entry.mapping().items())
+    return [_plain(item) for item in entry.items()] if entry.is_list else entry.value
 
 
 def _inside(place: Place, key: str, line: int | None) -> Place:

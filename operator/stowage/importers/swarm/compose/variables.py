@@ -1,4 +1,4 @@
-"""`${NAME:-default}` and the files that give variables their values."""
+"""Interpolates `${NAME:-default}`, and reads env files."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\", "$": "$$"}
 
 
 class Variables:
-    """--var wins over the environment, and that over --env-file."""
+    """Holds the variables for interpolation. --var wins over the environment, which wins over --env-file."""
 
     def __init__(self, options: ImportOptions, report: Report) -> None:
         self._report = report
@@ -94,7 +94,7 @@ class Variables:
 
 
 def read_env_file(path: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """A service's `env_file`, in which Swarm takes everything after the first `=` as it stands."""
+    """Read a service's `env_file`. As in Swarm, everything after the first `=` is taken literally."""
     values = {}
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         name, equals, value = line.lstrip().partition("=")

@@ -1,4 +1,4 @@
-"""All that an agent asks of the API server: the Leases in its own namespace, and events on pods."""
+"""Makes all of an agent's API calls: for the Leases in its own namespace, and for events on pods."""
 
 import logging
 import time
@@ -21,7 +21,7 @@ class Peer(NamedTuple):
     certificate: str
 
 
-class Ledger:
+class Leases:
     def __init__(self, client: Client, node: str) -> None:
         self._client, self._namespace, self._node = client, client.namespace, node
 
@@ -33,31 +33,35 @@ class Ledger:
         document = await self._client.find(LEASES.path(self._namespace, disk))
         return read_disk_lease(document) if document else None
 
-    async def amend(self, lease: DiskLease, notes: dict[str, str | None], *, take: bool = False) -> DiskLease:
-        """Refused if anyone has changed the Lease since it was read."""
-        body: Json = {"metadata": {"resourceVersion": lease.resource_version, "annotations": notes}}
+    async def update(self, lease: DiskLease, annotations: dict[str, str | None], *, take: bool = False) -> DiskLease:
+        """Patch a Lease's annotations, and with `take` its holder. This fails if it has changed since it was read."""
+        body: Json = {"metadata": {"resourceVersion": lease.resource_version, "annotations": annotations}}
         if take:
             body["spec"] = {"holderIdentity": self._node}
-        amended = read_disk_lease(await self._client.patch(LEASES.path(self._namespace, lease.name), body))
-        assert amended
-        return amended
+        updated = read_disk_lease(await self._client.patch(LEASES.path(self._namespace, lease.name), body))
+        assert updated
+        return updated
 
     async def announce(self, peer: Peer, pod: tuple[str, str] | None) -> None:
-        """The agent's pod, given by name and UID, owns the announcement, so that a node that goes leaves none."""
+        """Publish this agent's address in a Lease. Its pod (name and UID) owns that, so a removed node leaves none."""
         name = _agent_name(self._node)
         owners = [{"apiVersion": "v1", "kind": "Pod", "name": pod[0], "uid": pod[1]}] if pod else []
-        notes = {_ADDRESS: peer.address, _CERTIFICATE: peer.certificate}
-        metadata = {"name": name, "annotations": notes, "ownerReferences": owners}
+        annotations = {_ADDRESS: peer.address, _CERTIFICATE: peer.certificate}
+        metadata = {"name": name, "annotations": annotations, "ownerReferences": owners}
         body = {"metadata": metadata, "spec": {"holderIdentity": self._node}}
         lease = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, **body}
         await self._client.apply(LEASES.path(self._namespace, name), lease)
 
     async def peer(self, node: str) -> Peer | None:
         document = await self._client.find(LEASES.path(self._namespace, _agent_name(node)))
-        notes = (document["metadata"].get("annotations") or {}) if document else {}
-        return Peer(notes[_ADDRESS], notes[_CERTIFICATE]) if {_ADDRESS, _CERTIFICATE} <= notes.keys() else None
+        annotations = (document["metadata"].get("annotations") or {}) if document else {}
+        return (
+            Peer(annotations[_ADDRESS], annotations[_CERTIFICATE])
+            if {_ADDRESS, _CERTIFICATE} <= annotations.keys()
+            else None
+        )
 
-    async def tell(self, grant: Grant, reason: str, message: str, *, warning: bool) -> None:
+    async def post_event(self, grant: Grant, reason: str, message: str, *, warning: bool) -> None:
         log.log(logging.WARNING if warning else logging.INFO, "%s/%s: %s", grant.namespace, grant.pod, message)
         now = format_time(time.time())
         pod = {"apiVersion": "v1", "kind": "Pod", "namespace": grant.namespace, "name": grant.pod, "uid": grant.pod_uid}

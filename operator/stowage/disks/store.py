@@ -1,6 +1,6 @@
-"""The disks on this node, and which pods have them. All of it is in files, so the agent may be killed at any time.
+"""Stores this node's disks, and records which pod has each. All state is in files, so the agent may be killed.
 
-copies/DISK.COPY/files   what a pod sees
+copies/DISK.COPY/files   the files that a pod sees
 uses/DISK.json           the pod that has it
 """
 
@@ -14,7 +14,7 @@ import orjson
 from stowage.disks import trees
 
 
-class Use(NamedTuple):
+class Attachment(NamedTuple):
     disk: str
     copy: str
     pod_uid: str
@@ -22,7 +22,7 @@ class Use(NamedTuple):
     target: str
 
 
-class Shelf:
+class DiskStore:
     def __init__(self, root: Path) -> None:
         self._copies, self._uses = root / "copies", root / "uses"
         for folder in (self._copies, self._uses):
@@ -38,7 +38,7 @@ class Shelf:
         return [(path.stem, path.suffix[1:]) for path in self._copies.iterdir()]
 
     def add(self, disk: str) -> str:
-        """An empty copy. As with an emptyDir, any user of the pod may write to it."""
+        """Create an empty copy and return its ID. As with an emptyDir, any user of the pod may write to it."""
         files = self.files(disk, copy := secrets.token_hex(8))
         files.mkdir(parents=True)
         files.chmod(0o777)
@@ -50,16 +50,16 @@ class Shelf:
     def remove(self, disk: str, copy: str) -> None:
         trees.remove(self.files(disk, copy).parent)
 
-    def use_of(self, disk: str) -> Use | None:
-        """It lasts as long as the link in the pod's folder does."""
+    def attachment(self, disk: str) -> Attachment | None:
+        """Return the disk's attachment to a pod. It counts only while the link in the pod's folder exists."""
         try:
-            use = Use(**orjson.loads((self._uses / f"{disk}.json").read_bytes()))
+            use = Attachment(**orjson.loads((self._uses / f"{disk}.json").read_bytes()))
         except FileNotFoundError:
             return None
         return use if os.path.islink(use.target) else None
 
-    def lend(self, use: Use) -> None:
-        """The container runtime resolves the link when it mounts the volume, so the agent needs no right to mount."""
+    def attach(self, use: Attachment) -> None:
+        """Give a pod the disk as a symlink. The container runtime resolves it, so the agent needs no right to mount."""
         draft = self._uses / f"{use.disk}.draft"
         with draft.open("wb") as file:
             file.write(orjson.dumps(use._asdict()))
@@ -68,7 +68,7 @@ class Shelf:
         draft.replace(draft.with_suffix(".json"))
         Path(use.target).symlink_to(self.files(use.disk, use.copy))
 
-    def take_back(self, target: Path) -> None:
+    def detach(self, target: Path) -> None:
         if target.is_symlink():
             disk = target.readlink().parent.stem
             target.unlink()
