@@ -22,13 +22,15 @@ def test_a_doubt_that_has_been_settled_leaves_a_later_reservation_of_the_same_na
 
     async def scene(proxy):
         async with connect(Target(kubeconfig=str(proxy.kubeconfig))) as client:
-            cache, doubts = Cache(client, SchedulerConfig()), []
+            cache, likely_mistakes = Cache(client, SchedulerConfig()), []
             snapshot, writer = cache.snapshot, Writer(client, cache, SimpleNamespace(leading=True), 1)
             await cache.catch_up()
 
             def accept():
                 plan = evaluate(snapshot, snapshot.workloads[uid], time.time())
-                return plan.place[0].pod, Binder(writer, NodeReconciler(writer), doubts.append, plan, 0.0, direct=False)
+                return plan.place[0].pod, Binder(
+                    writer, NodeReconciler(writer), likely_mistakes.append, plan, 0.0, direct=False
+                )
 
             first, binder = accept()
             proxy.cut_off = True
@@ -40,7 +42,7 @@ def test_a_doubt_that_has_been_settled_leaves_a_later_reservation_of_the_same_na
             cache.release(first.key)  # As when the watch shows that the pod came and went.
             second, _ = accept()
             assert second.key == first.key
-            await doubts[0]
+            await likely_mistakes[0]
             assert snapshot.pods.get(second.key) is second
 
     with FaultyProxy(cluster, tmp_path, seed=1) as proxy:

@@ -23,7 +23,7 @@ from stowage.scheduler.evaluate import evaluate
 from stowage.scheduler.guests import evaluate_guests
 from stowage.scheduler.plan import Blocked
 from stowage.ui.tenants import read_tenant
-from stowage.whatif.warnings import doubts
+from stowage.whatif.warnings import likely_mistakes
 
 app = common.new_app()
 
@@ -161,7 +161,7 @@ async def _diagnose(client: Client, document: Json, findings: _Findings, whole: 
     plan = evaluate(snapshot, workload, survey.now)
     findings.blocked = plan.blocked
     findings.warnings += [*survey.warnings, *([without_admission(obstacle)] if obstacle else []), *plan.warnings]
-    findings.warnings += doubts(snapshot, plan, survey.now)
+    findings.warnings += likely_mistakes(snapshot, plan, survey.now)
     if plan.wait:
         findings.notes.append(f"It has not started: {plan.wait.message}")
     if plan.problem:

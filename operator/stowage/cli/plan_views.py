@@ -95,7 +95,7 @@ def _preview_lines(change: Change, preview: Preview, simulated: Container[str], 
         yield "  No new version, and no pod is replaced."
     if preview.needs_promotion:
         yield "  The canaries come first; the rest follows once you promote them."
-    if (calendar := preview.first.calendar) and calendar.next:
+    if (calendar := preview.first.schedule) and calendar.next:
         yield f"  Its next run is at {format_time(calendar.next)}, and is placed then."
     rows = [(*row[:3], row[3] + " (simulated)" * (row[3] in simulated), row[4]) for row in _rows(preview)]
     if len(rows) > _ROWS_SHOWN and not verbose:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from stowage.cluster.snapshot import Change
@@ -245,8 +246,7 @@ class Leader:
                 log.warning("%s/%s: %s", plan.workload.namespace, plan.workload.name, error)
                 outcome = outcome._replace(error=str(error))
             binder.abandon()
-            for warning in applier.put_off:
-                plan.warn(warning)
+            plan = replace(plan, warnings=list(dict.fromkeys(plan.warnings + applier.put_off)))
             if plan.preempt and applier.stopped:
                 events.append(Event("Preempting", _victims(plan)))
             outcome = outcome._replace(placed=binder.placed, stopped=applier.stopped, unfinished=bool(binder.rejected))

@@ -145,7 +145,7 @@ class Client:
         query = {**(params or {}), "limit": _PAGE_SIZE}
         while True:
             page = await self.call("GET", path, params=query)
-            page["items"] = page["items"] or []
+            page["items"] = page.get("items") or []  # Kubernetes 1.30 leaves the key out for some kinds.
             kind = page["kind"].removesuffix("List")
             for item in page["items"]:
                 item["apiVersion"], item["kind"] = page["apiVersion"], kind

@@ -1,1 +1,1 @@
-"""Deciding, without I/O, clock or randomness. Start at `evaluate`."""
+"""Makes every scheduling decision, without I/O, a clock or randomness. Start at `evaluate`."""

@@ -1,4 +1,4 @@
-"""Blocked workloads, sorted by what they wait for, so that a pod that comes or goes is not held against them all."""
+"""Indexes blocked workloads by what they wait for, so that a pod event is not checked against them all."""
 
 import itertools
 from collections import defaultdict
@@ -8,17 +8,17 @@ from stowage.scheduler import wakeups
 from stowage.scheduler.plan import Blocked
 from stowage.scheduler.wakeups import FreedRoom, Need
 
-Waiter = tuple[str, list[Blocked]]
+BlockedWorkload = tuple[str, list[Blocked]]
 
 
 class BlockedIndex:
-    """By UID. They are always given in the order in which they were added."""
+    """The blocked workloads by UID. Queries return them in the order in which they were added."""
 
     def __init__(self) -> None:
         self._blocked: dict[str, list[Blocked]] = {}
         self._turns: dict[str, int] = {}  # To put a few in order without walking over all.
         self._next_turn = itertools.count()
-        self._entangled: set[str] = set()
+        self._dependent: set[str] = set()
         self._by_need: dict[Need, set[str]] = defaultdict(set)
 
     def __contains__(self, uid: str) -> bool:
@@ -30,34 +30,34 @@ class BlockedIndex:
     def add(self, uid: str, blocked: list[Blocked]) -> None:
         self.discard(uid)
         self._blocked[uid], self._turns[uid] = blocked, next(self._next_turn)
-        if any(map(wakeups.is_entangled, blocked)):
-            self._entangled.add(uid)
+        if any(map(wakeups.depends_on_other_pods, blocked)):
+            self._dependent.add(uid)
         for need in _needs(blocked):
             self._by_need[need].add(uid)
 
     def discard(self, uid: str) -> None:
         self._turns.pop(uid, None)
-        self._entangled.discard(uid)
+        self._dependent.discard(uid)
         for need in _needs(self._blocked.pop(uid, [])):
             self._by_need[need].discard(uid)
             if not self._by_need[need]:
                 del self._by_need[need]
 
-    def all(self) -> Iterable[Waiter]:
+    def all(self) -> Iterable[BlockedWorkload]:
         return self._blocked.items()
 
-    def entangled(self) -> list[Waiter]:
-        return self._in_turn(self._entangled)
+    def dependent_on_other_pods(self) -> list[BlockedWorkload]:
+        return self._in_turn(self._dependent)
 
     def needs(self) -> Iterable[Need]:
         return self._by_need.keys()
 
-    def concerned_by(self, rooms: list[FreedRoom], needs: Iterable[Need]) -> list[Waiter]:
-        """All that the rooms could help, and perhaps more. `needs` are those that a room may meet."""
-        uids = self._entangled.union(*(room.owners for room in rooms), *(self._by_need.get(n, ()) for n in needs))
+    def concerned_by(self, rooms: list[FreedRoom], needs: Iterable[Need]) -> list[BlockedWorkload]:
+        """Return at least those that the rooms could help. `needs` are those that a room may meet."""
+        uids = self._dependent.union(*(room.owners for room in rooms), *(self._by_need.get(n, ()) for n in needs))
         return self._in_turn(uids & self._blocked.keys())
 
-    def _in_turn(self, uids: set[str]) -> list[Waiter]:
+    def _in_turn(self, uids: set[str]) -> list[BlockedWorkload]:
         return [(uid, self._blocked[uid]) for uid in sorted(uids, key=self._turns.__getitem__)]
 
 

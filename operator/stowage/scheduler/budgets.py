@@ -16,18 +16,18 @@ from stowage.model.selectors import Labels, matches
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.explanation import counted
-from stowage.scheduler.plan import Plan
+from stowage.scheduler.plan import Report
 from stowage.scheduler.reconcile.canaries import replaces_old_pod
-from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.group import GroupState
 
 
 def guard_name(workload: Workload) -> str:
-    """The name has no UID in it, so that a guard restored from a backup is still found."""
+    """Return the guard's name. It has no UID in it, so that a guard restored from a backup is still found."""
     return f"stowage-guard-{workload.kind.lower()}-{workload.name}"
 
 
 def guard_manifest(workload: Workload) -> Json:
-    """The guard allows no disruption itself, so that autoscalers, which read its status, do not try one."""
+    """Return the guard. It allows no disruption itself, so that autoscalers, which read its status, try none."""
     metadata = {"name": guard_name(workload), "labels": workload.selector}
     return {
         "apiVersion": "policy/v1",
@@ -37,18 +37,18 @@ def guard_manifest(workload: Workload) -> Json:
     }
 
 
-def needs_guard(snapshot: Snapshot, plan: Plan) -> bool:
-    return any(_allows_too_many(plan, budget) for budget, _ in _miscounting(snapshot, plan))
+def needs_guard(snapshot: Snapshot, report: Report) -> bool:
+    return any(_allows_too_many(report, budget) for budget, _ in _miscounting(snapshot, report))
 
 
-def budget_warnings(snapshot: Snapshot, plan: Plan, fleets: list[Fleet]) -> Iterator[str]:
+def budget_warnings(snapshot: Snapshot, report: Report, groups: list[GroupState]) -> Iterator[str]:
     """Say which budgets are wrong for this workload, and what to write instead."""
-    workload, current = plan.workload, plan.current
+    workload, current = report.workload, report.current
     if current is None:
         return
-    for budget, selected in _miscounting(snapshot, plan):
+    for budget, selected in _miscounting(snapshot, report):
         cure = f"for {counted(selected, 'pod')}, write minAvailable: {budget.required(selected)} instead"
-        if _allows_too_many(plan, budget):
+        if _allows_too_many(report, budget):
             fault = (
                 f"would allow too many evictions, as Kubernetes takes spec.replicas ({workload.scale}) for the number "
                 f"of pods, so the budget {guard_name(workload)} stops them all"
@@ -63,7 +63,7 @@ def budget_warnings(snapshot: Snapshot, plan: Plan, fleets: list[Fleet]) -> Iter
         else:
             continue
         yield f"the disruption budget {budget.name} ({budget.rule}) {fault}; {cure}"
-    yield from _canary_warnings(snapshot, workload, fleets)
+    yield from _canary_warnings(snapshot, workload, groups)
 
 
 def _budgets(snapshot: Snapshot, workload: Workload) -> list[Budget]:
@@ -71,31 +71,31 @@ def _budgets(snapshot: Snapshot, workload: Workload) -> list[Budget]:
     return [budget for budget in snapshot.budgets(workload.namespace) if budget.name != guard]
 
 
-def _desired(plan: Plan) -> int:
-    return sum(group.desired for group in plan.groups)
+def _desired(report: Report) -> int:
+    return sum(group.desired for group in report.groups)
 
 
-def _allows_too_many(plan: Plan, budget: Budget) -> bool:
-    scale = plan.workload.scale
-    return scale is not None and scale < _desired(plan) and budget.required(MAX_COUNT) > 0
+def _allows_too_many(report: Report, budget: Budget) -> bool:
+    scale = report.workload.scale
+    return scale is not None and scale < _desired(report) and budget.required(MAX_COUNT) > 0
 
 
-def _miscounting(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Budget, int]]:
+def _miscounting(snapshot: Snapshot, report: Report) -> Iterator[tuple[Budget, int]]:
     """Yield each budget that goes by a scale that is missing or wrong, and how many of the pods it should expect."""
-    workload, current = plan.workload, plan.current
-    if current is None or (workload.scale == _desired(plan) and current.spec.type != "batch"):
+    workload, current = report.workload, report.current
+    if current is None or (workload.scale == _desired(report) and current.spec.type != "batch"):
         return
     budgets = [budget for budget in _budgets(snapshot, workload) if budget.reads_scale]
-    samples = _sample_labels(snapshot, plan) if budgets else {}
+    samples = _sample_labels(snapshot, report) if budgets else {}
     for budget in budgets:
-        groups = {group for (group, _), labels in samples.items() if matches(budget.selector, labels)}
-        if selected := sum(group.desired for group in plan.groups if group.name in groups):
+        selected_groups = {group for (group, _), labels in samples.items() if matches(budget.selector, labels)}
+        if selected := sum(group.desired for group in report.groups if group.name in selected_groups):
             yield budget, selected
 
 
-def _sample_labels(snapshot: Snapshot, plan: Plan) -> dict[tuple[str, int], Labels]:
+def _sample_labels(snapshot: Snapshot, report: Report) -> dict[tuple[str, int], Labels]:
     """Return the labels of one stable pod of each group and version. A real pod also has those that admission adds."""
-    workload, current = plan.workload, plan.current
+    workload, current = report.workload, report.current
     assert current
     samples: dict[tuple[str, int], Labels] = {
         (group.name, current.number): PodFactory(workload, current.spec, group, current.number).labels(0, canary=False)
@@ -105,9 +105,9 @@ def _sample_labels(snapshot: Snapshot, plan: Plan) -> dict[tuple[str, int], Labe
     return samples | {(pod.record.group, pod.version): pod.labels for pod in pods if pod.holds_room and not pod.canary}
 
 
-def _canary_warnings(snapshot: Snapshot, workload: Workload, fleets: list[Fleet]) -> Iterator[str]:
-    beside = (fleet for fleet in fleets if fleet.group.update.canary and not replaces_old_pod(fleet))
-    canaries = [fleet.factory.labels(0, canary=True) for fleet in beside]
+def _canary_warnings(snapshot: Snapshot, workload: Workload, groups: list[GroupState]) -> Iterator[str]:
+    beside = (group for group in groups if group.spec.update.canary and not replaces_old_pod(group))
+    canaries = [group.factory.labels(0, canary=True) for group in beside]
     for budget in _budgets(snapshot, workload) if canaries else ():
         both_tracks = all(rule.key != names.TRACK_LABEL for rule in budget.selector)
         if both_tracks and any(matches(budget.selector, labels) for labels in canaries):

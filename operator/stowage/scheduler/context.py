@@ -1,4 +1,4 @@
-"""What every step of one evaluation shares."""
+"""The inputs that every step of one evaluation reads."""
 
 import math
 from collections.abc import Callable
@@ -10,44 +10,37 @@ from stowage.model.requests import with_defaults
 from stowage.model.shape import Shape, read_shape
 from stowage.model.workloads.manifests import PodFactory, pod_spec
 from stowage.model.workloads.workload import Workload
-from stowage.scheduler.plan import Plan
 
 
 def unlimited() -> float:
     return math.inf
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
     snapshot: Snapshot
     workload: Workload
     now: float
-    plan: Plan
-    time_left: Callable[[], float] = unlimited  # In seconds, for this evaluation.
+    time_left: Callable[[], float] = unlimited  # The seconds that this evaluation may still take.
+    stopped: bool = (
+        False  # The spec in force has `stop`. While the applied spec is invalid, an earlier one is in force.
+    )
     _admitted: dict[tuple[str, int], tuple[PodFactory, Shape, str, str]] = field(default_factory=dict)
 
-    @property
-    def stopped(self) -> bool:
-        return self.plan.stopped
-
-    def reached(self, time: float) -> bool:
-        """Whether that time has come. If not, the workload is looked at again when it does."""
-        if time > self.now:
-            self.plan.wake(time)
-        return time <= self.now
-
     def shape(self, factory: PodFactory) -> Shape:
-        """As admission makes it; without a dry run, as the template and the namespace's LimitRanges say."""
+        """Return the pod's shape after admission. Without a dry run, it comes from the template and LimitRanges."""
         return self._admission(factory)[1]
 
     def refusal(self, factory: PodFactory) -> str:
+        """Return why admission refuses the pod, or nothing."""
         return self._admission(factory)[2]
 
     def outage(self, factory: PodFactory) -> str:
+        """Return why admission could not judge the pod, or nothing."""
         return self._admission(factory)[3]
 
     def obstacle(self, factory: PodFactory) -> str:
-        """Why no pod can be created from this recipe now, or nothing."""
+        """Return why the pod cannot be created now, or nothing."""
         return self.refusal(factory) or self.outage(factory)
 
     def _admission(self, factory: PodFactory) -> tuple[PodFactory, Shape, str, str]:

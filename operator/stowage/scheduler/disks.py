@@ -16,8 +16,8 @@ class DiskPlan(NamedTuple):
     abandoned: list[DiskLease]
 
 
-def home_of(snapshot: Snapshot, want: WantedPod) -> str:
-    """The node that has the files which this pod should find, if any has."""
+def node_with_disk(snapshot: Snapshot, want: WantedPod) -> str:
+    """Return the node that has this pod's sticky disk, if any has."""
     workload, group = want.factory.workload, want.factory.group
     if not workload.keeps_disks_of(group):
         return ""
@@ -26,8 +26,8 @@ def home_of(snapshot: Snapshot, want: WantedPod) -> str:
     return (lease and lease.node) or next((pod.node for pod in want.predecessors if pod.shape.disk), "")
 
 
-def tend_disks(snapshot: Snapshot, workload: Workload | None, leases: Collection[DiskLease]) -> DiskPlan:
-    """For one workload, which may be gone, and the Leases of its disks."""
+def plan_disks(snapshot: Snapshot, workload: Workload | None, leases: Collection[DiskLease]) -> DiskPlan:
+    """Decide which disks to grant and to give up, for one workload, which may be gone."""
     plan = DiskPlan([], [], [])
     in_use = set()
     for lease in leases:
@@ -63,7 +63,7 @@ def _asked_by(pod: Pod) -> Grant | None:
 
 
 def _has_slot(snapshot: Snapshot, workload: Workload, grant: Grant) -> bool:
-    """A stopped workload keeps its slots. While the spec is not valid, nothing is given up."""
+    """Whether the disk's slot still exists. A stopped workload keeps its slots, and so does an invalid one."""
     if workload.deleting or workload.spec is None:
         return not workload.deleting
     revisions = snapshot.revisions(workload)

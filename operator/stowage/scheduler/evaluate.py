@@ -1,75 +1,55 @@
-"""The scheduler: from a snapshot, a workload and the time, to a plan. Nothing here has an effect."""
+"""The scheduler's entry point. It turns a snapshot, a workload and the time into a plan, and changes nothing."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from dataclasses import replace
 
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler import versions
 from stowage.scheduler.context import Context, unlimited
+from stowage.scheduler.dependencies import check_dependencies
 from stowage.scheduler.placement.allocate import allocate
-from stowage.scheduler.placement.claims import templates
-from stowage.scheduler.placement.draft import Draft
-from stowage.scheduler.plan import Plan
-from stowage.scheduler.reconcile import dependencies, garbage, schedule
-from stowage.scheduler.reconcile import group as steward
-from stowage.scheduler.reconcile.rebalance import rebalance
-from stowage.scheduler.rollout import transitions
-from stowage.scheduler.rollout.progress import Progress, measure
-from stowage.scheduler.state.workload import Survey, Ticks, survey
-from stowage.scheduler.status import report
+from stowage.scheduler.placement.result import Placements
+from stowage.scheduler.plan import Plan, Wakeups, Writes
+from stowage.scheduler.reconcile import claims
+from stowage.scheduler.reconcile.workload import Reconciled, reconcile
+from stowage.scheduler.rollout.advance import Advanced, advance_rollout
+from stowage.scheduler.status.report import report, report_not_started
 from stowage.scheduler.versions import History
 
 
 def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Callable[[], float] = unlimited) -> Plan:
     """Decide what to do about one workload. If `time_left` runs low, some placements are left to the next plan."""
-    plan = Plan(workload, stopped=workload.stop, rebalanced=workload.status.get("rebalanced") or "")
-    context = Context(snapshot, workload, now, plan, time_left)
+    context = Context(snapshot, workload, now, time_left)
     if workload.deleting:
-        return plan
+        return Plan(workload, stopped=workload.stop)
 
-    # 1. Which version should run, and how does its rollout stand?
-    stored = History(tuple(snapshot.revisions(workload)), workload.status.get("version") or 0)
-    history = versions.with_applied_spec(context, stored)
-    if not history.revisions:
-        return plan
-    if wait := dependencies.first_start_waits(context):
-        report.summarize_wait(context, wait)
-        return plan
-    is_new = len(history.revisions) > len(stored.revisions)
-    history, pods, progress = _settle_version(context, history, is_new)
-    plan.current = history.current
-    plan.revisions = [revision for revision in history.revisions if revision not in stored.revisions]
+    # 1. Find the version that should run, and advance its rollout.
+    applied = versions.apply_spec(context)
+    context = replace(context, stopped=applied.stopped)
+    wait, waits_on = check_dependencies(context) if applied.history.revisions else (None, ())
+    if wait or not applied.history.revisions:
+        return Plan(**vars(report_not_started(context, applied, wait)), waits_on=waits_on)
+    rollout = advance_rollout(context, applied)
 
-    # 2. What should run?
-    others = [steward.tend(fleet, measure(fleet)) for fleet in pods.others]
-    fillers = [steward.tend(group.fleet, group) for group in progress]
-    garbage.dismiss_strays(context, pods.strays)
-    new_draft = partial(_draft, context, history, pods)
-    rebalance(context, fillers, history.current.settings.auto_rebalance, new_draft)
+    # 2. Decide which pods should start and stop.
+    reconciled = reconcile(context, rollout)
 
-    # 3. Where?
-    templates.check_running_pods(context, pods.all_fleets)
-    if wants := templates.without_conflicts(context, [want for filler in others + fillers for want in filler.wants]):
-        allocate(context, new_draft(), wants, {fleet.group.name: fleet.desired for fleet in pods.all_fleets})
-        templates.add_claims(context)
+    # 3. Choose nodes for the pods that need one.
+    state, changes = rollout.state, reconciled.changes
+    placements = allocate(context, state.draft(changes.stop), changes.wants) if changes.wants else Placements()
 
-    # 4. Say how things stand, and when to look again.
-    members = [member for fleet in pods.all_fleets for member in fleet.members] + pods.strays
-    plan.adopt = [member.pod for member in members if not member.pod.controller and not member.pod.deleting]
-    in_use = (member.pod.version for member in members if member.alive)
-    plan.prune = versions.prunable(history, in_use, snapshot.scheduler_config.kept_versions)
-    numbers = {revision.number for revision in history.revisions}
-    plan.stale_deployments = [each for each in snapshot.deployments(workload) if each.version not in numbers]
-    report.summarize(context, stored, pods, progress, fillers)
-    plan.watches_nodes = history.current.spec.per_node or history.current.settings.auto_rebalance
-    _follow_up_on_blocked(context, pods)
-    return plan
+    # 4. Assemble the plan.
+    return Plan(
+        **vars(_writes(context, rollout, reconciled, placements)),
+        **vars(report(context, applied, rollout, reconciled, placements)),
+        **vars(_wakeups(context, rollout, reconciled, placements)),
+    )
 
 
 def factories_to_admit(snapshot: Snapshot, workload: Workload) -> Iterator[PodFactory]:
-    """Those that `evaluate` may make pods from. It decides better once each has had its dry run."""
+    """Yield the factories that `evaluate` may make pods from. The caller gives each a dry run first."""
     history = History(tuple(snapshot.revisions(workload)))
     if workload.spec:
         yield from versions.factories(workload, workload.spec, history.current.number + 1 if history.revisions else 1)
@@ -79,43 +59,43 @@ def factories_to_admit(snapshot: Snapshot, workload: Workload) -> Iterator[PodFa
             yield from versions.factories(workload, revision.spec, revision.number)
 
 
-def _settle_version(context: Context, history: History, is_new: bool) -> tuple[History, Survey, list[Progress]]:
-    """A promotion, a failure or a revert changes the pods' roles, so they are surveyed again until nothing does."""
-    if history.current.spec.to_completion:
-        pods = survey(context, history, schedule.advance(context, history))
-        return history, pods, [Progress(fleet) for fleet in pods.fleets]
-    while True:
-        current = history.current
-        pods = survey(context, history, Ticks())
-        progress = [measure(fleet) for fleet in pods.fleets]
-        after = transitions.begin(history, pods.fleets) if is_new else current.rollout
-        if after.promoted == current.rollout.promoted:
-            after = transitions.advance(context, history, progress)
-        history, is_new = versions.with_revert(context, history.with_rollout(after)), False
-        if history.current.number != current.number:
-            context.plan.failed_counts[current.number] = [report.rollout_counts(group) for group in progress]
-        roles = [(r.number, r.rollout.promoted, r.rollout.abandoned) for r in (current, history.current)]
-        if roles[0] == roles[1]:
-            for fleet in pods.fleets:
-                fleet.rollout = after
-            return history, pods, progress
+def _writes(context: Context, rollout: Advanced, reconciled: Reconciled, placements: Placements) -> Writes:
+    snapshot, history, changes = context.snapshot, rollout.history, reconciled.changes
+    allocations = rollout.state.allocations
+    new_claims, unowned_claims = claims.claims_for(
+        context, [item.want for item in placements.place + placements.waiting]
+    )
+    in_use = (each.pod.version for each in allocations if each.alive)
+    numbers = {revision.number for revision in history.revisions}
+    return Writes(
+        revisions=rollout.changed_revisions,
+        adopt=[each.pod for each in allocations if not each.pod.controller and not each.pod.deleting],
+        patches=changes.patches,
+        adopt_claims=unowned_claims | reconciled.adopt_claims,
+        claims=new_claims,
+        stop=changes.stop + placements.stop,
+        preempt=placements.preempt,
+        place=placements.place,
+        waiting=placements.waiting,
+        release=changes.release,
+        discard=changes.discard,
+        prune=versions.prunable(history, in_use, snapshot.scheduler_config.kept_versions),
+        stale_deployments=[each for each in snapshot.deployments(context.workload) if each.version not in numbers],
+    )
 
 
-def _draft(context: Context, history: History, pods: Survey) -> Draft:
-    draft = Draft(context.snapshot, context.workload, history.current.spec.priority)
-    draft.outgoing.update(stop.pod.key for stop in context.plan.stop)
-    for fleet in pods.all_fleets:
-        seats = draft.seats[fleet.group.name] = {}
-        for seat in fleet.seats:
-            if running := seat.running:
-                seats[seat.slot] = running.pod.node
-                draft.outgoing.update(member.pod.key for member in seat.members if member is not running)
-    return draft
-
-
-def _follow_up_on_blocked(context: Context, pods: Survey) -> None:
-    """A slot that turns out to fit nowhere no longer holds up updates and moves. No event says so, if it has no pod."""
-    for fleet in pods.fleets:
-        blocked = sum(item.count for item in context.plan.blocked if item.group == fleet.group.name)
-        if blocked > fleet.known_blocked and any(member.outdated or member.draining for member in fleet.members):
-            context.plan.wake(context.now + 1)
+def _wakeups(context: Context, rollout: Advanced, reconciled: Reconciled, placements: Placements) -> Wakeups:
+    timers = [*rollout.timers, *reconciled.changes.timers, *placements.timers]
+    for group in rollout.state.groups:
+        # A slot that fits nowhere stops holding up updates and moves. If it has no pod, no event would say so.
+        blocked = sum(item.count for item in reconciled.blocked + placements.blocked if item.group == group.name)
+        if blocked > group.known_blocked and any(each.outdated or each.draining for each in group.allocations):
+            timers.append(context.now + 1)
+    current = rollout.history.current
+    return Wakeups(
+        wake_at=min((time for time in timers if context.now < time < float("inf")), default=None),
+        watches_nodes=current.spec.per_node or current.settings.auto_rebalance,
+        waits_on=tuple(reconciled.changes.waits_on),
+        holds=placements.holds,
+        short_of_quota=placements.short_of_quota,
+    )

@@ -45,7 +45,7 @@ class Explanation(NamedTuple):
 
 
 class Rejection(NamedTuple):
-    """One filter, with the nodes that it was the first to remove."""
+    """One filter, with the nodes that it was the first to reject."""
 
     code: str
     text: str  # With NODES where their number goes.
@@ -57,7 +57,7 @@ class Rejection(NamedTuple):
 
 
 def no_suitable_node(rejections: Sequence[Rejection]) -> str:
-    """The nodes that came closest are named first."""
+    """Return the message for a pod that fits nowhere. It names first the nodes that passed the most filters."""
     reasons = [str(rejection) for rejection in reversed(rejections)] or ["the cluster has no nodes"]
     more = [counted(len(reasons) - 8, "more reason")] if len(reasons) > 8 else []
     return f"{NO_SUITABLE_NODE} ({'; '.join([reason[:200] for reason in reasons[:8]] + more)})"

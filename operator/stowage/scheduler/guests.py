@@ -25,6 +25,7 @@ from stowage.model.workloads.workload import Workload
 from stowage.scheduler.context import Context, unlimited
 from stowage.scheduler.placement.allocate import allocate
 from stowage.scheduler.placement.draft import Draft
+from stowage.scheduler.placement.result import Placements
 from stowage.scheduler.plan import Plan, Waiting, WantedPod
 
 _LONGEST_RULES = 8192
@@ -44,23 +45,24 @@ def evaluate_guests(snapshot: Snapshot, owner_key: str, now: float, time_left: C
     pods.sort(key=lambda pod: (pod.created, pod.name))
     name = pods[0].name if pods else ""
     workload = Workload("Pod", namespace, name, owner_key, 0, 0.0, False, {}, None, {}, False, "", (), {})
-    plan = Plan(workload)
-    wants = []
+    wants, refused = [], []
     for index, pod in enumerate(pods):
         if pod.node:
             continue
         spec = _read_rules(pod.guest or "")
         if isinstance(spec, str) or _unsupported(pod):
             problem = spec if isinstance(spec, str) else _unsupported(pod)
-            plan.waiting.append(Waiting(_want(workload, _spec({}), index, pod), problem))
+            refused.append(Waiting(_want(workload, _spec({}), index, pod), problem))
         else:
             wants.append(_want(workload, spec, index, pod))
-    if wants:
-        draft = Draft(snapshot, workload, _LOWEST_PRIORITY)
-        draft.seats[_GROUP] = {index: pod.node for index, pod in enumerate(pods) if pod.node}
-        allocate(Context(snapshot, workload, now, plan, time_left), draft, wants, {_GROUP: len(pods)})
-        _keep_all_waiting(plan, wants)
-    return plan
+    if not wants:
+        return Plan(workload, waiting=refused)
+    draft = Draft(snapshot, workload, _LOWEST_PRIORITY)
+    draft.slots[_GROUP] = {index: pod.node for index, pod in enumerate(pods) if pod.node}
+    draft.counts[_GROUP] = len(pods)
+    placed = allocate(Context(snapshot, workload, now, time_left), draft, wants)
+    waiting = refused + placed.waiting + _also_waiting(placed, wants)
+    return Plan(workload, place=placed.place, waiting=waiting, blocked=placed.blocked, holds=placed.holds)
 
 
 def _unsupported(pod: Pod) -> str:
@@ -71,18 +73,18 @@ def _unsupported(pod: Pod) -> str:
     return "spec.resourceClaims: Stowage does not allocate devices" if pod.shape.uses_devices else ""
 
 
-def _keep_all_waiting(plan: Plan, wants: list[WantedPod]) -> None:
-    """The limit on waiting pods, and their making way, are for pods that Stowage can make again."""
-    plan.stop.clear()
-    settled = {item.want.name for item in plan.place} | {item.want.name for item in plan.waiting}
+def _also_waiting(placed: Placements, wants: list[WantedPod]) -> list[Waiting]:
+    """Return the guests that `allocate` would have stopped. Stowage cannot create one again, so all keep waiting."""
+    settled, waiting = {item.want.name for item in placed.place + placed.waiting}, []
     for want in wants:
-        if want.pod and want.name not in settled and plan.blocked:
-            blocked = next((item for item in plan.blocked if item.shape == want.pod.shape), plan.blocked[0])
-            plan.waiting.append(Waiting(want, blocked.message))
+        if want.pod and want.name not in settled and placed.blocked:
+            blocked = next((item for item in placed.blocked if item.shape == want.pod.shape), placed.blocked[0])
+            waiting.append(Waiting(want, blocked.message))
+    return waiting
 
 
 def _want(workload: Workload, spec: Spec, index: int, pod: Pod) -> WantedPod:
-    # The version is what tells recipes apart, and an owner's pods may differ in their rules.
+    # The version is what tells factories apart, and an owner's pods may differ in their rules.
     factory = PodFactory(workload, spec, spec.groups[0], version=zlib.crc32((pod.guest or "").encode()))
     return WantedPod(factory, Record(_GROUP, index), pod.name, pod=pod)
 
@@ -94,7 +96,7 @@ def _spec(rules: Json) -> Spec:
 
 @lru_cache(maxsize=256)
 def _read_rules(text: str) -> Spec | str:
-    """The rules, or what is wrong with them."""
+    """Return the rules of a placement annotation, or what is wrong with them."""
     where = f"annotation {names.PLACEMENT_ANNOTATION}"
     if len(text) > _LONGEST_RULES:
         return f"{where}: longer than the limit of {_LONGEST_RULES} characters"
@@ -111,7 +113,7 @@ def _read_rules(text: str) -> Spec | str:
 
 
 def _costly_syntax(text: str) -> str:
-    """Anyone's pod can hold this text, and the parser's time grows with the square of the nesting."""
+    """Refuse deep nesting and aliases. Any pod can hold this text, and they would make parsing slow."""
     depth = 0
     for event in yaml.parse(text):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

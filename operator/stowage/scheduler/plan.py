@@ -1,6 +1,6 @@
-"""What `evaluate` decides, as data. Other code carries it out."""
+"""The Plan that `evaluate` returns, and the values in it. The controller carries it out."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
@@ -21,10 +21,10 @@ from stowage.scheduler.explanation import Explanation, Rejection
 
 
 class Order(Enum):
-    """How a new pod may relate to those that it succeeds."""
+    """Whether a new pod may run at the same time as the pods that it replaces."""
 
     BESIDE = "beside"
-    INSTEAD = "instead"  # Only once they are gone.
+    INSTEAD = "instead"  # It starts only once they are gone.
     EITHER = "either"  # Beside them if there is room, else instead.
 
 
@@ -33,7 +33,7 @@ class Stop(NamedTuple):
     cause: str  # One of a few words, for metrics and programs.
     reason: str
     evict: bool = False  # Disruption budgets may refuse it.
-    successor: str = ""  # A pod that must take its traffic first.
+    successor: str = ""  # The name of a pod that must be an endpoint before this one stops.
 
 
 class WantedPod(NamedTuple):
@@ -46,7 +46,7 @@ class WantedPod(NamedTuple):
     pod: Pod | None = None  # Set when it exists already, and waits.
     predecessors: tuple[Pod, ...] = ()
     order: Order = Order.BESIDE
-    stop: Stop | None = None  # Due if it can only run instead of a pod that still runs.
+    stop: Stop | None = None  # The stop to make if it cannot run beside the pod that it replaces.
     prefer: str = ""  # A node to take if it is feasible.
     prefer_because: str = "its disk is on this node"
 
@@ -58,8 +58,8 @@ class WantedPod(NamedTuple):
     def labels(self) -> Labels:
         return self.pod.labels if self.pod else self.factory.labels(self.record.index, self.canary)
 
-    def anew(self) -> "WantedPod":
-        """For a waiting pod that must make way for another."""
+    def recreated(self) -> "WantedPod":
+        """Return the next attempt for this slot, to take the place of a waiting pod that is deleted."""
         record = self.record._replace(attempt=self.record.attempt + 1, carried=())
         name = self.factory.pod_name(record.slot, record.attempt, record.tick)
         return self._replace(pod=None, record=record, name=name)
@@ -72,10 +72,11 @@ class ClaimBinding(NamedTuple):
 
 class Placement(NamedTuple):
     want: WantedPod
-    pod: Pod  # As it will be: the reservation.
+    pod: Pod  # The pod as it will be once bound. The leader reserves its room.
     explanation: Explanation
     waits_for: str = ""  # If set, the room is only held, and a later evaluation binds the pod.
     bindings: tuple[ClaimBinding, ...] = ()
+    waits_for_claims: bool = False
 
     @property
     def node(self) -> str:
@@ -100,14 +101,24 @@ class PodPatch(NamedTuple):
 
 
 class Blocked(NamedTuple):
+    """Pods of one group that cannot be placed, all for the same reason."""
+
     group: str
     count: int  # type: ignore[assignment]
     message: str
     rejections: tuple[Rejection, ...]
     factory: PodFactory
     shape: Shape
-    codes: frozenset[str]  # Of the rejections. Every change in the cluster is held against these.
-    labels: Labels = {}  # Of the first of its pods.
+    codes: frozenset[str] = frozenset()  # The rejections' codes. They decide which changes wake the workload.
+    labels: Labels = {}  # The labels of the first pod.
+    lacks_node: bool = False  # No node suits them, so a new or changed node could help.
+
+
+class PlanWarning(NamedTuple):
+    """A warning for the workload's status."""
+
+    text: str
+    this_step_only: bool = False
 
 
 class Event(NamedTuple):
@@ -119,14 +130,14 @@ class Event(NamedTuple):
 class GroupReport(NamedTuple):
     name: str
     desired: int
-    pods: int
-    placed: int
-    ready: int
-    updated: int
-    misplaced: int
-    failed: int
-    completed: int
-    results: Results | None
+    pods: int = 0
+    placed: int = 0
+    ready: int = 0
+    updated: int = 0
+    misplaced: int = 0
+    failed: int = 0
+    completed: int = 0
+    results: Results | None = None
     overlapping: tuple[Results, ...] = ()  # Of a schedule's earlier runs that have not ended.
 
 
@@ -146,12 +157,11 @@ class RolloutCounts(NamedTuple):
     unhealthy: int
 
 
-@dataclass
-class Plan:
-    """Its writes are listed in the order in which they must be made."""
+@dataclass(frozen=True, kw_only=True)
+class Writes:
+    """The changes to make in the cluster, in the order in which they must be made."""
 
-    workload: Workload
-    revisions: list[Revision] = field(default_factory=list)  # New or changed.
+    revisions: list[Revision] = field(default_factory=list)  # New or changed ones.
     adopt: list[Pod] = field(default_factory=list)
     patches: list[PodPatch] = field(default_factory=list)
     adopt_claims: dict[Claim, ClaimOwner] = field(default_factory=dict)
@@ -160,40 +170,51 @@ class Plan:
     preempt: list[Stop] = field(default_factory=list)
     place: list[Placement] = field(default_factory=list)
     waiting: list[Waiting] = field(default_factory=list)
-    # Only once the status, with its results, is stored.
-    release: list[Pod] = field(default_factory=list)  # From their finalizer.
-    discard: list[Pod] = field(default_factory=list)  # Ended pods that need not be kept.
+    # The rest must wait until the status is stored, because it holds the results of these pods.
+    release: list[Pod] = field(default_factory=list)  # Pods to take the finalizer off.
+    discard: list[Pod] = field(default_factory=list)  # Ended pods to delete.
     prune: list[Revision] = field(default_factory=list)
     stale_deployments: list[Deployment] = field(default_factory=list)  # Their revision has been deleted.
 
-    # What other workloads must respect until this one's next plan.
-    holds: tuple[Hold, ...] = ()
-    short_of_quota: bool = False
 
+@dataclass(frozen=True)
+class Report:
+    """How the workload stands once the writes are made. Its status and events come from this."""
+
+    workload: Workload
+    _: KW_ONLY
     problem: str = ""  # Why the spec is not valid.
-    stopped: bool = False  # By the spec in force, which is not the workload's while that is invalid.
+    stopped: bool = False
     wait: Wait | None = None
-    current: Revision | None = None  # None until there has been a valid spec with nothing to wait for.
-    calendar: ScheduleStatus | None = None
+    current: Revision | None = None  # The version in force. None until the workload has started.
+    schedule: ScheduleStatus | None = None
     rebalanced: str = ""  # The token of the last rebalance that was asked for and is done.
     blocked: list[Blocked] = field(default_factory=list)
     groups: list[GroupReport] = field(default_factory=list)
     rollout_counts: list[RolloutCounts] = field(default_factory=list)
-    failed_counts: dict[int, list[RolloutCounts]] = field(default_factory=dict)  # Of a version reverted just now.
+    failed_counts: dict[int, list[RolloutCounts]] = field(default_factory=dict)  # Of a version that was just reverted.
     rollout_message: str = ""
+    awaits_promotion: bool = False  # The canaries are healthy, and a person must promote them.
     cause: str = ""  # One pod that is down, and why.
-    awaits_person: bool = False  # The canaries are healthy, and only a promotion is lacking.
     warnings: list[str] = field(default_factory=list)
+    step_warnings: list[str] = field(default_factory=list)  # Those warnings that are true of this plan only.
     events: list[Event] = field(default_factory=list)
 
-    # When to evaluate again, besides on a change to the workload, its pods, their nodes or its versions.
+
+@dataclass(frozen=True, kw_only=True)
+class Wakeups:
+    """What the leader remembers until the workload's next plan.
+
+    A workload is always evaluated again when it, its pods, their nodes or its versions change. These add to that.
+    """
+
     wake_at: float | None = None
-    watches_nodes: bool = False  # On a change to any node.
-    waits_on: tuple[tuple[str, str], ...] = ()  # On a change to one of these kinds and names, or to its status.
+    watches_nodes: bool = False  # Evaluate it when any node changes.
+    waits_on: tuple[tuple[str, str], ...] = ()  # Evaluate it when a workload of one of these kinds and names changes.
+    holds: tuple[Hold, ...] = ()  # Other workloads leave this room alone. Evaluate it when the room comes free.
+    short_of_quota: bool = False  # Other workloads' waiting pods give up their quota for it.
 
-    def wake(self, time: float) -> None:
-        self.wake_at = time if self.wake_at is None else min(self.wake_at, time)
 
-    def warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
+@dataclass(frozen=True)
+class Plan(Report, Writes, Wakeups):
+    """The result of one evaluation."""

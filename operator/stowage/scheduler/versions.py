@@ -1,4 +1,4 @@
-"""Which version should run: the spec as applied, or a revert that stands in for it."""
+"""Decides which version should run: the spec as applied, or a revert that takes its place."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from stowage.scheduler.plan import Wait
 @dataclass(frozen=True)
 class History:
     revisions: tuple[Revision, ...]  # Oldest first. The last is the one to run.
-    last_reported: int = 0  # Were the revisions deleted, a number used again would be steered by its old Deployment.
+    last_reported: int = 0  # No number is used twice, or a deleted revision's Deployment would control the new one.
 
     @property
     def current(self) -> Revision:
@@ -41,24 +41,41 @@ def factories(workload: Workload, spec: Spec, version: int) -> Iterator[PodFacto
     return (PodFactory(workload, spec, group, version) for group in spec.groups)
 
 
-def with_applied_spec(context: Context, history: History) -> History:
-    """A spec that is invalid, or that the API server refuses or cannot check, leaves the last valid one in force."""
-    workload, plan = context.workload, context.plan
-    plan.problem = workload.problem
-    if workload.spec and history.revisions and not _asks_for_new_version(workload, history.current):
-        settings = _carried_over(history.current, workload.settings)
-        return history.with_rollout(replace(history.current.rollout, settings=settings))
+@dataclass(frozen=True)
+class Applied:
+    """The result of comparing the applied spec with the stored versions."""
+
+    stored: tuple[Revision, ...]
+    history: History  # With a new version at its end, if the spec needs one.
+    stopped: bool
+    problem: str = ""  # Why the spec is not valid.
+    wait: Wait | None = None  # Why a valid spec has no version yet.
+
+    @property
+    def is_new_version(self) -> bool:
+        return len(self.history.revisions) > len(self.stored)
+
+    def changed_in(self, history: History) -> list[Revision]:
+        return [revision for revision in history.revisions if revision not in self.stored]
+
+
+def apply_spec(context: Context) -> Applied:
+    """Make a version of a changed spec. If it is invalid or cannot be checked, the last valid one stays in force."""
+    workload, stored = context.workload, tuple(context.snapshot.revisions(context.workload))
+    history, problem, wait = History(stored, workload.status.get("version") or 0), workload.problem, None
+    if workload.spec and stored and not _asks_for_new_version(workload, history.current):
+        rollout = replace(history.current.rollout, settings=_carried_over(history.current, workload.settings))
+        return Applied(stored, history.with_rollout(rollout), workload.stop)
     if workload.spec:
         extended = history.followed_by(workload.spec, workload.settings, context.now)
         new = list(factories(workload, workload.spec, extended.current.number))
-        plan.problem = next(filter(None, map(context.refusal, new)), "")
-        outage = "" if plan.problem else next(filter(None, map(context.outage, new)), "")
-        if not (plan.problem or outage):
-            return extended
+        problem = next(filter(None, map(context.refusal, new)), "")
+        outage = "" if problem else next(filter(None, map(context.outage, new)), "")
+        if not (problem or outage):
+            return Applied(stored, extended, workload.stop)
         if outage:
-            plan.wait = Wait("AdmissionUnavailable", f"the spec has not been checked yet, as {outage}")
-    plan.stopped |= bool(history.revisions) and history.current.settings.stop
-    return history
+            wait = Wait("AdmissionUnavailable", f"the spec has not been checked yet, as {outage}")
+    return Applied(stored, history, workload.stop or (bool(stored) and history.current.settings.stop), problem, wait)
 
 
 def _asks_for_new_version(workload: Workload, current: Revision) -> bool:
@@ -72,7 +89,7 @@ def _asks_for_new_version(workload: Workload, current: Revision) -> bool:
 
 
 def _carried_over(revision: Revision, today: Settings) -> Settings:
-    """Today's counts hold whichever version runs. A group that today's spec lacks keeps its last."""
+    """Return today's settings, which hold whichever version runs. A group that they lack keeps its last count."""
     return replace(today, counts={**revision.settings.counts, **today.counts})
 
 

@@ -1,6 +1,6 @@
-"""Whether a change could help blocked work. If it could not, that work is not evaluated.
+"""Decides whether a change could help blocked work. If it could not, that work is not evaluated.
 
-Each node is blamed on the first filter that it failed, so a change helps only if it may lift that filter.
+Each node is recorded under the first filter that rejected it, so a change helps only if it may lift that filter.
 """
 
 import math
@@ -16,19 +16,18 @@ from stowage.cluster.snapshot import Snapshot
 from stowage.model.node import Node
 from stowage.model.pod import Pod
 from stowage.model.selectors import Labels, Selector, matches
-from stowage.scheduler.explanation import NO_SUITABLE_NODE
 from stowage.scheduler.placement.filters import eligibility
 from stowage.scheduler.placement.filters.inter_pod import reaches
 from stowage.scheduler.plan import Blocked
 
-_BY_NEIGHBOURS = ("pod-affinity", "pod-anti-affinity", "topology-spread")
+_BY_OTHER_PODS = ("pod-affinity", "pod-anti-affinity", "topology-spread")
 _BY_STORAGE = ("volume", "attach-limit")
 # These differ among the pods that one Blocked stands for.
 _PER_POD_LABELS = (names.INDEX_LABEL, names.TRACK_LABEL)
 
 
 class Need(NamedTuple):
-    """What many blocked pods have in common, and enough to rule most room out for them all."""
+    """The requests and priority that many blocked pods share. One check of freed room then serves them all."""
 
     requests: frozenset[tuple[str, int]]
     priority: int
@@ -39,14 +38,14 @@ class Need(NamedTuple):
 
 
 class ChangedNodes:
-    """Nodes that have joined or changed, to be held against any number of blocked pods."""
+    """Nodes that have joined or changed, prepared to be checked against any number of blocked pods."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._table = NodeTable(nodes, {})
 
     def could_help(self, blocked: Blocked) -> bool:
         table = self._table
-        if not (table.nodes and blocked.message.startswith(NO_SUITABLE_NODE)):
+        if not (table.nodes and blocked.lacks_node):
             return False
         suits = eligibility.passing(table, eligibility.node_filters(table, blocked.factory.group, blocked.shape))
         for resource, amount in blocked.shape.requests.items():
@@ -55,7 +54,7 @@ class ChangedNodes:
 
 
 class FreedRoom:
-    """`gone` is the pod that left the node, if that is how the room came free; otherwise a hold has ended."""
+    """Room that has come free on a node, because the pod `gone` has left or else because a hold has ended."""
 
     def __init__(self, snapshot: Snapshot, node: Node, gone: Pod | None = None) -> None:
         self._snapshot, self._node, self._gone = snapshot, node.name, gone
@@ -66,12 +65,12 @@ class FreedRoom:
         gone, node, codes = self._gone, self._node, blocked.codes
         if gone and _was_in_the_way(self._snapshot, blocked, gone):
             return True
-        if "port" in codes and _is_blamed(blocked, node, "port"):
+        if "port" in codes and _node_rejected_for(blocked, node, "port"):
             return gone is None or PortIndex(blocked.shape.ports).first_clash(gone.shape.ports) is not None
-        return "resources" in codes and self._could_fit(blocked) and _is_blamed(blocked, node, "resources")
+        return "resources" in codes and self._could_fit(blocked) and _node_rejected_for(blocked, node, "resources")
 
     def may_meet(self, need: Need) -> bool:
-        """If not, the room can help only those that are entangled, or among its `owners`."""
+        """Whether the room could suit such pods. If not, it can help only `owners` and pods that depend on others."""
         fits = all(amount <= self._free.get(name, 0) for name, amount in need.requests)
         return fits or _outranks(self._snapshot, need.priority, self._lowest_priority)
 
@@ -85,7 +84,7 @@ class FreedRoom:
         return min((owner.spec.priority for owner in owners if owner and owner.spec), default=math.inf)
 
     def _could_fit(self, blocked: Blocked) -> bool:
-        """Now, or in place of the pods that it may replace or preempt."""
+        """Whether the pod fits now, or in place of the pods that it may replace or preempt."""
         snapshot, free, requests = self._snapshot, self._free, blocked.shape.requests
         lacking = {name: lack for name, amount in requests.items() if (lack := amount - free.get(name, 0)) > 0}
         if not lacking:
@@ -94,42 +93,42 @@ class FreedRoom:
         if not (is_there or _is_within_reach(snapshot, blocked, self._lowest_priority)):
             return False
         pods = snapshot.pods.on_node(self._node)
-        could_go = [pod for pod in pods if _is_outgoing(blocked, pod) or _is_prey(snapshot, blocked, pod)]
+        could_go = [pod for pod in pods if _is_outgoing(blocked, pod) or _could_be_victim(snapshot, blocked, pod)]
         if could_go:
             could_go = list({pod.key: pod for pod in (*could_go, *(pod for pod in pods if pod.deleting))}.values())
         return all(sum(pod.shape.requests.get(name, 0) for pod in could_go) >= lack for name, lack in lacking.items())
 
 
-def is_entangled(blocked: Blocked) -> bool:
-    """Other pods matter to it for more than the resources that they take."""
-    return _blamed_on(blocked, *_BY_NEIGHBOURS, *_BY_STORAGE, "cap", "port")
+def depends_on_other_pods(blocked: Blocked) -> bool:
+    """Whether other pods block it by more than the resources that they take."""
+    return _rejected_for(blocked, *_BY_OTHER_PODS, *_BY_STORAGE, "cap", "port")
 
 
 def new_pod_could_help(blocked: Blocked) -> bool:
-    return _blamed_on(blocked, "pod-affinity", "topology-spread")
+    return _rejected_for(blocked, "pod-affinity", "topology-spread")
 
 
 def topology_could_help(blocked: Blocked) -> bool:
-    """A change to any node or namespace may move a domain's counts."""
-    return _blamed_on(blocked, *_BY_NEIGHBOURS, "cap")
+    """Whether a change to any node or namespace could help, by moving the counts of a topology domain."""
+    return _rejected_for(blocked, *_BY_OTHER_PODS, "cap")
 
 
 def storage_could_help(blocked: Blocked) -> bool:
-    return _blamed_on(blocked, *_BY_STORAGE)
+    return _rejected_for(blocked, *_BY_STORAGE)
 
 
 def preemption_could_help(snapshot: Snapshot, blocked: Blocked, priority: int) -> bool:
-    """Work of this priority has become open to preemption."""
-    return _is_within_reach(snapshot, blocked, priority) and _blamed_on(
+    """Whether it could help that work of this priority may now be preempted."""
+    return _is_within_reach(snapshot, blocked, priority) and _rejected_for(
         blocked, "resources", "port", "pod-anti-affinity"
     )
 
 
-def _blamed_on(blocked: Blocked, *codes: str) -> bool:
+def _rejected_for(blocked: Blocked, *codes: str) -> bool:
     return not blocked.codes.isdisjoint(codes)
 
 
-def _is_blamed(blocked: Blocked, node: str, code: str) -> bool:
+def _node_rejected_for(blocked: Blocked, node: str, code: str) -> bool:
     lists = (rejection.nodes for rejection in blocked.rejections if rejection.code == code)
     return any(nodes[(at := bisect_left(nodes, node)) : at + 1] == (node,) for nodes in lists)
 
@@ -143,17 +142,17 @@ def _outranks(snapshot: Snapshot, priority: int, other: float) -> bool:
 
 
 def _was_in_the_way(snapshot: Snapshot, blocked: Blocked, gone: Pod) -> bool:
-    """By a rule that reaches beyond its node."""
+    """Whether the pod blocked it by a rule that reaches beyond one node."""
     if (gone.shape.claims or gone.shape.inline_disks) and storage_could_help(blocked):
         return True
-    if gone.owner == blocked.factory.workload.uid and _blamed_on(blocked, "cap"):
+    if gone.owner == blocked.factory.workload.uid and _rejected_for(blocked, "cap"):
         return True
     shape = blocked.shape
     if not (shape.affinity or shape.anti_affinity or shape.topology_spreads or gone.shape.anti_affinity):
         return False
-    # A replacement's rules are tried without its old pod, but its nodes are blamed with that pod in place.
+    # A replacement's rules are tried without its old pod, but its rejections are recorded with that pod in place.
     replaces = any(_is_outgoing(blocked, pod) for pod in snapshot.pods.on_node(gone.node))
-    if not (replaces or _blamed_on(blocked, *_BY_NEIGHBOURS, "cap", "port")):
+    if not (replaces or _rejected_for(blocked, *_BY_OTHER_PODS, "cap", "port")):
         return False
     namespace, labels = blocked.factory.workload.namespace, blocked.labels
     terms = [(term, gone.namespace, gone.labels) for term in shape.affinity + shape.anti_affinity]
@@ -173,7 +172,7 @@ def _is_outgoing(blocked: Blocked, pod: Pod) -> bool:
     return pod.owner == factory.workload.uid and (pod.deleting or pod.version != factory.version)
 
 
-def _is_prey(snapshot: Snapshot, blocked: Blocked, pod: Pod) -> bool:
+def _could_be_victim(snapshot: Snapshot, blocked: Blocked, pod: Pod) -> bool:
     owner, namespace = snapshot.owner_of(pod), blocked.factory.workload.namespace
     if not (owner and owner.spec and _is_within_reach(snapshot, blocked, owner.spec.priority)):
         return False

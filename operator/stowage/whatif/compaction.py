@@ -121,7 +121,7 @@ def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], now: float) -> st
         elif plan.stop or len(placed) != sum(pod.owner == workload.uid for pod in pods):
             reason = "has pods that are starting or stopping"
         else:
-            reason = _harm_to_spreads(snapshot, workload, node, placed)
+            reason = _change_to_spreads(snapshot, workload, node, placed)
         if reason:
             for pod in arrived:
                 simulation.finish(snapshot, pod)
@@ -132,7 +132,7 @@ def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], now: float) -> st
     return ""
 
 
-def _harm_to_spreads(snapshot: Snapshot, workload: Workload, node: Node, placed: list[Pod]) -> str:
+def _change_to_spreads(snapshot: Snapshot, workload: Workload, node: Node, placed: list[Pod]) -> str:
     groups: Mapping[str, Group] = workload.spec.by_name if workload.spec else {}
     running = [pod for pod in snapshot.pods_of(workload) if pod.node in snapshot.nodes and pod.holds_room]
     for name in sorted({pod.record.group for pod in placed} & groups.keys()):

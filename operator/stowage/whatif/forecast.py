@@ -1,4 +1,4 @@
-"""Where workloads come to rest after a change, worked out on a private snapshot by the operator's own scheduler.
+"""Forecasts where pods end up after a change, by running the scheduler on a private snapshot.
 
 The clock stands still. Instead, whatever only takes time is taken as done: pods stop at once, new ones are healthy at
 once, and reschedule delays are over.
@@ -43,7 +43,7 @@ class Shift(NamedTuple):
 class Forecast:
     shifts: list[Shift] = field(default_factory=list)
     stops: dict[Key, Stop] = field(default_factory=dict)  # Also the preemptions.
-    plans: dict[str, Plan] = field(default_factory=dict)  # The last of each workload and each party of guests.
+    plans: dict[str, Plan] = field(default_factory=dict)  # The last of each workload and each owner of guests.
     passes: dict[str, Plan] = field(default_factory=dict)  # Each workload's plan that ended its last rebalance.
     unaccounted: list[Pod] = field(default_factory=list)  # They need a node, and Stowage does not give them one.
     warnings: list[str] = field(default_factory=list)
@@ -62,7 +62,7 @@ def in_operator_order(workloads: Iterable[Workload]) -> list[Workload]:
 
 
 def after_losing(snapshot: Snapshot, nodes: Collection[str], now: float) -> Forecast:
-    """The nodes and their pods are known to be gone, so no hold on lost pods applies."""
+    """Forecast the loss of these nodes. They and their pods are known to be gone, so every pod may be replaced."""
     before, forecast = [pod for pod in snapshot.pods if pod.ours], Forecast()
     for name in nodes:
         snapshot.remove("Node", "", name)
@@ -80,7 +80,7 @@ def after_losing(snapshot: Snapshot, nodes: Collection[str], now: float) -> Fore
 
 
 def after_rebalancing(snapshot: Snapshot, workloads: Iterable[Workload], token: str, now: float) -> Forecast:
-    """Passes until one moves nothing, as one workload may make room for another. Its shifts are only their moves."""
+    """Forecast a rebalance. It repeats until nothing moves, as one workload may make room for another."""
     before, forecast = [pod for pod in snapshot.pods if pod.ours], Forecast()
     uids = [workload.uid for workload in in_operator_order(workloads)]
     for number in range(MOST_PASSES):
@@ -98,7 +98,7 @@ def after_rebalancing(snapshot: Snapshot, workloads: Iterable[Workload], token: 
 
 
 def moves_between(before: Collection[Pod], after: Collection[Pod]) -> list[Shift]:
-    """A move that was under way at the start counts, if its old pod has gone since."""
+    """Return the pods that have moved. That includes a move under way at the start, if its old pod has gone."""
     staying = {pod.key for pod in after if not pod.deleting}
     left = {pod.key for pod in before if pod.holds_room and not pod.deleting} - staying
     settled = (pod for pod in before if (pod.namespace, pod.record.replaces) not in left)
@@ -120,7 +120,7 @@ def shifts_between(before: Iterable[Pod], after: Iterable[Pod]) -> list[Shift]:
 
 
 def _paired(gone: list[Pod], come: list[Pod]) -> Iterator[Shift]:
-    """By index where possible: an empty slot may be refilled under a lower one."""
+    """Pair old pods with new ones, by index where possible. An empty slot may be refilled under a lower index."""
     unpaired: list[Pod] = []
     by_index: defaultdict[int, list[Pod]] = defaultdict(list)
     for pod in come:
@@ -163,7 +163,7 @@ def _settle(snapshot: Snapshot, keys: list[str], now: float, forecast: Forecast)
 
 
 def _run_to_rest(snapshot: Snapshot, key: str, now: float, forecast: Forecast) -> bool:
-    """Whether it started or stopped any pod."""
+    """Evaluate one workload until nothing changes. Return whether any pod started or stopped."""
     steps, acted = 0, False
     while True:
         workload = snapshot.workloads.get(key)
@@ -205,11 +205,12 @@ def _place_guests(snapshot: Snapshot, owner_key: str, now: float) -> Plan:
     placed = {placement.want.name for placement in plan.place}
     left = [each for each in plan.waiting if each.want.name not in placed]
     refused = left[: max(0, len(left) - sum(blocked.count for blocked in plan.blocked))]
+    blocked = list(plan.blocked)
     for message, count in Counter(each.message for each in refused).items():
         want = next(each.want for each in refused if each.message == message)
         assert want.pod
-        plan.blocked.append(Blocked(want.record.group, count, message, (), want.factory, want.pod.shape, frozenset()))
-    return plan
+        blocked.append(Blocked(want.record.group, count, message, (), want.factory, want.pod.shape))
+    return replace(plan, blocked=blocked)
 
 
 def _end_delay(snapshot: Snapshot, pod: Pod) -> None:

@@ -1,4 +1,4 @@
-"""All that applying a workload would do, to the end of its rollout, if every new pod turns out healthy."""
+"""Previews all that applying a workload would do, to the end of its rollout, if every new pod turns out healthy."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,19 +8,17 @@ from stowage.cluster.snapshot import Snapshot
 from stowage.model.workloads.revision import Revision, Rollout, revision_manifest
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.context import Context
+from stowage.scheduler.dependencies import check_dependencies
 from stowage.scheduler.evaluate import evaluate
 from stowage.scheduler.placement.autoscalers import carried_rules
 from stowage.scheduler.plan import Blocked, Placement, Plan, Stop, Wait
-from stowage.scheduler.reconcile.dependencies import first_start_waits
 from stowage.scheduler.status.workload import workload_status
 from stowage.whatif import simulation
-from stowage.whatif.warnings import doubts
+from stowage.whatif.warnings import likely_mistakes
 
 # Each step looks at every pod, so the look ahead is bounded by their product.
 _MOST_POD_STEPS = 80_000
 _STEPS_PER_POD = 10  # More than any rollout takes.
-# The ends of warnings that are true of one step only. The others count as they stand at the end.
-_ABOUT_A_STEP = ("stops first", "stops before it moves")
 _UNSETTLED = {"InvalidSpec", "Reverted", "DeploymentFailed", "Deploying", "Paused", "AwaitingPromotion"}
 
 
@@ -50,7 +48,7 @@ class Preview:
 
 
 def assume_history(snapshot: Snapshot, workload: Workload) -> bool:
-    """For a snapshot without ControllerRevisions: take the stored spec for the stable version of all its pods.
+    """Add the revisions that a snapshot lacks, assuming that all pods run the stored spec and that it is stable.
 
     Returns False if the status gives reason to doubt that.
     """
@@ -67,7 +65,7 @@ def assume_history(snapshot: Snapshot, workload: Workload) -> bool:
 
 
 def assume_complete(snapshot: Snapshot, workload: Workload) -> None:
-    """Its pods succeed and give their room back, so that what depends on it can be planned."""
+    """Let a batch workload succeed and free its room, so that what depends on it can be planned."""
     if workload.spec and workload.spec.to_completion and not workload.stop:
         for pod in snapshot.pods_of(workload):
             simulation.finish(snapshot, pod)
@@ -77,11 +75,11 @@ def assume_complete(snapshot: Snapshot, workload: Workload) -> None:
 
 
 def wait_of(snapshot: Snapshot, workload: Workload, now: float) -> Wait | None:
-    return first_start_waits(Context(snapshot, workload, now, Plan(workload)))
+    return check_dependencies(Context(snapshot, workload, now))[0]
 
 
 def preview(snapshot: Snapshot, workload: Workload, now: float, *, to_the_end: bool = False) -> Preview:
-    """The snapshot, which must hold the workload, is left as the rollout would leave it."""
+    """Simulate the rollout of a workload that is in the snapshot. The snapshot is left as the rollout leaves it."""
     revisions, wait = snapshot.revisions(workload), wait_of(snapshot, workload, now)
     # The look ahead is to the time when its dependencies let it start.
     plan = evaluate(snapshot, replace(workload, depends_on=()), now)
@@ -94,7 +92,7 @@ def preview(snapshot: Snapshot, workload: Workload, now: float, *, to_the_end: b
         result.place += bound
         result.stop += [stop for stop in plan.stop if stop.pod.node or stop.cause != "stale"]
         result.preempt += plan.preempt
-        passing_warnings += [warning for warning in plan.warnings if warning.endswith(_ABOUT_A_STEP)]
+        passing_warnings += plan.step_warnings
         started.update(placement.pod.name for placement in bound)
         later = _step(snapshot, plan, now, started, promote=result.new_version is not None)
         if later is None:
@@ -106,13 +104,13 @@ def preview(snapshot: Snapshot, workload: Workload, now: float, *, to_the_end: b
     result.blocked = plan.blocked
     updates = {stop.pod.key for stop in result.stop if stop.cause == "update" and stop.pod.node}
     result.replaced = len(updates) + sum(max(0, group.placed - group.updated) for group in plan.groups)
-    foreseen = [*_foresee(snapshot, plan), *doubts(snapshot, plan, now)]
-    result.warnings = list(dict.fromkeys([*passing_warnings, *plan.warnings, *foreseen]))
+    expected = [*_rollout_warnings(snapshot, plan), *likely_mistakes(snapshot, plan, now)]
+    result.warnings = list(dict.fromkeys([*passing_warnings, *plan.warnings, *expected]))
     return result
 
 
 def _step(snapshot: Snapshot, plan: Plan, now: float, started: set[str], promote: bool) -> float | None:
-    """Let everything go well. Returns when to look again, or None if nothing more will happen by itself."""
+    """Carry out a plan with no failure. Return when to look again, or None if nothing more happens by itself."""
     simulation.carry_out(snapshot, plan, now)
     acted = bool(plan.place or plan.stop or plan.preempt)
     pods = snapshot.pods_of(plan.workload)
@@ -148,7 +146,7 @@ def _promotion(workload: Workload, version: int) -> Json:
     }
 
 
-def _foresee(snapshot: Snapshot, plan: Plan) -> list[str]:
+def _rollout_warnings(snapshot: Snapshot, plan: Plan) -> list[str]:
     if plan.current is None:
         return []
     warnings = []

@@ -1,4 +1,4 @@
-"""Carrying plans out on a private snapshot, as the operator and the kubelets would, in order to look ahead."""
+"""Carries plans out on a private snapshot, as the operator and the kubelets would, in order to look ahead."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,13 +16,13 @@ from stowage.scheduler.status.workload import workload_status
 
 
 def carry_out(snapshot: Snapshot, plan: Plan, now: float) -> None:
-    """Stopped pods are left terminating, and new ones unstarted: see `finish` and `start`."""
+    """Make a plan's writes. Stopped pods stay terminating until `finish`, and new ones pending until `start`."""
     for _ in writes(snapshot, plan, now):
         pass
 
 
 def writes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[None]:
-    """Makes one write at each step, so that a plan can be cut off wherever the operator could be."""
+    """Make one write at each step, so that a plan can be cut off wherever the operator could be."""
     workload, pods = plan.workload, snapshot.pods
     snapshot.keep_promises(workload, plan.holds, plan.short_of_quota)
     for revision in plan.revisions:
@@ -128,8 +128,8 @@ def _blocked_shape(plan: Plan, pod: Pod) -> Shape:
 
 
 def _provide_volumes(snapshot: Snapshot, placement: Placement) -> None:
-    """Each claim that the pod waits for gets its chosen volume, or a new one that only its node can reach."""
-    if not placement.waits_for.startswith("claim "):
+    """Bind each claim that the pod waits for to its chosen volume, or to a new one that only its node can reach."""
+    if not placement.waits_for_claims:
         return
     pod, namespace = placement.pod, placement.pod.namespace
     chosen = {claim.name: volume and volume.name for claim, volume in placement.bindings}

@@ -1,4 +1,4 @@
-"""What is valid but probably not meant, and what a plan cannot know without a dry run. Only people ask for this."""
+"""Warns of what is valid but probably a mistake, and of what a plan cannot know without a dry run."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +13,7 @@ from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.spec import Group
 from stowage.scheduler.context import Context
 from stowage.scheduler.placement.filters import hints
-from stowage.scheduler.placement.filters.eligibility import blame, comparison_mask, node_filters, passing
+from stowage.scheduler.placement.filters.eligibility import comparison_mask, node_filters, passing, rejections_of
 from stowage.scheduler.plan import Plan
 from stowage.scheduler.versions import factories
 
@@ -22,22 +22,22 @@ _AFFINITY = dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), _R
 _RULE_FIELDS = ("affinity", "nodeSelector", "schedulingGates", "tolerations", "topologySpreadConstraints")
 
 
-def doubts(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[str]:
+def likely_mistakes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[str]:
     if plan.current is None or plan.stopped or not snapshot.nodes:
         return
-    context = Context(snapshot, plan.workload, now, plan)
+    context = Context(snapshot, plan.workload, now)
     admitted = snapshot.admissions.get(plan.workload.uid, {})
     for factory in factories(plan.workload, plan.current.spec, plan.current.number):
-        found = [*_idle_rules(snapshot.table, factory.group), *_missing_classes(snapshot, factory.group)]
+        found = [*_rules_without_effect(snapshot.table, factory.group), *_missing_classes(snapshot, factory.group)]
         if factory.spec.per_node:
             found += _no_node_matches(context, factory)
         if factory.fingerprint() not in admitted:
-            found += _unchecked(factory.group)
-        yield from (f"group {factory.group.name}: {doubt}" for doubt in found)
+            found += _unchecked_fields(factory.group)
+        yield from (f"group {factory.group.name}: {warning}" for warning in found)
 
 
-def _idle_rules(table: NodeTable, group: Group) -> Iterator[str]:
-    """These never block a pod, so nothing else would show a slip in them."""
+def _rules_without_effect(table: NodeTable, group: Group) -> Iterator[str]:
+    """Warn of rules that have no effect. They block no pod, so nothing else would show a typo in them."""
     for spread in group.spreads:
         attribute = spread.path[-1]
         if hint := hints.about_attribute(table, attribute):
@@ -56,8 +56,8 @@ def _idle_rules(table: NodeTable, group: Group) -> Iterator[str]:
         if not isinstance(rule.left, Attribute):
             if hint := hints.about_comparison(table, rule):
                 yield f"the constraint {rule} excludes no node: {hint}"
-        # A label that no node has yet is no slip, unless it is close to one that they have.
-        elif (hint := hints.about_attribute(table, rule.left)).endswith("?"):
+        # A label that no node has yet is no mistake, unless it is close to one that they have.
+        elif (hint := hints.about_attribute(table, rule.left)) and hints.suggest_label(table, rule.left.label or ""):
             yield f"the constraint {rule} excludes no node: {hint}"
 
 
@@ -73,15 +73,15 @@ def _missing_classes(snapshot: Snapshot, group: Group) -> Iterator[str]:
 
 
 def _no_node_matches(context: Context, factory: PodFactory) -> Iterator[str]:
-    """Such work has no blocked pod to carry the reason."""
+    """Say why no node matches per-node work. It has no blocked pod that would carry the reason."""
     table = context.snapshot.table
     filters = node_filters(table, factory.group, context.shape(factory))
     if not passing(table, filters).any():
-        yield from (f"{each}: {each.nearest_miss}".removesuffix(": ") for each in blame(table, filters))
+        yield from (f"{each}: {each.nearest_miss}".removesuffix(": ") for each in rejections_of(table, filters))
 
 
-def _unchecked(group: Group) -> Iterator[str]:
-    """Other fields are let be, since every release of Kubernetes adds some."""
+def _unchecked_fields(group: Group) -> Iterator[str]:
+    """Warn of misspelt scheduling fields. Other unknown fields pass, since each Kubernetes release adds some."""
     spec = group.template["spec"]
     if runtime := spec.get("runtimeClassName"):
         yield f"the overhead and node selector of the RuntimeClass {runtime} are not known without a dry run"

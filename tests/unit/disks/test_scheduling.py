@@ -6,7 +6,7 @@ import pytest
 
 from stowage.cluster.snapshot import Admission, SchedulerConfig
 from stowage.model.workloads.manifests import pod_spec
-from stowage.scheduler.disks import tend_disks
+from stowage.scheduler.disks import plan_disks
 from stowage.scheduler.evaluate import factories_to_admit
 from tests.support.objects import group, job, node, service, template
 from tests.support.world import World
@@ -23,7 +23,7 @@ class Disks:
         snapshot = world.snapshot
         for uid in {*snapshot.workloads, *(lease.grant.workload for lease in snapshot.disks.values())}:
             leases = [lease for lease in snapshot.disks.values() if lease.grant.workload == uid]
-            plan = tend_disks(snapshot, snapshot.workloads.get(uid), leases)
+            plan = plan_disks(snapshot, snapshot.workloads.get(uid), leases)
             for grant in [lease.grant for lease in leases] + plan.grants:
                 if pod := snapshot.pods.get((grant.namespace, grant.pod)):
                     metadata = grant.metadata() | {"namespace": "stowage-disks"}
@@ -176,7 +176,7 @@ def look_alike(world, **changes):
     """Make a pod by hand, like the workload's own but for a slot that has no disk."""
     [pod] = world.pods()
     world.snapshot.pods.put(pod._replace(name="by-hand", uid="by-hand", record=pod.record._replace(index=1), **changes))
-    return tend_disks(world.snapshot, world.workload(), world.snapshot.disks.values()).grants
+    return plan_disks(world.snapshot, world.workload(), world.snapshot.disks.values()).grants
 
 
 def test_no_disk_is_granted_across_namespaces_or_without_reserved_room(world):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stowage.whatif.warnings import doubts
+from stowage.whatif.warnings import likely_mistakes
 from tests.support.objects import node, service
 from tests.support.placing import (
     NOW,
@@ -21,7 +21,7 @@ NO_LABEL = "no node has the label rak; did you mean rack?"
 
 def doubts_about(document):
     snapshot = cluster(node("a", labels={"rack": "r1"}), node("b", labels={"rack": "r2"}), storage_class())
-    return [doubt.split(": ", 1)[1] for doubt in doubts(snapshot, plan_for(snapshot, document), NOW)]
+    return [doubt.split(": ", 1)[1] for doubt in likely_mistakes(snapshot, plan_for(snapshot, document), NOW)]
 
 
 def spread(*values):

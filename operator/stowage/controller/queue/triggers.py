@@ -16,7 +16,7 @@ from stowage.model.pod import Pod
 from stowage.model.selectors import matches
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler import wakeups
-from stowage.scheduler.blocked_index import BlockedIndex, Waiter
+from stowage.scheduler.blocked_index import BlockedIndex, BlockedWorkload
 from stowage.scheduler.plan import Blocked, Plan
 from stowage.scheduler.state.allocation import silent_majority
 
@@ -143,7 +143,7 @@ class Triggers:
             await self._wake_paced(concerned, lambda b: any(room.could_help(b) for room in rooms), "capacity")
         if self._pods_arrived:
             self._pods_arrived = False
-            await self._wake_paced(self._blocked.entangled(), wakeups.new_pod_could_help, "pod")
+            await self._wake_paced(self._blocked.dependent_on_other_pods(), wakeups.new_pod_could_help, "pod")
 
     def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
         if new and old != new:
@@ -255,7 +255,9 @@ class Triggers:
             if any(map(could_help, blocked)):
                 self._queue.add(uid, trigger)
 
-    async def _wake_paced(self, waiters: Iterable[Waiter], could_help: Callable[[Blocked], bool], trigger: str) -> None:
+    async def _wake_paced(
+        self, waiters: Iterable[BlockedWorkload], could_help: Callable[[Blocked], bool], trigger: str
+    ) -> None:
         """For questions that grow with the size of a burst."""
         async for uid, blocked in paced(waiters):
             try:

@@ -13,7 +13,7 @@ from stowage.kube.client import ApiError
 from stowage.kube.resources import LEASES
 from stowage.model.disks import DiskLease, Grant
 from stowage.model.pod import Pod
-from stowage.scheduler.disks import tend_disks
+from stowage.scheduler.disks import plan_disks
 from stowage.scheduler.plan import Event, PodPatch
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class DiskReconciler:
             leases[lease.grant.workload].append(lease)
 
         async def tend(uid: str) -> None:
-            plan = tend_disks(self._snapshot, self._snapshot.workloads.get(uid), leases[uid])
+            plan = plan_disks(self._snapshot, self._snapshot.workloads.get(uid), leases[uid])
             try:
                 await self._writer.each(plan.grants, self._grant)
                 await self._writer.each(plan.overfull, self._fail)

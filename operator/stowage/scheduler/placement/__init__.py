@@ -1,1 +1,1 @@
-"""Where it should run. Nothing here knows about rollouts."""
+"""Chooses nodes for pods. Start at `allocate`. Nothing here knows about rollouts."""

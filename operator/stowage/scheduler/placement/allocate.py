@@ -1,7 +1,6 @@
-"""From the pods that are wanted to placements, holds, preemptions and what stays blocked."""
+"""The third step of an evaluation: gives each wanted pod a node, a hold or a preemption, or reports it as blocked."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -11,9 +10,9 @@ from stowage.cluster.snapshot import Hold
 from stowage.model.pod import Key, Pod
 from stowage.model.shape import Shape
 from stowage.scheduler.context import Context
-from stowage.scheduler.disks import home_of
+from stowage.scheduler.disks import node_with_disk
 from stowage.scheduler.explanation import Explanation, counted
-from stowage.scheduler.placement.blocked import STALE, Backlog, Unplaced
+from stowage.scheduler.placement.blocked import STALE, BlockedReporter, Unplaced
 from stowage.scheduler.placement.claims.storage import Storage
 from stowage.scheduler.placement.claims.volumes import Volumes, has_claims, plan_claims
 from stowage.scheduler.placement.draft import Draft
@@ -22,35 +21,37 @@ from stowage.scheduler.placement.filters.eligibility import passing
 from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.placement.preemption import Preemptor
 from stowage.scheduler.placement.quota import QuotaLeft
-from stowage.scheduler.plan import Order, Placement, Stop, Waiting, WantedPod
+from stowage.scheduler.placement.result import Placements
+from stowage.scheduler.plan import Order, Placement, PlanWarning, Stop, Waiting, WantedPod
 
 # One evaluation holds up everything else in the operator. Most placements take 0.1 ms, but those that search all
 # nodes, have claims or preempt take several times that, so a plan has only this many of them.
 MOST_SLOW_PLACEMENTS = 5000
 
 
-def allocate(context: Context, draft: Draft, wants: list[WantedPod], counts: Mapping[str, int]) -> None:
-    """First what can be bound now; then what fits once other pods have gone, whose room is held meanwhile."""
-    allocator = _Allocator(context, draft, counts)
+def allocate(context: Context, draft: Draft, wants: list[WantedPod]) -> Placements:
+    """Place the pods that can be bound now, then hold room for those that fit once other pods have gone."""
+    allocator = _Allocator(context, draft)
     later = [want for want in wants if not allocator.place_now(want)]
     if allocator.exchange():
         later = [want for want in later if not allocator.place_now(want)]
-    # A pod may have waited for a neighbour that came later in the list.
+    # A pod may have waited for a pod that came later in the list.
     while len(later) < len(wants):
         wants, later = (
             later,
-            [want for want in later if not (allocator.is_sociable(want) and allocator.place_now(want))],
+            [want for want in later if not (allocator.depends_on_other_pods(want) and allocator.place_now(want))],
         )
     # Replacements first: the room that they give up may spare the others a wait, or a victim.
     later.sort(key=lambda want: not want.predecessors)
     unplaced = [outcome for want in later if (outcome := allocator.place_later(want))]
-    context.plan.holds = allocator.holds()
-    Backlog(context, allocator.quota_left, allocator.placer_for, allocator.volumes_of).report(unplaced)
+    reporter = BlockedReporter(context, allocator.quota_left, allocator.placer_for, allocator.volumes_of)
+    return replace(reporter.report(unplaced, allocator.result), holds=allocator.holds(), timers=allocator.timers())
 
 
 class _Allocator:
-    def __init__(self, context: Context, draft: Draft, counts: Mapping[str, int]) -> None:
-        self._context, self._plan, self._draft, self._counts = context, context.plan, draft, counts
+    def __init__(self, context: Context, draft: Draft) -> None:
+        self._context, self._draft = context, draft
+        self.result = Placements()
         self.quota_left = QuotaLeft(context.snapshot.quotas(context.workload.namespace))
         self._placer: Placer | None = None
         self._placing: tuple[object, ...] = ()
@@ -58,11 +59,8 @@ class _Allocator:
         self._slow = 0
         self._time_to_keep = context.time_left() / 2  # For the rest of the evaluation.
         self._searches = 0  # For exchanges. They have a limit of their own, so that they keep no pod waiting.
+        self._preemptor: Preemptor | None = None  # Made when it is first needed.
         self._held: dict[str, list[Pod]] = {}  # By node.
-
-    @cached_property
-    def _preemptor(self) -> Preemptor:
-        return Preemptor(self._context, self._draft)
 
     @cached_property
     def _storage(self) -> Storage:
@@ -73,9 +71,9 @@ class _Allocator:
         return self._slow >= MOST_SLOW_PLACEMENTS or self._is_short_of_time()
 
     def _is_short_of_time(self) -> bool:
-        return bool(self._plan.place) and self._context.time_left() < self._time_to_keep
+        return bool(self.result.place) and self._context.time_left() < self._time_to_keep
 
-    def is_sociable(self, want: WantedPod) -> bool:
+    def depends_on_other_pods(self, want: WantedPod) -> bool:
         """Whether a new pod elsewhere could make a node feasible for it."""
         shape = self._shape(want)
         return bool(shape.affinity or shape.topology_spreads)
@@ -87,25 +85,25 @@ class _Allocator:
         if self._obstacle(want, shape) or not (want.pod or self.quota_left.allows(shape)):
             return False
         placer = self.placer_for(want)
-        seat, outgoing = self._unseat(want, placer)
+        slot_node, outgoing = self._take_out(want, placer)
         volumes = self.volumes_of(want) if has_claims(want, shape) and not placer.is_full() else None
         explanation = self._choose(want, placer, volumes)
         if explanation is None:
-            self._reseat(want, placer, seat, outgoing)
+            self._put_back(want, placer, slot_node, outgoing)
             return False
         waits_for = f"claim {volumes.unbound[0].name} to be bound" if volumes and volumes.unbound else ""
-        placement = self._settle(want, placer, volumes, explanation, waits_for)
+        placement = self._record(want, placer, volumes, explanation, waits_for)
         if volumes and waits_for:
-            self._plan.place[-1] = placement._replace(bindings=volumes.bind(placement.node))
-            self._plan.waiting.append(Waiting(placement.want, ""))
+            self.result.place[-1] = placement._replace(bindings=volumes.bind(placement.node), waits_for_claims=True)
+            self.result.waiting.append(Waiting(placement.want, ""))
         return True
 
     def exchange(self) -> bool:
-        """Whether any placement has changed for the sake of a lighter spread."""
-        placements, changed = self._plan.place, False
+        """Swap placements so that lower-weight spreads are met too. Return whether any has changed."""
+        placements, changed = self.result.place, False
         movable = [position for position, placement in enumerate(placements) if _may_be_exchanged(placement)]
-        # A pod that was placed for its neighbours' sake must keep them.
-        if not movable or any(self.is_sociable(placement.want) for placement in placements):
+        # A pod that was placed by affinity or topology spread depends on where the others are.
+        if not movable or any(self.depends_on_other_pods(placement.want) for placement in placements):
             return False
         for _, run in groupby(movable, lambda position: self._kind(placements[position].want)):
             if self._is_short_of_time():
@@ -130,7 +128,7 @@ class _Allocator:
             return Unplaced(want, shape, obstacle=obstacle)
         freed = [] if want.order is Order.BESIDE else [p for p in want.predecessors if p.key not in self._draft.removed]
         placer = self.placer_for(want)
-        seat, outgoing = self._unseat(want, placer)
+        slot_node, outgoing = self._take_out(want, placer)
         for pod in freed:
             placer.account(pod, -1)
         volumes = self.volumes_of(want)
@@ -138,8 +136,8 @@ class _Allocator:
         if not (want.pod or self.quota_left.allows(shape, freed)):
             outcome = Unplaced(want, shape, over_quota=True, fits=explanation is not None)
         elif explanation:
-            self._release(want, freed)
-            self._settle(want, placer, volumes, explanation, f"{freed[0].name if freed else 'other pods'} to stop")
+            self._stop_predecessor(want, freed)
+            self._record(want, placer, volumes, explanation, f"{freed[0].name if freed else 'other pods'} to stop")
             return None
         elif self._preempt(want, placer, volumes, freed):
             return None
@@ -147,7 +145,7 @@ class _Allocator:
             outcome = Unplaced(want, shape)
         for pod in freed:
             placer.account(pod, 1)
-        self._reseat(want, placer, seat, outgoing)
+        self._put_back(want, placer, slot_node, outgoing)
         if want.pod and want.pod.guest is not None:
             outcome = outcome._replace(variant=self._placers)
         return outcome._replace(claim_problem=volumes.obstacle) if volumes else outcome
@@ -157,7 +155,7 @@ class _Allocator:
         for pod in self._draft.removed.values():
             leaving.setdefault(pod.node, set()).add(pod.key)
         chosen: dict[str, list[tuple[Key, str]]] = {}
-        for placement in self._plan.place:
+        for placement in self.result.place:
             for claim, volume in placement.bindings:
                 key = placement.pod.namespace, claim.name
                 chosen.setdefault(placement.node, []).append((key, volume.name if volume else ""))
@@ -171,11 +169,14 @@ class _Allocator:
             holds.append(Hold(node, dict(requests), self._draft.priority, after, ports, volumes))
         return tuple(holds)
 
+    def timers(self) -> list[float]:
+        return self._preemptor.timers if self._preemptor else []
+
     def placer_for(self, want: WantedPod) -> Placer:
         factory, placer, placing = want.factory, self._placer, self._kind(want)
         if not placer or placing != self._placing or (placer.reads_labels and not placer.serves(want.labels)):
             sample = self._pod(want, self._shape(want), "")
-            placer = Placer(self._draft, factory.group, sample, self._counts[factory.group.name])
+            placer = Placer(self._draft, factory.group, sample, self._draft.counts[factory.group.name])
             self._placer, self._placing, self._placers = placer, placing, self._placers + 1
         return placer
 
@@ -192,7 +193,7 @@ class _Allocator:
         return want.pod.shape if want.pod else self._context.shape(want.factory)
 
     def _obstacle(self, want: WantedPod, shape: Shape) -> str:
-        """What keeps a pod off every node, whatever the nodes are like."""
+        """Return what keeps a pod off every node, whatever the nodes are like."""
         if not want.pod and (obstacle := self._context.obstacle(want.factory)):
             return obstacle
         return f"held by the scheduling gates {', '.join(shape.gates)}" if shape.gates else ""
@@ -202,7 +203,7 @@ class _Allocator:
             return None
         table, record = self._draft.table, want.record
         within = passing(table, volumes.filters) if volumes else None
-        if node := record.node or want.prefer or home_of(self._context.snapshot, want):
+        if node := record.node or want.prefer or node_with_disk(self._context.snapshot, want):
             reachable = node in table.row_of and (within is None or within[table.row_of[node]])
             if reachable and (explanation := placer.try_node(node)):
                 return explanation._replace(note="one pod per node" if record.node else want.prefer_because)
@@ -221,30 +222,32 @@ class _Allocator:
         within = passing(table, volumes.filters) if volumes else None
         if want.record.node:
             within = _both(table.only([want.record.node]), within)
+        self._preemptor = self._preemptor or Preemptor(self._context, self._draft)
         if not (found := self._preemptor.make_room(placer, within)):
             return False
         option, explanation = found
         workload = self._context.workload
         reason = f"preempted by {workload.namespace}/{workload.name} (priority {self._draft.priority})"
-        self._plan.preempt += [Stop(victim, "preempted", reason, evict=True) for victim in option.victims]
-        self._release(want, freed)
+        self.result.preempt += [Stop(victim, "preempted", reason, evict=True) for victim in option.victims]
+        self._stop_predecessor(want, freed)
         leaving = counted(len(option.victims + option.leaving), "pod")
-        placement = self._settle(want, placer, volumes, explanation, f"{leaving} to leave")
+        placement = self._record(want, placer, volumes, explanation, f"{leaving} to leave")
         if not freed:
-            self._plan.waiting.append(Waiting(placement.want, f"preempting on {placement.node}", placement.node))
+            self.result.waiting.append(Waiting(placement.want, f"preempting on {placement.node}", placement.node))
         return True
 
-    def _release(self, want: WantedPod, freed: list[Pod]) -> None:
-        """A pod that runs is stopped only now that its successor is known to fit."""
+    def _stop_predecessor(self, want: WantedPod, freed: list[Pod]) -> None:
+        """Stop the pod that `want` replaces. This waits until now, when the replacement is known to fit."""
         if want.stop and any(pod.key == want.stop.pod.key for pod in freed):
-            self._plan.stop.append(want.stop)
+            self.result.stop.append(want.stop)
             if want.order is Order.EITHER:
                 group = want.factory.group.name
-                self._plan.warn(f"group {group}: a replacement cannot run beside its old pod, so that one stops first")
+                text = f"group {group}: a replacement cannot run beside its old pod, so that one stops first"
+                self.result.warnings.append(PlanWarning(text, this_step_only=True))
         for pod in freed:
             self.quota_left.charge(pod.shape, -1)
 
-    def _settle(
+    def _record(
         self, want: WantedPod, placer: Placer, volumes: Volumes | None, explanation: Explanation, waits_for: str
     ) -> Placement:
         node, shape = explanation.ranking[0].node, placer.sample.shape
@@ -252,29 +255,29 @@ class _Allocator:
             self.quota_left.charge(shape)
         elif not self._context.snapshot.nodes[node].satisfies(want.pod.record.carried):
             # The kubelet would refuse it.
-            self._plan.stop.append(Stop(want.pod, "stale", STALE))
-            want = want.anew()
+            self.result.stop.append(Stop(want.pod, "stale", STALE))
+            want = want.recreated()
         pod = self._pod(want, replace(shape, claims=volumes.uses) if volumes else shape, node)
         placer.account(pod, 1)
-        placer.seat(want.slot, node)
-        self._slow += bool(volumes or self._plan.preempt) or placer.searches_all_nodes()
+        placer.move_slot(want.slot, node)
+        self._slow += bool(volumes or self.result.preempt) or placer.searches_all_nodes()
         if waits_for:
             self._held.setdefault(node, []).append(pod)
         placement = Placement(want, pod, explanation, waits_for)
-        self._plan.place.append(placement)
+        self.result.place.append(placement)
         return placement
 
-    def _unseat(self, want: WantedPod, placer: Placer) -> tuple[str | None, list[Pod]]:
-        """The pods that this one succeeds take no part in the spreads that it is placed by."""
+    def _take_out(self, want: WantedPod, placer: Placer) -> tuple[str | None, list[Pod]]:
+        """Take the pods that `want` replaces out of the spreads, so that they do not influence where it goes."""
         outgoing = [pod for pod in want.predecessors if pod.key not in self._draft.outgoing]
         for pod in outgoing:
             placer.set_outgoing(pod, True)
-        return placer.seat(want.slot, None), outgoing
+        return placer.move_slot(want.slot, None), outgoing
 
-    def _reseat(self, want: WantedPod, placer: Placer, seat: str | None, outgoing: list[Pod]) -> None:
+    def _put_back(self, want: WantedPod, placer: Placer, slot_node: str | None, outgoing: list[Pod]) -> None:
         for pod in outgoing:
             placer.set_outgoing(pod, False)
-        placer.seat(want.slot, seat)
+        placer.move_slot(want.slot, slot_node)
 
     def _pod(self, want: WantedPod, shape: Shape, node: str) -> Pod:
         now, factory = self._context.now, want.factory

@@ -31,7 +31,7 @@ class Carried(NamedTuple):
 
 
 def carried_rules(table: NodeTable, group: Group) -> Carried:
-    """A rule is copied only if the copy picks the very same nodes in today's cluster."""
+    """Copy a group's hard rules into node affinity, where the copy picks the very same nodes in today's cluster."""
     requirements, unseen = [], [cap.text for cap in group.caps]
     for rule in group.comparisons:
         wanted = comparison_mask(table, rule)

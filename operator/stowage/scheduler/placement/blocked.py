@@ -1,8 +1,8 @@
-"""What could not be placed: saying why, and keeping a bounded number of pods waiting in view of autoscalers."""
+"""Says why pods could not be placed, and keeps a limited number of them Pending so that autoscalers see them."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from stowage.scheduler.placement.claims.volumes import Volumes
 from stowage.scheduler.placement.filters.eligibility import Filter, passing
 from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.placement.quota import QuotaLeft
+from stowage.scheduler.placement.result import Placements
 from stowage.scheduler.plan import Blocked, Stop, Waiting, WantedPod
 
 STALE = "its copy of the placement rules is out of date"
@@ -31,27 +32,33 @@ class Unplaced(NamedTuple):
 
 
 @dataclass
-class Backlog:
+class BlockedReporter:
     context: Context
     quota_left: QuotaLeft
     placer_for: Callable[[WantedPod], Placer]
     volumes_of: Callable[[WantedPod], Volumes | None]
     _waiting: Counter[str] = field(default_factory=Counter)
 
-    def report(self, unplaced: list[Unplaced]) -> None:
-        snapshot, workload, plan = self.context.snapshot, self.context.workload, self.context.plan
-        plan.short_of_quota = any(item.fits for item in unplaced)
+    def report(self, unplaced: list[Unplaced], placed: Placements) -> Placements:
+        """Return `placed` with the blocked pods added, and the waiting pods to keep or to stop."""
+        snapshot, workload = self.context.snapshot, self.context.workload
+        short_of_quota = any(item.fits for item in unplaced)
         others = (namespace for uid, namespace in snapshot.short_of_quota.items() if uid != workload.uid)
-        quota_is_needed = plan.short_of_quota or workload.namespace in others
+        quota_is_needed = short_of_quota or workload.namespace in others
+        blocked, waiting, stops = [], list(placed.waiting), list(placed.stop)
         diagnosed = [(alike, *self._diagnose(alike)) for alike in _by_cause(unplaced)]
         for alike, message, rejections in diagnosed:
-            factory, shape = alike[0].want.factory, alike[0].shape
-            labels = alike[0].want.labels
-            codes = frozenset(rejection.code for rejection in rejections)
-            plan.blocked.append(
-                Blocked(factory.group.name, len(alike), message, rejections, factory, shape, codes, labels)
-            )
-            self._keep_waiting(alike, message, give_way=quota_is_needed and self.quota_left.applies_to(shape))
+            first, codes = alike[0], frozenset(rejection.code for rejection in rejections)
+            factory, lacks_node = first.want.factory, not (first.obstacle or first.claim_problem or first.fits)
+            details = factory, first.shape, codes, first.want.labels, lacks_node
+            blocked.append(Blocked(factory.group.name, len(alike), message, rejections, *details))
+            give_way = quota_is_needed and self.quota_left.applies_to(first.shape)
+            for outcome in self._keep_waiting(alike, message, give_way):
+                if isinstance(outcome, Stop):
+                    stops.append(outcome)
+                else:
+                    waiting.append(outcome)
+        return replace(placed, blocked=blocked, waiting=waiting, stop=stops, short_of_quota=short_of_quota)
 
     def _diagnose(self, alike: list[Unplaced]) -> tuple[str, tuple[Rejection, ...]]:
         first = alike[0]
@@ -59,13 +66,13 @@ class Backlog:
             return first.obstacle, ()
         if first.claim_problem:
             return first.claim_problem, (Rejection("volume", first.claim_problem, ()),)
-        message, rejections = ("", ()) if first.fits else self._blame_nodes(alike)
+        message, rejections = ("", ()) if first.fits else self._explain_nodes(alike)
         if first.over_quota:
             shortfall = self.quota_left.shortfall(first.shape, len(alike))
             return ", and ".join(filter(None, (message, shortfall))), (*rejections, Rejection("quota", shortfall, ()))
         return message, rejections
 
-    def _blame_nodes(self, alike: list[Unplaced]) -> tuple[str, tuple[Rejection, ...]]:
+    def _explain_nodes(self, alike: list[Unplaced]) -> tuple[str, tuple[Rejection, ...]]:
         table, first = self.context.snapshot.table, alike[0].want
         among = table.only(item.want.record.node for item in alike) if first.record.node else None
         rejections = self.placer_for(first).rejections(self._volume_filters(alike), among)
@@ -74,7 +81,7 @@ class Backlog:
         return no_suitable_node(rejections), rejections
 
     def _volume_filters(self, alike: list[Unplaced]) -> list[Filter]:
-        """Where each pod has claims of its own, a node is blamed on volumes only if it suits none of them."""
+        """Return the volume filters for all these pods. A node fails them only if it suits the claims of none."""
         table = self.context.snapshot.table
         if (first := self.volumes_of(alike[0].want)) is None:
             return []
@@ -87,8 +94,9 @@ class Backlog:
             return first.filters
         return [Filter("volume", f"the claims of the waiting pods rule out {NODES}", for_any)]
 
-    def _keep_waiting(self, alike: list[Unplaced], message: str, give_way: bool) -> None:
-        context, plan, group = self.context, self.context.plan, alike[0].want.factory.group
+    def _keep_waiting(self, alike: list[Unplaced], message: str, give_way: bool) -> Iterator[Waiting | Stop]:
+        """Keep a limited number of Pending pods. With `give_way` they stop, as others need their quota."""
+        context, group = self.context, alike[0].want.factory.group
         carried = carried_rules(context.snapshot.table, group).requirements
         for item in alike:
             want, shape = item.want, item.shape
@@ -99,10 +107,10 @@ class Backlog:
                     pass  # Whoever lifts the gates must find the pod.
                 elif give_way or full:
                     reason = "gives its quota to work that can run" if give_way else "too many pods are waiting"
-                    plan.stop.append(Stop(want.pod, "waiting", reason))
+                    yield Stop(want.pod, "waiting", reason)
                     continue
                 elif want.pod.record.carried != rules:
-                    plan.stop.append(Stop(want.pod, "stale", STALE))
+                    yield Stop(want.pod, "stale", STALE)
                     continue
             elif full or give_way or context.obstacle(want.factory) or not self.quota_left.allows(shape):
                 continue
@@ -110,11 +118,11 @@ class Backlog:
                 self.quota_left.charge(shape)
                 want = want._replace(record=want.record._replace(carried=rules))
             self._waiting[group.name] += 1
-            plan.waiting.append(Waiting(want, "" if item.obstacle else item.claim_problem or message))
+            yield Waiting(want, "" if item.obstacle else item.claim_problem or message)
 
 
 def _by_cause(unplaced: list[Unplaced]) -> list[list[Unplaced]]:
-    """In each list, the pods that exist come first: they keep their place among those that wait."""
+    """Group the pods by why they are blocked. Those that exist come first, so that they keep waiting."""
     causes: dict[tuple[str, int, str, bool, bool, int], list[Unplaced]] = {}
     for item in sorted(unplaced, key=lambda item: item.want.pod is None):
         factory = item.want.factory

@@ -1,4 +1,4 @@
-"""The cluster as one plan would leave it, laid over the snapshot without changing that."""
+"""The cluster as one plan would leave it. A draft records the differences, and never changes the snapshot."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -19,10 +19,11 @@ class Draft:
         self.priority = priority
         self.removed: dict[Key, Pod] = {}
         # Per group, the node of the pod that will stay in each slot. Spreads count these and no others.
-        self.seats: dict[str, dict[SlotId, str]] = {}
-        self.outgoing: set[Key] = set()  # Pods that still run, but whose successor has their seat.
-        self.followers: list[Callable[[Pod, int, int], None]] = []  # Each is told of every pod, row and sign.
-        self.holds: dict[int, list[Hold]] = {}  # By row: the room that others have a better claim to.
+        self.slots: dict[str, dict[SlotId, str]] = {}
+        self.counts: dict[str, int] = {}  # Per group, how many pods it should have.
+        self.outgoing: set[Key] = set()  # Pods that still run, but are being replaced or stopped.
+        self.listeners: list[Callable[[Pod, int, int], None]] = []  # Called after each `account`.
+        self.holds: dict[int, list[Hold]] = {}  # By row: room held for work of the same or a higher priority.
         for uid, holds in snapshot.holds.items():
             for hold in holds:
                 if uid != workload.uid and hold.priority >= priority and hold.node in self.table.row_of:
@@ -38,7 +39,7 @@ class Draft:
                 self.account(pod._replace(node=pod.nominated), 1)
 
     def used(self, resource: str) -> Amounts:
-        """With the room that is held for others. The array follows later changes to the draft."""
+        """Return each node's use, including the room held for others. The array follows later changes to the draft."""
         if resource not in self._used:
             used = self._used[resource] = self.table.used(resource).copy()
             for pods, sign in ((self._added.values(), 1), (self.removed.values(), -1)):
@@ -50,7 +51,7 @@ class Draft:
         return self._used[resource]
 
     def pods(self, query: Callable[[PodIndex], Iterable[Pod]]) -> Iterator[tuple[Pod, int]]:
-        """The answer to a question about pods as it would be: those that hold room, each with its node's row."""
+        """Run a query on the pods as the draft has them. Yield those that hold room, each with its node's row."""
         row_of = self.table.row_of
         for pod in query(self.snapshot.pods):
             if pod.node in row_of and not pod.finished and pod.key not in self.removed:
@@ -61,7 +62,7 @@ class Draft:
         return {*self.snapshot.pods.terms(), *self._added_index().terms()}
 
     def promised(self, row: int) -> set[Key]:
-        """The pods whose room goes to others when they leave."""
+        """Return the pods whose room goes to others when they leave."""
         return {key for hold in self.holds.get(row, ()) for key in hold.after}
 
     def account(self, pod: Pod, sign: int) -> None:
@@ -81,11 +82,11 @@ class Draft:
             used[row] += sign * _amount(pod, resource)
         for resource, before in held.items():
             self._used[resource][row] += self._held(row, resource) - before
-        for follower in self.followers:
-            follower(pod, row, sign)
+        for listener in self.listeners:
+            listener(pod, row, sign)
 
     def _held(self, row: int, resource: str) -> int:
-        """The part of a node's holds that is not still in use by the pods that they wait for."""
+        """Return the part of a node's holds that is not still in use by the pods that they wait for."""
         leaving = (self.snapshot.pods.get(key) for key in self.promised(row) if key not in self.removed)
         in_use = sum(pod.shape.requests.get(resource, 0) for pod in leaving if pod and pod.holds_room)
         return max(0, sum(hold.requests.get(resource, 0) for hold in self.holds[row]) - in_use)

@@ -1,7 +1,7 @@
-"""Second thoughts about a plan's own choices, where an early one has cost a lighter spread its share.
+"""Swaps placements within a plan so that lower-weight spreads are also met.
 
-A pod changes to a node that the heavier spreads rank alike. If no such node has the value that is short, it takes a
-value from which another pod moves on, and so forth.
+A pod changes to a node that the higher-weight spreads rank alike. If no such node has the value that is short, it
+takes a value from which another pod moves on, and so forth.
 """
 
 from collections import deque
@@ -22,7 +22,7 @@ class _Move(NamedTuple):
 
 
 class Exchanger:
-    """`placements` are of the placer's kind, and free to go anywhere. The list is changed in place."""
+    """Improves `placements` in place. All must be of the placer's kind of pod, and free to go to any node."""
 
     def __init__(self, placer: Placer, placements: list[Placement], most_searches: int) -> None:
         self._placer, self._table, self._placements = placer, placer.draft.table, placements
@@ -34,20 +34,20 @@ class Exchanger:
         self.searches = 0  # Over all nodes.
 
     def improve(self, until: Callable[[], bool]) -> None:
-        for level in range(1, len(self._placer.balances)):
+        for level in range(1, len(self._placer.spreads)):
             while not until() and (chain := self._find_chain(level)) and self._try(chain, level):
                 pass
 
     def _find_chain(self, level: int) -> list[_Move]:
-        balance, has_room = self._placer.balances[level], self._placer.feasible()
-        values = balance.domains.codes
+        counts, has_room = self._placer.spreads[level], self._placer.feasible()
+        values = counts.domains.codes
         sources: dict[int, list[int]] = {}
         for row in self._positions:
             sources.setdefault(values.item(row), []).append(row)
-        on_offer, searched = np.zeros(len(balance.ranks), bool), np.zeros(len(balance.ranks), bool)
+        on_offer, searched = np.zeros(len(counts.ranks), bool), np.zeros(len(counts.ranks), bool)
         on_offer[values[has_room]] = True
-        for start in sorted(sources, key=lambda value: (-balance.ranks.item(value), value)):
-            ranks = balance.ranks_without(sources[start][0])
+        for start in sorted(sources, key=lambda value: (-counts.ranks.item(value), value)):
+            ranks = counts.ranks_without(sources[start][0])
             short = ranks < ranks[start]
             # All that can be reached from a value which an earlier search came to, that search came to as well.
             if not (short & (searched if searched[start] else on_offer)).any():
@@ -61,8 +61,8 @@ class Exchanger:
     def _reachable(
         self, level: int, start: int, sources: dict[int, list[int]], has_room: Mask
     ) -> Iterator[tuple[int, list[_Move]]]:
-        """The values that could gain the pod which `start` loses, each with the moves that it takes, fewest first."""
-        *heavier, balance = self._placer.balances[: level + 1]
+        """Yield each value that could gain the pod which `start` loses, with the moves that it takes, fewest first."""
+        *heavier, counts = self._placer.spreads[: level + 1]
         chains: dict[int, list[_Move]] = {start: []}
         queue, tried = deque([start]), set()
         yield start, []
@@ -79,8 +79,8 @@ class Exchanger:
                     ranks = each.ranks_without(row)[each.domains.codes]
                     alike = alike & (ranks == ranks[row])
                 rows = np.flatnonzero(alike)
-                found, firsts = np.unique(balance.domains.codes[rows], return_index=True)
-                offers = sorted(zip(balance.ranks[found].tolist(), found.tolist(), rows[firsts].tolist(), strict=True))
+                found, firsts = np.unique(counts.domains.codes[rows], return_index=True)
+                offers = sorted(zip(counts.ranks[found].tolist(), found.tolist(), rows[firsts].tolist(), strict=True))
                 for _, other, target in offers:
                     if other not in chains:
                         chains[other] = [*chains[value], _Move(row, target)]
@@ -88,23 +88,23 @@ class Exchanger:
                         yield other, chains[other]
 
     def _try(self, chain: list[_Move], level: int) -> bool:
-        """One move may spoil the next, through a cap or a third spread. Then all are taken back."""
-        placer, balances = self._placer, self._placer.balances[: level + 1]
+        """Make the moves, and return whether they helped. If a cap or a third spread spoils one, undo them all."""
+        placer, spreads = self._placer, self._placer.spreads[: level + 1]
         made: list[tuple[int, Placement]] = []
-        worsening = np.zeros(len(balances), np.int64)
+        worsening = np.zeros(len(spreads), np.int64)
         for source, target in chain:
             position = self._positions[source][-1]
             before = self._lift(position)
-            within = np.logical_and.reduce([each.domains.codes == each.domains.codes[target] for each in balances])
+            within = np.logical_and.reduce([each.domains.codes == each.domains.codes[target] for each in spreads])
             explanation = placer.choose(within)
-            after = explanation and self._moved(position, explanation, balances[level].name)
-            worsening += [each.rank_of(target) - each.rank_of(source) for each in balances]
+            after = explanation and self._moved(position, explanation, spreads[level].name)
+            worsening += [each.rank_of(target) - each.rank_of(source) for each in spreads]
             self._put(position, after or before)
             if not after:
                 break
             made.append((position, before))
         self.searches += len(chain)
-        if len(made) == len(chain) and worsening.tolist() < [0] * len(balances):
+        if len(made) == len(chain) and worsening.tolist() < [0] * len(spreads):
             return True
         for position, before in reversed(made):
             self._lift(position)
@@ -125,11 +125,11 @@ class Exchanger:
         if not self._positions[row]:
             del self._positions[row]
         self._placer.account(placement.pod, -1)
-        self._placer.seat(placement.want.slot, None)
+        self._placer.move_slot(placement.want.slot, None)
         return placement
 
     def _put(self, position: int, placement: Placement) -> None:
         self._placements[position] = placement
         self._positions.setdefault(self._table.row_of[placement.node], []).append(position)
         self._placer.account(placement.pod, 1)
-        self._placer.seat(placement.want.slot, placement.node)
+        self._placer.move_slot(placement.want.slot, placement.node)

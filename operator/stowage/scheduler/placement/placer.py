@@ -1,4 +1,4 @@
-"""Filter, then score: choosing nodes for pods of one kind, each seeing those before it."""
+"""Filters and scores nodes for a series of like pods. Each choice takes the earlier ones into account."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,21 +12,21 @@ from stowage.model.workloads.spec import Group
 from stowage.scheduler.explanation import Candidate, Explanation, Rejection
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.filters import eligibility
-from stowage.scheduler.placement.filters.capacity import CapUse, PortUse, Room
+from stowage.scheduler.placement.filters.capacity import CapUse, PortUse, ResourceFit
 from stowage.scheduler.placement.filters.eligibility import Filter, passing
-from stowage.scheduler.placement.filters.inter_pod import Neighbours
+from stowage.scheduler.placement.filters.inter_pod import InterPodRules
 from stowage.scheduler.placement.scoring.ranking import INFEASIBLE, Ranking
 from stowage.scheduler.placement.scoring.scores import POINTS, Scorer, Scores, Terms, points
-from stowage.scheduler.placement.scoring.spreads import Balance
+from stowage.scheduler.placement.scoring.spreads import SpreadCounts
 
 _LIFTED_BY_EVICTION = ("port", "pod-anti-affinity")
 
 
 class Placer:
-    """While it is in use, all changes to the draft must go through it.
+    """Chooses nodes for pods that have the same rules. While it is in use, the draft must be changed only through it.
 
     A node's points have two parts, each INFEASIBLE where a filter fails. Its own part is worked out again when its
-    pods change. The shared part comes from ports, caps and neighbours, by which one pod may change many nodes.
+    pods change. The shared part comes from ports, caps and inter-pod rules, by which one pod may change many nodes.
     """
 
     def __init__(self, draft: Draft, group: Group, sample: Pod, count: int) -> None:
@@ -36,29 +36,29 @@ class Placer:
         rules, taints = [*eligibility.rule_filters(table, group, shape)], [*eligibility.taint_filters(table, shape)]
         self._node_filters = [ready, available, *rules, *taints]
         self.eligible = passing(table, self._node_filters)
-        self._room = Room(draft, shape)
+        self._fit = ResourceFit(draft, shape)
         self._ports = [PortUse(draft, shape.ports)] if shape.ports else []
         # To Kubernetes, a paused or draining node is a tainted one.
-        self._neighbours = Neighbours(draft, sample, passing(table, rules), passing(table, [available, *taints]))
-        self.reads_labels = self._neighbours.reads_labels
-        self._shared_rules: list[PortUse | CapUse | Neighbours] = [*self._ports]
-        self._shared_rules += [*(CapUse(draft, cap, group.name) for cap in group.caps), self._neighbours]
+        self._inter_pod = InterPodRules(draft, sample, passing(table, rules), passing(table, [available, *taints]))
+        self.reads_labels = self._inter_pod.reads_labels
+        self._shared_rules: list[PortUse | CapUse | InterPodRules] = [*self._ports]
+        self._shared_rules += [*(CapUse(draft, cap, group.name) for cap in group.caps), self._inter_pod]
 
-        self._seats = draft.seats.setdefault(group.name, {})
-        rows = [table.row_of[node] for node in self._seats.values() if node in table.row_of]
-        self._seated = np.bincount(np.array(rows, np.intp), minlength=len(table))
-        self.balances = [Balance(table, spread, count, rows) for spread in group.spreads]
-        self._spread_names = tuple(balance.name for balance in self.balances)
-        self._scorer = Scorer(draft, group, shape, count, self._seated)
+        self._slots = draft.slots.setdefault(group.name, {})
+        rows = [table.row_of[node] for node in self._slots.values() if node in table.row_of]
+        self._replicas = np.bincount(np.array(rows, np.intp), minlength=len(table))
+        self.spreads = [SpreadCounts(table, spread, count, rows) for spread in group.spreads]
+        self._spread_names = tuple(counts.name for counts in self.spreads)
+        self._scorer = Scorer(draft, group, shape, count, self._replicas)
 
-        has_room = passing(table, self._room.filters())
+        has_room = passing(table, self._fit.filters())
         self._own_points: Scores = np.where(self.eligible & has_room, self._scorer.all_points(), INFEASIBLE)
         self._own_terms: dict[int, Terms] = {}
         self._stale_rows: set[int] = set()
         self._ranking: Ranking | None = None  # None while the shared part is out of date.
 
     def serves(self, labels: Labels) -> bool:
-        return self._neighbours.serves(labels)
+        return self._inter_pod.serves(labels)
 
     def account(self, pod: Pod, sign: int) -> None:
         """Put a pod on its node (1), or take it off (-1)."""
@@ -67,13 +67,13 @@ class Placer:
             self._stale_rows.add(row)
             self._count(pod, row, sign)
 
-    def seat(self, slot: SlotId, node: str | None) -> str | None:
+    def move_slot(self, slot: SlotId, node: str | None) -> str | None:
         """Move a slot's share of the spreads to a node, or to none. Returns where it was."""
-        if (before := self._seats.pop(slot, None)) is not None:
-            self._count_seat(before, -1)
+        if (before := self._slots.pop(slot, None)) is not None:
+            self._count_slot(before, -1)
         if node is not None:
-            self._seats[slot] = node
-            self._count_seat(node, 1)
+            self._slots[slot] = node
+            self._count_slot(node, 1)
         return before
 
     def set_outgoing(self, pod: Pod, outgoing: bool) -> None:
@@ -85,7 +85,7 @@ class Placer:
             self._count(pod, row, 1)
 
     def searches_all_nodes(self) -> bool:
-        """Whether the next choice has to, because of the last change or because the spreads have many values."""
+        """Whether the next choice must go over all nodes, after the last change or because of many spread values."""
         return not (self._ranking and self._ranking.is_indexed)
 
     def is_full(self) -> bool:
@@ -99,7 +99,7 @@ class Placer:
         ranking = self._ranked()
         if within is not None and ranking.feasible and not within.all():
             scores = np.where(within, self._own_points + self._shared_points, INFEASIBLE)
-            ranking = Ranking(self._table, self.balances, scores)
+            ranking = Ranking(self._table, self.spreads, scores)
         return self._explain(ranking, ranking.best()) if ranking.feasible else None
 
     def try_node(self, name: str) -> Explanation | None:
@@ -107,17 +107,17 @@ class Placer:
         return self._explain(ranking, [row]) if row is not None and ranking.score(row) > INFEASIBLE else None
 
     def rejections(self, more: Sequence[Filter] = (), among: Mask | None = None) -> tuple[Rejection, ...]:
-        filters = [*self._node_filters, *more, *self._room.filters(), *self._shared_filters()]
-        return eligibility.blame(self._table, filters, among)
+        filters = [*self._node_filters, *more, *self._fit.filters(), *self._shared_filters()]
+        return eligibility.rejections_of(self._table, filters, among)
 
     def open_to_preemption(self) -> Mask:
-        """The nodes that only other pods' room, ports or anti-affinity keep it from."""
+        """Return the nodes that only other pods' room, ports or anti-affinity keep it from."""
         lasting = (rule for rule in self._shared_filters() if rule.code not in _LIFTED_BY_EVICTION)
         return self.eligible & passing(self._table, lasting)
 
     def clashes(self, pod: Pod, row: int) -> bool:
         """Whether it could not share the node with this pod, however much room there was."""
-        return any(port.clashes(pod) for port in self._ports) or self._neighbours.clashes(pod, row)
+        return any(port.clashes(pod) for port in self._ports) or self._inter_pod.clashes(pod, row)
 
     def _shared_filters(self) -> Iterator[Filter]:
         for rule in self._shared_rules:
@@ -128,26 +128,26 @@ class Placer:
             if rule.account(pod, row, sign):
                 self._ranking = None
 
-    def _count_seat(self, node: str, sign: int) -> None:
+    def _count_slot(self, node: str, sign: int) -> None:
         if (row := self._table.row_of.get(node)) is not None:
-            self._seated[row] += sign
+            self._replicas[row] += sign
             self._stale_rows.add(row)
-            for balance in self.balances:
-                balance.account(row, sign)
+            for counts in self.spreads:
+                counts.account(row, sign)
 
     def _ranked(self) -> Ranking:
         while self._stale_rows:
             row = self._stale_rows.pop()
             self._own_terms.pop(row, None)
-            feasible = self.eligible.item(row) and self._room.fits(row)
+            feasible = self.eligible.item(row) and self._fit.fits(row)
             own = self._own_points[row] = points(self._terms(row)) if feasible else INFEASIBLE
             if self._ranking:
                 self._ranking.update(row, own + self._shared_points.item(row))
         if self._ranking is None:
-            self._shared_terms = self._neighbours.preferences()
+            self._shared_terms = self._inter_pod.preferences()
             allowed = passing(self._table, self._shared_filters())
             self._shared_points: Scores = np.where(allowed, points(self._shared_terms), INFEASIBLE)
-            self._ranking = Ranking(self._table, self.balances, self._own_points + self._shared_points)
+            self._ranking = Ranking(self._table, self.spreads, self._own_points + self._shared_points)
         return self._ranking
 
     def _terms(self, row: int) -> Terms:
@@ -161,6 +161,6 @@ class Placer:
             terms = self._terms(row)
             if self._shared_terms:
                 terms = terms + [(name, values.item(row)) for name, values in self._shared_terms]
-            standings = tuple([balance.standing(row) for balance in self.balances])
-            candidates.append(Candidate(self._table.nodes[row].name, ranking.score(row) / POINTS, terms, standings))
+            spreads = tuple([counts.value_and_count(row) for counts in self.spreads])
+            candidates.append(Candidate(self._table.nodes[row].name, ranking.score(row) / POINTS, terms, spreads))
         return Explanation(len(self._table), ranking.feasible, self._spread_names, candidates)

@@ -1,4 +1,4 @@
-"""Making room: the fewest and lowest victims, all on one node where the pod then fits."""
+"""Chooses victims to make room for a pod: the fewest, of the lowest priority, all on one node."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,39 +27,42 @@ class Option(NamedTuple):
 
 
 class Preemptor:
-    """For one plan. A node's best option is kept until its pods change, or another kind of pod asks."""
+    """Finds victims for one plan. It keeps each node's best option until the node's pods or the placer change."""
 
     def __init__(self, context: Context, draft: Draft) -> None:
         self._context, self._snapshot, self._draft = context, context.snapshot, draft
         self._priorities = self._preemptible()
         pods = self._snapshot.pods
-        prey = [p for uid in self._priorities for p in pods.owned_by(self._snapshot.workloads[uid].namespace, uid)]
+        candidates = [
+            p for uid in self._priorities for p in pods.owned_by(self._snapshot.workloads[uid].namespace, uid)
+        ]
         # Waiting for a pod that is leaving anyway is better than taking a victim.
-        self._nodes = draft.table.only({pod.node for pod in (*prey, *pods.terminating())} if prey else ())
+        self._nodes = draft.table.only({pod.node for pod in (*candidates, *pods.terminating())} if candidates else ())
         self._budgets = _Budgets(context)
         self._placer: Placer | None = None
+        self.timers: list[float] = []  # When each terminating pod that it counted on is overdue.
         self._options: dict[int, Option] = {}
         self._costs = np.zeros(len(draft.table), np.int64)
         self._unknown, self._possible = self._nodes.copy(), np.zeros(len(draft.table), bool)
-        self._hopeless = False
-        draft.followers.append(self._forget)
+        self._no_option_left = False
+        draft.listeners.append(self._forget)
 
     def make_room(self, placer: Placer, within: Mask | None) -> tuple[Option, Explanation] | None:
-        """On success the victims are off the draft. Among options that cost the same, the spreads choose."""
+        """Take the cheapest victims off the draft, and return them with the node. Spreads break ties."""
         if placer is not self._placer:
-            self._placer, self._unknown, self._hopeless = placer, self._nodes.copy(), not self._nodes.any()
-        if self._hopeless:
+            self._placer, self._unknown, self._no_option_left = placer, self._nodes.copy(), not self._nodes.any()
+        if self._no_option_left:
             return None
         usable = placer.open_to_preemption() if within is None else placer.open_to_preemption() & within
         for row in np.flatnonzero(usable & self._unknown).tolist():
             self._consider(placer, row)
-        while rows := lowest([self._costs, *ranks_by_row(placer.balances)], np.flatnonzero(usable & self._possible), 1):
+        while rows := lowest([self._costs, *ranks_by_row(placer.spreads)], np.flatnonzero(usable & self._possible), 1):
             row, option = rows[0], self._options[rows[0]]
             if not self._budgets.allow(option.victims):
                 self._consider(placer, row)  # Victims elsewhere have used up a budget.
             elif explanation := self._try(placer, row, option):
                 return option, explanation
-        self._hopeless = within is None
+        self._no_option_left = within is None
         return None
 
     def _try(self, placer: Placer, row: int, option: Option) -> Explanation | None:
@@ -76,10 +79,10 @@ class Preemptor:
     def _forget(self, _pod: Pod, row: int, _sign: int) -> None:
         if self._nodes.item(row):
             self._unknown[row] = True
-        self._hopeless = self._hopeless and not self._nodes.any()
+        self._no_option_left = self._no_option_left and not self._nodes.any()
 
     def _preemptible(self) -> dict[str, int]:
-        """The priority of each workload that may be preempted, by UID."""
+        """Return the priority of each workload that may be preempted, by UID."""
         snapshot, namespace = self._snapshot, self._context.workload.namespace
         if not snapshot.scheduler_config.preemption:
             return {}
@@ -95,7 +98,7 @@ class Preemptor:
         }
 
     def _consider(self, placer: Placer, row: int) -> None:
-        """The cost is the victims' highest priority, then their number, then the sum of their priorities."""
+        """Work out a node's option. Its cost is the victims' highest priority, then their number, then their sum."""
         option = self._option(placer, row)
         self._unknown[row], self._possible[row] = False, option is not None
         if option:
@@ -105,24 +108,25 @@ class Preemptor:
 
     def _option(self, placer: Placer, row: int) -> Option | None:
         draft, promised = self._draft, self._draft.promised(row)
-        leaving, prey, in_the_way = [], [], []
+        leaving, candidates, in_the_way = [], [], []
         for pod in self._snapshot.pods.on_node(draft.table.nodes[row].name):
             if pod.key in draft.removed:
                 continue
-            is_prey = pod.owner in self._priorities and self._snapshot.owner_of(pod) is not None
+            is_candidate = pod.owner in self._priorities and self._snapshot.owner_of(pod) is not None
             if pod.deleting and pod.key not in promised:
-                if not self._context.reached(pod.overdue_at):
+                if pod.overdue_at > self._context.now:
+                    self.timers.append(pod.overdue_at)
                     leaving.append(pod)
                     continue
-                if is_prey:
+                if is_candidate:
                     return None  # A victim here will not go: more would most likely be stuck too.
-            evictable = is_prey and pod.uid and pod.key not in promised
+            evictable = is_candidate and pod.uid and pod.key not in promised
             if placer.clashes(pod, row):
                 if not evictable:
                     return None
                 in_the_way.append(pod)
             elif evictable:
-                prey.append(pod)
+                candidates.append(pod)
         if not self._budgets.allow(in_the_way):
             return None
         lacking: Resources = {
@@ -132,31 +136,33 @@ class Preemptor:
         lacking = _less(lacking, [*leaving, *in_the_way])
         # A pod that must go in any case sets the lowest ceiling.
         floor = max((self._priorities[pod.owner] for pod in in_the_way), default=0)
-        for ceiling in sorted({floor, *(max(floor, self._priorities[pod.owner]) for pod in prey)}):
-            more = self._fewest([pod for pod in prey if self._priorities[pod.owner] <= ceiling], in_the_way, lacking)
+        for ceiling in sorted({floor, *(max(floor, self._priorities[pod.owner]) for pod in candidates)}):
+            more = self._fewest(
+                [pod for pod in candidates if self._priorities[pod.owner] <= ceiling], in_the_way, lacking
+            )
             if more is not None:
                 return Option((*in_the_way, *more), tuple(leaving))
         return None
 
-    def _fewest(self, prey: list[Pod], taken: list[Pod], lacking: Resources) -> list[Pod] | None:
+    def _fewest(self, candidates: list[Pod], taken: list[Pod], lacking: Resources) -> list[Pod] | None:
         """Take whichever pod frees most of what is still lacking, then spare any that turn out needless."""
-        if _less(lacking, prey):
+        if _less(lacking, candidates):
             return None
         victims: list[Pod] = []
         while still := _less(lacking, victims):
-            useful = (pod for pod in prey if any(resource in pod.shape.requests for resource in still))
-            prey = sorted(useful, key=lambda pod: self._demerit(pod, still))
-            while prey and not self._budgets.allow([*taken, *victims, prey[0]]):
-                del prey[0]
-            if not prey:
+            useful = (pod for pod in candidates if any(resource in pod.shape.requests for resource in still))
+            candidates = sorted(useful, key=lambda pod: self._victim_order(pod, still))
+            while candidates and not self._budgets.allow([*taken, *victims, candidates[0]]):
+                del candidates[0]
+            if not candidates:
                 return None
-            victims.append(prey.pop(0))
+            victims.append(candidates.pop(0))
         for pod in sorted(victims, key=lambda pod: -self._priorities[pod.owner]):
             if not _less(lacking, others := [other for other in victims if other is not pod]):
                 victims = others
         return victims
 
-    def _demerit(self, pod: Pod, lacking: Resources) -> tuple[float, int, float, str]:
+    def _victim_order(self, pod: Pod, lacking: Resources) -> tuple[float, int, float, str]:
         shares = [pod.shape.requests.get(resource, 0) / amount for resource, amount in lacking.items()]
         return -sum(min(share, 1) for share in shares), self._priorities[pod.owner], sum(shares), pod.name
 
@@ -194,6 +200,6 @@ class _Budgets:
 
 
 def _less(lacking: Resources, pods: Sequence[Pod]) -> Resources:
-    """What is still lacking once these pods are gone."""
+    """Return what is still lacking once these pods are gone."""
     left = {name: amount - sum(pod.shape.requests.get(name, 0) for pod in pods) for name, amount in lacking.items()}
     return {name: amount for name, amount in left.items() if amount > 0}

@@ -31,7 +31,7 @@ class QuotaLeft:
                 self._left[key] -= sign * amount
 
     def shortfall(self, shape: Shape, count: int) -> str:
-        """What it would take to allow `count` more."""
+        """Say what it would take to allow `count` more."""
         lacks = [
             f"quota {quota} lacks {format_quantity(key, count * amount - self._left[quota, key])} of {key}"
             for (quota, key), amount in self._charges(shape).items()

@@ -1,1 +1,1 @@
-"""What should run. Nothing here knows about node scores."""
+"""Decides which pods should start and stop. Start at `workload`. Only `rebalance` looks at where pods could go."""

@@ -1,76 +1,69 @@
-"""The few pods of a version that run before it is promoted."""
+"""Starts and stops canaries: the few pods of a version that run before it is promoted."""
 
 from stowage.scheduler.plan import Order, Stop
-from stowage.scheduler.reconcile.new_pods import Filler
+from stowage.scheduler.reconcile.changes import Changes
+from stowage.scheduler.reconcile.new_pods import request_pod
 from stowage.scheduler.state.allocation import State
-from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.group import GroupState
 from stowage.scheduler.state.slot import Slot
 
 
-def tend(filler: Filler) -> None:
-    fleet = filler.fleet
-    if fleet.promoted:
-        return
-    takes_seat = replaces_old_pod(fleet)
-    possible = (seat for seat in fleet.seats if seat.slot not in fleet.only_old)
-    chosen = sorted(possible, key=lambda seat: _unfitness(seat, takes_seat))[: fleet.canaries * fleet.rollout.active]
-    slots = {seat.slot for seat in chosen}
-    for seat in fleet.seats + fleet.parked:
-        if seat.canary and seat.slot not in slots:
-            filler.stop(seat.canary, "canary", "no longer needed" if fleet.rollout.active else "its deployment failed")
-    filler.busy |= fleet.only_new | fleet.closed
-
-    # Canaries that take an old pod's place cost capacity, so they keep to maxParallel like any replacement.
-    window = fleet.group.update.max_parallel if takes_seat else 0
-    in_flight = sum(not _old_pod_serves(seat) and not fleet.is_healthy(seat.canary) for seat in chosen)
-    for seat in chosen:
-        canary, running = seat.canary, fleet.rollout.state == "running"
-        if canary and canary.draining and seat.holder:  # One that is alone in its slot leaves in its turn.
-            filler.stop(canary, "drain", f"{canary.pod.node} is draining", evict=True)
-        elif running and (canary is None or canary.state is State.WAITING) and seat.slot not in fleet.closed:
-            if window and _old_pod_serves(seat):
+def reconcile_canaries(group: GroupState, earlier: Changes) -> Changes:
+    changes = Changes()
+    if group.promoted:
+        return changes
+    replaces, active, running = replaces_old_pod(group), group.rollout.active, group.rollout.state == "running"
+    possible = (slot for slot in group.slots if slot.id not in group.only_old)
+    chosen = sorted(possible, key=lambda slot: _choice_order(slot, replaces))[: group.canaries * active]
+    chosen_ids = {slot.id for slot in chosen}
+    for slot in group.slots + group.ineligible:
+        if slot.canary and slot.id not in chosen_ids:
+            changes.add_stop(slot.canary, "canary", "no longer needed" if active else "its deployment failed")
+    changes.handled |= group.only_new | group.only_canary
+    # A canary that replaces an old pod costs capacity, so it keeps to maxParallel like any replacement.
+    window = group.spec.update.max_parallel if replaces else 0
+    in_flight = sum(not _old_pod_serves(slot) and not group.is_healthy(slot.canary) for slot in chosen)
+    for slot in chosen:
+        canary = slot.canary
+        if canary and canary.draining and slot.current:  # A canary that is alone in its slot moves by `migrate`.
+            changes.add_stop(canary, "drain", f"{canary.pod.node} is draining", evict=True)
+        elif running and (canary is None or canary.state is State.WAITING) and slot.id not in group.only_canary:
+            if window and _old_pod_serves(slot):
                 if in_flight >= window:
                     continue
                 in_flight += 1
-            _start(filler, seat, takes_seat)
-        if takes_seat and (canary or running):
-            filler.busy.add(seat.slot)
+            changes += _start_canary(group, slot, replaces, earlier)
+        if replaces and (canary or running):
+            changes.handled.add(slot.id)
+    return changes
 
 
-def _start(filler: Filler, seat: Slot, takes_seat: bool) -> None:
-    holder = seat.holder
-    if takes_seat and holder and holder.state is State.WAITING:
-        filler.stop(holder, "update", "a canary takes its place")
-        seat.vacate(holder)
-    old = seat.holder if seat.holder and seat.holder.state is State.LIVE else None
-    stop = Stop(old.pod, "update", "a canary takes its place") if old else None
-    order = Order.INSTEAD if takes_seat else Order.BESIDE
-    filler.fill(seat, filler.fleet.factory, seat.canary, canary=True, old=stop, order=order)
-
-
-def replaces_old_pod(fleet: Fleet) -> bool:
-    """Where there cannot be two pods in a slot, a canary replaces the old one instead of running beside it."""
-    if fleet.spec.per_node and fleet.group.update.order == "stop-first":
+def replaces_old_pod(group: GroupState) -> bool:
+    """Whether a canary takes the old pod's place, because two pods cannot share a slot."""
+    if group.workload_spec.per_node and group.spec.update.order == "stop-first":
         return True
-    return fleet.slots_hold_data or any(fleet.is_single_writer(member.pod) for member in fleet.members)
+    return group.slots_hold_data or any(group.is_single_writer(each.pod) for each in group.allocations)
 
 
-def _old_pod_serves(seat: Slot) -> bool:
-    return any(member and member.pod.ready for member in (seat.holder, seat.outgoing))
+def _start_canary(group: GroupState, slot: Slot, replaces: bool, earlier: Changes) -> Changes:
+    changes, reason = Changes(), "a canary takes its place"
+    if replaces and slot.current and slot.current.state is State.WAITING:
+        changes.add_stop(slot.current, "update", reason)
+        slot.vacate(slot.current)
+    stop = Stop(slot.current.pod, "update", reason) if slot.current and slot.current.state is State.LIVE else None
+    order = Order.INSTEAD if replaces else Order.BESIDE
+    changes += request_pod(group, slot, group.factory, earlier, slot.canary, canary=True, old=stop, order=order)
+    return changes
 
 
-def _unfitness(seat: Slot, takes_seat: bool) -> tuple[bool, ...]:
-    """A seat that has been given to a canary stays so, also in the moment when it is empty."""
-    tried = any(member.pod.canary and not member.outdated for member in seat.members)
-    vacated, old = takes_seat and not seat.holder, seat.holder
-    costs_nothing = takes_seat and old and old.node and old.node.ready and not _old_pod_serves(seat)
-    cut_off = any(member.cut_off for member in seat.members)
-    return (
-        not seat.canary,
-        not tried,
-        cut_off,
-        not vacated,
-        not costs_nothing,
-        bool(seat.outgoing),
-        not seat.has_old_pod,
-    )
+def _old_pod_serves(slot: Slot) -> bool:
+    return any(allocation and allocation.pod.ready for allocation in (slot.current, slot.previous))
+
+
+def _choice_order(slot: Slot, replaces: bool) -> tuple[bool, ...]:
+    """Sort the best slots for canaries first. A slot that has had a canary keeps it, also while it is briefly empty."""
+    tried = any(each.pod.canary and not each.outdated for each in slot.allocations)
+    cut_off = any(each.cut_off for each in slot.allocations)
+    vacated, old = replaces and not slot.current, slot.current
+    is_free = replaces and old and old.node and old.node.ready and not _old_pod_serves(slot)
+    return not slot.canary, not tried, cut_off, not vacated, not is_free, bool(slot.previous), not slot.has_old_pod

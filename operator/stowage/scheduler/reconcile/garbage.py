@@ -1,67 +1,68 @@
-"""Pods that have ended: recording that, releasing their finalizers, and keeping a few for their logs."""
+"""Records what has happened to pods, halts those that have failed, and collects those that have ended."""
 
-from stowage.scheduler.context import Context
-from stowage.scheduler.plan import Event, PodPatch, Stop
+from stowage.scheduler.plan import Event, PodPatch
+from stowage.scheduler.reconcile.changes import Changes
+from stowage.scheduler.rollout.progress import Progress
 from stowage.scheduler.state.allocation import Allocation, State
 from stowage.scheduler.state.causes import with_cause
-from stowage.scheduler.state.group import Fleet
-from stowage.scheduler.state.retries import ended_at
-
-_ENDED = (State.SUCCEEDED, State.FAILED, State.DISRUPTED)
+from stowage.scheduler.state.group import GroupState
 
 
-def tidy(fleet: Fleet) -> None:
-    context, plan = fleet.context, fleet.context.plan
-    # A slot's history is on its last pod until a successor has a node.
+def update_records(group: GroupState, progress: Progress) -> Changes:
+    """Store in each pod's record what this evaluation has learnt, and halt the pods that have failed."""
+    changes = Changes()
+    for allocation in group.allocations:
+        pod, record, failed = allocation.pod, allocation.record, allocation.state is State.FAILED
+        if pod.name in progress.watched_since:
+            record = record._replace(watched_since=progress.watched_since[pod.name])
+        if pod.name in progress.newly_proven and group.rollout.active:
+            record = record._replace(proven=group.factory.version)
+        still_runs = failed and pod.holds_room and not (pod.deleting or pod.shape.has_deadline)
+        if record != pod.record or still_runs:
+            changes.patches.append(PodPatch(pod, record=record, halt=failed))
+        if failed and record != pod.record:
+            message = f"{pod.name} failed on {pod.node}, and its restart attempts are spent"
+            changes.events.append(Event("PodFailed", with_cause(message, group.context, allocation), warning=True))
+    return changes
+
+
+def collect_ended_pods(group: GroupState) -> Changes:
+    """Release the finalizers of ended pods, and delete all but the last few, which are kept for their logs."""
+    changes, context = Changes(), group.context
+    # A slot's retry history is in the record of its last failed pod, until a replacement has a node.
     needed = {
-        member.pod.key
-        for seat in fleet.seats
-        if seat.members
-        for member in seat.in_state(State.FAILED, State.DISRUPTED)[-1:]
+        failed.pod.key
+        for slot in group.slots
+        if slot.allocations
+        for failed in slot.in_state(State.FAILED, State.DISRUPTED)[-1:]
         if not any(
-            other.pod.node and other.record.attempt > member.record.attempt and other.pod.canary == member.pod.canary
-            for other in seat.members
+            other.pod.node and other.record.attempt > failed.record.attempt and other.pod.canary == failed.pod.canary
+            for other in slot.allocations
         )
     }
-    for member in fleet.members:
-        _record_exits(context, member)
-        if member.pod.has_finalizer and not member.alive and member.pod.key not in needed and _is_over(member):
-            plan.release.append(member.pod)
-
-    # An ended pod in a slot that was scaled away would haunt the slot when it comes back.
-    haunting = set() if fleet.results or context.stopped else {m.pod.key for s in fleet.unwanted for m in s.members}
-    ended = [m for m in fleet.members if m.state in _ENDED and not m.pod.deleting and m.pod.key not in needed]
-    plan.discard += [member.pod for member in ended if member.pod.key in haunting]
-    for states in ((State.SUCCEEDED,), (State.FAILED, State.DISRUPTED)):
-        alike = sorted(
-            (m for m in ended if m.state in states and m.pod.key not in haunting), key=ended_at, reverse=True
-        )
-        plan.discard += [member.pod for member in alike[context.snapshot.scheduler_config.kept_pods :]]
-
-
-def dismiss_strays(context: Context, strays: list[Allocation]) -> None:
-    plan = context.plan
-    for member in strays:
-        if member.pod.has_finalizer and not member.alive:
-            plan.release.append(member.pod)
-        if member.pod.deleting:
-            continue
-        if member.alive or member.state is State.LOST:
-            plan.stop.append(Stop(member.pod, "update", "its group was removed"))
-        else:
-            plan.discard.append(member.pod)
+    over = [each for each in group.allocations if not each.alive and each.pod.key not in needed]
+    # A lost pod that is not being deleted may still report a success.
+    changes.release = [a.pod for a in over if a.pod.has_finalizer and (a.state is not State.LOST or a.pod.deleting)]
+    # An ended pod in a slot that was scaled away would pass its history on when the slot comes back.
+    scaled_away = (
+        set() if group.results or context.stopped else {a.pod.key for s in group.unwanted for a in s.allocations}
+    )
+    ended = [a for a in over if a.state in (State.SUCCEEDED, State.FAILED, State.DISRUPTED) and not a.pod.deleting]
+    changes.discard = [each.pod for each in ended if each.pod.key in scaled_away]
+    for succeeded in (True, False):
+        alike = [a for a in ended if (a.state is State.SUCCEEDED) == succeeded and a.pod.key not in scaled_away]
+        alike.sort(key=lambda each: each.ended_at, reverse=True)
+        changes.discard += [each.pod for each in alike[context.snapshot.scheduler_config.kept_pods :]]
+    return changes
 
 
-def _is_over(member: Allocation) -> bool:
-    """A lost pod that is left alone may yet report a success."""
-    return member.state is not State.LOST or member.pod.deleting
-
-
-def _record_exits(context: Context, member: Allocation) -> None:
-    pod, failed = member.pod, member.state is State.FAILED
-    unhalted = failed and pod.holds_room and not (pod.deleting or pod.shape.has_deadline)
-    if member.record != pod.record or unhalted:
-        context.plan.patches.append(PodPatch(pod, record=member.record, halt=failed))
-    if member.record != pod.record and failed:
-        message = f"{pod.name} failed on {pod.node}, and its restart attempts are spent"
-        context.plan.events.append(Event("PodFailed", with_cause(message, context, member), warning=True))
+def stop_removed_groups(allocations: list[Allocation]) -> Changes:
+    changes = Changes()
+    for allocation in allocations:
+        if allocation.pod.has_finalizer and not allocation.alive:
+            changes.release.append(allocation.pod)
+        if allocation.alive or allocation.state is State.LOST:
+            changes.add_stop(allocation, "update", "its group was removed")
+        elif not allocation.pod.deleting:
+            changes.discard.append(allocation.pod)
+    return changes

@@ -1,99 +1,114 @@
-"""Moving pods to other nodes, paced by `migrate`: the replacement first, and then an eviction."""
+"""Moves pods to other nodes at the pace of `migrate`: first the replacement starts, then the old pod is evicted."""
 
 from stowage.api.units import format_duration
-from stowage.scheduler.plan import Order, Stop
-from stowage.scheduler.reconcile.new_pods import Filler
-from stowage.scheduler.rollout.progress import is_empty
+from stowage.scheduler.plan import Order, PlanWarning, Stop
+from stowage.scheduler.reconcile.changes import Changes
+from stowage.scheduler.reconcile.new_pods import request_pod
 from stowage.scheduler.state.allocation import Allocation, State
-from stowage.scheduler.state.group import Fleet
+from stowage.scheduler.state.group import GroupState
 from stowage.scheduler.state.slot import Slot
 
 
-def hand_over(filler: Filler) -> None:
-    fleet = filler.fleet
-    for seat in fleet.seats + fleet.parked:
-        old, new = seat.outgoing, seat.holder
-        if not (old and new) or seat.slot in filler.busy:
+def finish_moves(group: GroupState, earlier: Changes) -> Changes:
+    """Go on with each move that is under way. Evict the old pod once its replacement is healthy."""
+    changes, now = Changes(), group.context.now
+    for slot in group.slots + group.ineligible:
+        old, new = slot.previous, slot.current
+        if not (old and new) or slot.id in earlier.handled:
             continue
-        filler.busy.add(seat.slot)
+        changes.handled.add(slot.id)
         if new.state is State.WAITING:
-            _find_room(filler, seat, old, new)
-        elif not new.pod.ready and new.record.template != fleet.refill.group.digest:
-            # It may never arrive. It would hold up a revert, and be all that is left at a drain's deadline.
-            filler.stop(new, "superseded", "its version has failed or is superseded")
-        elif _has_arrived(fleet, new):
-            reason = f"{old.pod.node} is draining" if old.draining else f"moved to {new.pod.node}"
-            filler.stop(old, "drain" if old.draining else "move", reason, evict=True, successor=new.pod.name)
-        elif _is_overdue(fleet, new):
-            allowed = format_duration(fleet.group.migrate.healthy_deadline)
-            fleet.context.plan.warn(f"{new.pod.name} was not healthy within {allowed}, so {old.pod.name} stays for now")
+            changes += _retry_move(group, slot, old, new, earlier)
+        elif not new.pod.ready and new.record.template != group.fill_factory.group.digest:
+            # It may never turn healthy. It would hold up a revert, and be all that is left at a drain's deadline.
+            changes.add_stop(new, "superseded", "its version has failed or is superseded")
+        elif _healthy_at(group, new) <= now:
+            cause, reason = ("drain", _draining(old)) if old.draining else ("move", f"moved to {new.pod.node}")
+            changes.add_stop(old, cause, reason, evict=True, successor=new.pod.name)
+        else:
+            changes.timers += [_healthy_at(group, new), _overdue_at(group, new)]
+            if _overdue_at(group, new) <= now:
+                allowed = format_duration(group.spec.migrate.healthy_deadline)
+                text = f"{new.pod.name} was not healthy within {allowed}, so {old.pod.name} stays for now"
+                changes.warnings.append(PlanWarning(text))
+    return changes
 
 
-def leave_draining_nodes(filler: Filler) -> None:
-    fleet = filler.fleet
-    leaving = [(s, s.holder) for s in fleet.seats if s.slot not in filler.busy and s.holder and s.holder.draining]
-    canaries = [s.canary for s in fleet.seats if s.canary and s.canary.draining and not s.holder]
-    if not (leaving or canaries):
-        return
-    room = room_to_move(filler)
-    for seat, old in sorted(leaving, key=lambda pair: pair[1].pod.ready):
-        if room > 0:
-            filler.busy.add(seat.slot)
-            _relocate(filler, seat, old)
-            room -= seat.slot not in filler.spent
-    for canary in canaries[: max(room, 0)]:
-        filler.stop(canary, "drain", f"{canary.pod.node} is draining", evict=True)
+def start_drain_moves(group: GroupState, earlier: Changes) -> Changes:
+    """Start moving pods off draining nodes, as many as `migrate.maxParallel` allows."""
+    pods = [(s, s.current) for s in group.slots if s.id not in earlier.handled and s.current and s.current.draining]
+    canaries = [s.canary for s in group.slots if s.canary and s.canary.draining and not s.current]
+    if not (pods or canaries):
+        return Changes()
+    allowed, timers = moves_allowed(group, earlier)
+    changes = Changes(timers=timers)
+    for slot, old in sorted(pods, key=lambda pair: pair[1].pod.ready):
+        if allowed > 0:
+            changes.handled.add(slot.id)
+            changes += _move_off_draining_node(group, slot, old, earlier)
+            allowed -= slot.id not in changes.exhausted and slot.id not in earlier.exhausted
+    for canary in canaries[: max(allowed, 0)]:
+        changes.add_stop(canary, "drain", _draining(canary), evict=True)
+    return changes
 
 
-def room_to_move(filler: Filler) -> int:
-    """How many more moves may begin."""
-    replaced = {want.slot for want in filler.wants if want.stop and want.order is not Order.BESIDE}
-    moving = sum(seat.slot in replaced or _is_moving(filler, seat) for seat in filler.fleet.seats)
-    return filler.fleet.group.migrate.max_parallel - moving
+def moves_allowed(group: GroupState, earlier: Changes) -> tuple[int, list[float]]:
+    """Return how many more moves may start, and the times at which that number may grow."""
+    replaced = {want.slot for want in earlier.wants if want.stop and want.order is not Order.BESIDE}
+    in_flight, timers = 0, []
+    for slot in group.slots:
+        pod = slot.current or slot.canary
+        if slot.id in replaced:
+            in_flight += 1
+        elif pod is None or pod.state is State.WAITING:
+            in_flight += not is_stuck(group, slot, earlier) and not (slot.current and slot.canary and not slot.previous)
+        elif (healthy_at := _healthy_at(group, pod)) <= group.context.now:
+            in_flight += slot.previous is not None
+        else:
+            timers += [healthy_at] if pod.draining else [healthy_at, _overdue_at(group, pod)]
+            in_flight += not pod.draining and _overdue_at(group, pod) > group.context.now
+    return group.spec.migrate.max_parallel - in_flight, timers
 
 
-def is_stuck(filler: Filler, seat: Slot) -> bool:
-    """It has no running pod, and waiting will not bring it one."""
-    if seat.running:
+def is_stuck(group: GroupState, slot: Slot, earlier: Changes) -> bool:
+    """Whether the slot has no running pod, and waiting will not bring it one."""
+    if slot.running:
         return False
-    if waiting := seat.holder or seat.canary:
+    if waiting := slot.current or slot.canary:
         return bool(waiting.pod.waiting_message)
-    lacks_room = is_empty(seat) and bool(filler.fleet.known_blocked)
-    return lacks_room or seat.slot in filler.spent or seat.slot in filler.held
+    lacks_room = slot.is_empty and bool(group.known_blocked)
+    return lacks_room or slot.id in earlier.exhausted or slot.id in earlier.held
 
 
-def _is_moving(filler: Filler, seat: Slot) -> bool:
-    fleet, holder = filler.fleet, seat.holder or seat.canary
-    if holder is None or holder.state is State.WAITING:
-        return not is_stuck(filler, seat) and not (seat.holder and seat.canary and not seat.outgoing)
-    if _has_arrived(fleet, holder):
-        return seat.outgoing is not None
-    return not holder.draining and not _is_overdue(fleet, holder)
-
-
-def _find_room(filler: Filler, seat: Slot, old: Allocation, waiting: Allocation) -> None:
+def _retry_move(group: GroupState, slot: Slot, old: Allocation, waiting: Allocation, earlier: Changes) -> Changes:
+    """Ask again for a node for a replacement that has none, or give the move up."""
     if old.draining:
-        _relocate(filler, seat, old, waiting)
-    elif old.outdated or waiting.outdated or waiting.pod.waiting_message:
-        filler.stop(waiting, "superseded", "the pod that it was to replace stays")
-    else:
-        stop = Stop(old.pod, "move", "it is moved", evict=True)
-        filler.fill(seat, filler.fleet.refill, waiting, old=stop, order=Order.BESIDE)
+        return _move_off_draining_node(group, slot, old, earlier, waiting)
+    if old.outdated or waiting.outdated or waiting.pod.waiting_message:
+        return Changes(stop=[Stop(waiting.pod, "superseded", "the pod that it was to replace stays")])
+    stop = Stop(old.pod, "move", "it is moved", evict=True)
+    return request_pod(group, slot, group.fill_factory, earlier, waiting, old=stop, order=Order.BESIDE)
 
 
-def _relocate(filler: Filler, seat: Slot, old: Allocation, waiting: Allocation | None = None) -> None:
-    fleet = filler.fleet
-    what = fleet.stops_before_moving(old.pod)
-    if what and fleet.group.migrate.order != "stop-first":
-        fleet.context.plan.warn(f"group {fleet.group.name}: a pod with {what} stops before it moves")
-    stop = Stop(old.pod, "drain", f"{old.pod.node} is draining", evict=True)
-    filler.fill(seat, fleet.refill, waiting, old=stop, order=Order.INSTEAD if what else Order.EITHER)
+def _move_off_draining_node(
+    group: GroupState, slot: Slot, old: Allocation, earlier: Changes, waiting: Allocation | None = None
+) -> Changes:
+    changes, what = Changes(), group.stops_before_moving(old.pod)
+    if what and group.spec.migrate.order != "stop-first":
+        text = f"group {group.name}: a pod with {what} stops before it moves"
+        changes.warnings.append(PlanWarning(text, this_step_only=True))
+    stop, order = Stop(old.pod, "drain", _draining(old), evict=True), Order.INSTEAD if what else Order.EITHER
+    changes += request_pod(group, slot, group.fill_factory, earlier, waiting, old=stop, order=order)
+    return changes
 
 
-def _has_arrived(fleet: Fleet, member: Allocation) -> bool:
-    at = member.healthy_at("checks", fleet.group.migrate.min_healthy_time)
-    return at is not None and fleet.context.reached(at)
+def _draining(allocation: Allocation) -> str:
+    return f"{allocation.pod.node} is draining"
 
 
-def _is_overdue(fleet: Fleet, member: Allocation) -> bool:
-    return fleet.context.reached((member.pod.bound_at or member.pod.created) + fleet.group.migrate.healthy_deadline)
+def _healthy_at(group: GroupState, new: Allocation) -> float:
+    return new.healthy_at("checks", group.spec.migrate.min_healthy_time)
+
+
+def _overdue_at(group: GroupState, new: Allocation) -> float:
+    return (new.pod.bound_at or new.pod.created) + group.spec.migrate.healthy_deadline

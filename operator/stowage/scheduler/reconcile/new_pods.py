@@ -1,177 +1,180 @@
-"""Keeping one group's slots filled: the pod that an empty slot gets, and the pod that succeeds another."""
+"""Asks for new pods: for empty slots here, and on behalf of the steps that replace or move a pod."""
 
-from stowage.api.units import format_duration
+from math import inf
+
 from stowage.model.pod import Pod
 from stowage.model.record import Record
 from stowage.model.shape import ClaimUse
 from stowage.model.workloads.manifests import PodFactory
-from stowage.model.workloads.slots import SlotId
-from stowage.scheduler.plan import Event, Order, Stop, WantedPod
+from stowage.scheduler.plan import Order, PlanWarning, Stop, WantedPod
+from stowage.scheduler.reconcile.changes import Changes
+from stowage.scheduler.reconcile.stops import delete_lost_pod
 from stowage.scheduler.state.allocation import Allocation, State
-from stowage.scheduler.state.group import Fleet
-from stowage.scheduler.state.retries import retry_after
+from stowage.scheduler.state.group import GroupState
+from stowage.scheduler.state.retries import Retry, retry_after
 from stowage.scheduler.state.slot import Slot
 
-_LONGEST_LOOK_AWAY = 30.0
+_LONGEST_POLL = 30.0
 _STATEFUL_SET_LABEL = "statefulset.kubernetes.io/pod-name"
 
 
-class Filler:
-    """Collects what the steps of one evaluation decide for one fleet."""
+def fill_empty_slots(group: GroupState, earlier: Changes) -> Changes:
+    changes, limit, factory = Changes(), group.spec.max_concurrent, group.fill_factory
+    busy = sum(slot.running is not None for slot in group.slots) + len(earlier.wants) if limit else 0
+    with_new_canary = {want.slot for want in earlier.wants if not want.pod}
+    for slot in group.slots:
+        if slot.id in earlier.handled or slot.previous or (slot.current and slot.current.state is State.LIVE):
+            continue
+        changes.handled.add(slot.id)
+        skip = int(slot.id in with_new_canary)
+        if limit and busy + len(changes.wants) >= limit:
+            if slot.current:
+                changes.add_stop(slot.current, "waiting", "maxConcurrent is reached")
+        elif slot.allocations or factory.group.claim_templates:
+            changes += request_pod(group, slot, factory, earlier, slot.current, skip_attempts=skip)
+        else:  # Nothing can hold this slot back. Large workloads start with thousands of these.
+            name, record = _next_pod(group, slot, factory, skip, "")
+            changes.wants.append(WantedPod(factory, record, name, order=Order.EITHER))
+    return changes
 
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
-        self._context, self._plan = fleet.context, fleet.context.plan
-        self.wants: list[WantedPod] = []
-        self.stopped: set[str] = set()
-        self.busy: set[SlotId] = set()  # Slots that an earlier step has dealt with.
-        self.spent: set[SlotId] = set()  # Their reschedule attempts are used up.
-        self.held: set[SlotId] = set()  # By a lost pod that may still run, or by another writer to its claim.
-        self._new_pods: dict[SlotId, int] = {}
 
-    def stop(self, member: Allocation, cause: str, reason: str, *, evict: bool = False, successor: str = "") -> None:
-        if not member.pod.deleting and member.pod.name not in self.stopped:
-            self._plan.stop.append(Stop(member.pod, cause, reason, evict, successor))
-            if not evict:
-                self.stopped.add(member.pod.name)
+def request_pod(
+    group: GroupState,
+    slot: Slot,
+    factory: PodFactory,
+    earlier: Changes,
+    waiting: Allocation | None = None,
+    *,
+    canary: bool = False,
+    old: Stop | None = None,
+    order: Order = Order.EITHER,
+    skip_attempts: int = 0,
+) -> Changes:
+    """Ask for a pod in this slot, unless the slot must wait.
 
-    def fill_empty_seats(self) -> None:
-        fleet = self.fleet
-        limit = fleet.group.max_concurrent
-        running = sum(seat.running is not None for seat in fleet.seats) if limit else 0
-        for seat in fleet.seats:
-            if seat.slot in self.busy or seat.outgoing or (seat.holder and seat.holder.state is State.LIVE):
-                continue
-            self.busy.add(seat.slot)
-            if not limit or running + len(self.wants) < limit:
-                self.fill(seat, fleet.refill, seat.holder)
-            elif seat.holder:
-                self.stop(seat.holder, "waiting", "maxConcurrent is reached")
+    `waiting` is a pod that exists and needs only a node. `old` stops the running pod that the new one replaces.
+    """
+    changes = _check_lost_pods(group, slot, earlier)
+    if not changes.held:
+        changes += _check_other_writers(group, slot, factory)
+    if changes.held:
+        return changes
+    if waiting and (waiting.record.template, waiting.record.run) != (factory.group.digest, group.run):
+        changes.add_stop(waiting, "update", "the pod template changed")
+        waiting = None
+    if waiting:
+        name, record = waiting.pod.name, waiting.record
+    else:
+        name, record = _next_pod(group, slot, factory, skip_attempts, old.pod.name if old else "")
+        retry = _retry(group, slot, factory, record, canary)
+        if (due := inf if retry.at is None else retry.at) > group.context.now:
+            changes.timers.append(due)
+            changes.exhausted.update([slot.id] if retry.exhausted else [])
+            return changes
+        record = retry.record
+    leaving = _leaving_pods(group, slot, earlier)
+    changes.timers += [a.pod.overdue_at for a in leaving if a.pod.deleting and not group.is_single_writer(a.pod)]
+    if any(_must_be_gone_first(group, each, factory, canary, earlier) for each in leaving):
+        order = Order.INSTEAD
+    elif not old:
+        order = Order.EITHER
+    elif group.is_single_writer(old.pod):
+        order = Order.INSTEAD
+    predecessors = (*([old.pod] if old else []), *(allocation.pod for allocation in leaving))
+    pod = waiting.pod if waiting else None
+    changes.wants.append(WantedPod(factory, record, name, canary, pod, predecessors, order, old))
+    return changes
 
-    def fill(
-        self,
-        seat: Slot,
-        factory: PodFactory,
-        waiting: Allocation | None = None,
-        *,
-        canary: bool = False,
-        old: Stop | None = None,
-        order: Order = Order.EITHER,
-    ) -> bool:
-        """Ask for a pod in this seat, unless it is too early. `old` is the running pod that it is to succeed."""
-        if (seat.members and self._held_by_lost_pod(seat)) or self._held_by_other_writer(seat, factory):
-            return False
-        if waiting and (waiting.record.template, waiting.record.run) != (factory.group.digest, self.fleet.run):
-            self.stop(waiting, "update", "the pod template changed")
-            waiting = None
-        record: Record | None
-        if waiting:
-            name, record = waiting.pod.name, waiting.record
-        else:
-            name, fresh = self._next_pod(seat, factory, old)
-            record = self._after_failures(seat, factory, fresh, canary) if seat.members else fresh
-        if record is None:
-            return False
-        leaving, exclusive = self._leaving(seat, factory, canary)
-        if exclusive or (old and self.fleet.is_single_writer(old.pod)):
-            order = Order.INSTEAD
-        elif not old:
-            order = Order.EITHER
-        predecessors = (old.pod, *leaving) if old else tuple(leaving)
-        self.wants.append(
-            WantedPod(factory, record, name, canary, waiting.pod if waiting else None, predecessors, order, old)
-        )
-        self._new_pods[seat.slot] = self._new_pods.get(seat.slot, 0) + (not waiting)
+
+def _next_pod(group: GroupState, slot: Slot, factory: PodFactory, skip: int, replaces: str) -> tuple[str, Record]:
+    """Return the name and the record of the slot's next pod. `skip` counts the attempts that this plan has taken."""
+    index, node = (slot.id, "") if isinstance(slot.id, int) else (0, slot.id)
+    attempt, spec = slot.next_attempt + skip, factory.group
+    # A pod that someone took out of the workload keeps its name.
+    pods, namespace = group.context.snapshot.pods, factory.workload.namespace
+    while pods.get((namespace, name := factory.pod_name(slot.id, attempt, group.tick))):
+        attempt += 1
+    return name, Record(spec.name, index, node, spec.digest, group.run, attempt, replaces, tick=group.tick)
+
+
+def _retry(group: GroupState, slot: Slot, factory: PodFactory, record: Record, canary: bool) -> Retry:
+    """Apply the reschedule policy to the slot's last pod of the same template and track."""
+    alike = [
+        each
+        for each in slot.allocations
+        if (each.record.template, each.record.run) == (record.template, record.run)
+        and (each.pod.canary == canary or group.promoted)
+    ]
+    return retry_after(alike[-1], factory.group.reschedule, record) if alike else Retry(0.0, record)
+
+
+def _is_stopping(allocation: Allocation, earlier: Changes) -> bool:
+    return allocation.state is State.STOPPING or allocation.pod.name in earlier.deleted
+
+
+def _leaving_pods(group: GroupState, slot: Slot, earlier: Changes) -> list[Allocation]:
+    """Return the slot's pods that are on their way out. One that is overdue is not waited for, unless it writes."""
+    return [
+        each
+        for each in slot.allocations
+        if (_is_stopping(each, earlier) or each.state is State.FAILED)
+        and each.pod.holds_room
+        and each.state is not State.LOST
+        and (group.is_single_writer(each.pod) or not _is_overdue(each.pod, group.context.now))
+    ]
+
+
+def _is_overdue(pod: Pod, now: float) -> bool:
+    return pod.deleting and pod.overdue_at <= now
+
+
+def _must_be_gone_first(
+    group: GroupState, leaving: Allocation, factory: PodFactory, canary: bool, earlier: Changes
+) -> bool:
+    if group.is_single_writer(leaving.pod):
         return True
-
-    def give_up(self, member: Allocation) -> None:
-        """Deleting a lost pod is what ends it if its node comes back."""
-        if member.pod.deleting or member.pod.name in self.stopped:
-            return
-        waited = format_duration(self.fleet.group.disconnect.lost_after)
-        reason = f"node {member.pod.node} " + (f"has been down for {waited}" if member.node else "no longer exists")
-        self.stop(member, "lost", reason)
-        self._plan.events.append(Event("Lost", f"{member.pod.name} is lost: {reason}", warning=True))
-
-    def _next_pod(self, seat: Slot, factory: PodFactory, old: Stop | None) -> tuple[str, Record]:
-        fleet, group = self.fleet, factory.group
-        index, node = (seat.slot, "") if isinstance(seat.slot, int) else (0, seat.slot)
-        attempt = seat.next_attempt + self._new_pods.get(seat.slot, 0)
-        # A pod that someone took out of the workload keeps its name.
-        pods, namespace = self._context.snapshot.pods, factory.workload.namespace
-        while pods.get((namespace, name := factory.pod_name(seat.slot, attempt, fleet.tick))):
-            attempt += 1
-        replaces = old.pod.name if old else ""
-        return name, Record(group.name, index, node, group.digest, fleet.run, attempt, replaces, tick=fleet.tick)
-
-    def _after_failures(self, seat: Slot, factory: PodFactory, record: Record, canary: bool) -> Record | None:
-        """With what the slot's earlier pods hand on. None while their delay lasts, or when the attempts are spent."""
-        alike = [
-            member
-            for member in seat.members
-            if (member.record.template, member.record.run) == (record.template, record.run)
-            and (member.pod.canary == canary or self.fleet.promoted)
-        ]
-        if not alike:
-            return record
-        retry = retry_after(alike[-1], factory.group.reschedule, record)
-        if retry.at is not None and self._context.reached(retry.at):
-            return retry.record
-        if retry.spent:
-            self.spent.add(seat.slot)
-        return None
-
-    def _leaving(self, seat: Slot, factory: PodFactory, canary: bool) -> tuple[list[Pod], bool]:
-        """The pods on their way out of this seat, and whether the next must wait until they have gone."""
-        leaving, exclusive = [], False
-        for member in seat.members:
-            pod = member.pod
-            stopping = member.state is State.STOPPING or pod.name in self.stopped
-            if not (stopping or member.state is State.FAILED) or not pod.holds_room or member.state is State.LOST:
-                continue
-            if self.fleet.is_single_writer(pod):
-                exclusive = True
-            elif pod.deleting and self._context.reached(pod.overdue_at):
-                continue
-            elif stopping and not canary and self.fleet.stops_before_moving(pod):
-                exclusive = True
-            elif stopping and factory.group.update.order == "stop-first":
-                replaced = bool(member.outdated) and factory is self.fleet.factory and not (canary or pod.canary)
-                exclusive |= replaced or factory.spec.per_node or factory.spec.to_completion
-            leaving.append(pod)
-        return leaving, exclusive
-
-    def _held_by_lost_pod(self, seat: Slot) -> bool:
-        disconnect = self.fleet.group.disconnect
-        for member in seat.in_state(State.LOST):
-            if self.fleet.replaces_lost(member):
-                self.give_up(member)
-                continue
-            self.held.add(seat.slot)
-            if member.node is None:
-                self.give_up(member)
-            why = "it has a writable claim" if disconnect.replace is None else "disconnect.replace is false"
-            self._plan.warn(f"{member.pod.name} is lost, and is not replaced until it is known to be gone: {why}")
-        return seat.slot in self.held
-
-    def _held_by_other_writer(self, seat: Slot, factory: PodFactory) -> bool:
-        """A slot's claims outlive their workload, so a pod of a deleted one, or of a namesake, may still have them."""
-        snapshot, workload, now = self._context.snapshot, self._context.workload, self._context.now
-        for claim in factory.claim_names(seat.slot):
-            stored = snapshot.claims(workload.namespace).get(claim)
-            if stored and stored.owner not in (None, factory.claim_owner):
-                continue  # The slot is reported as blocked, since waiting will not help it.
-            for pod in snapshot.pods.using_claim(workload.namespace, claim):
-                is_own = (pod.owner, pod.record.group) == (workload.uid, factory.group.name)
-                derives_name = pod.owner or _STATEFUL_SET_LABEL in pod.labels
-                if is_own or not derives_name or ClaimUse(claim, True) not in pod.shape.claims:
-                    continue
-                self.held.add(seat.slot)
-                self._plan.warn(f"claim {claim} is in use by {pod.name}, of another workload; it gets no second writer")
-                if (other := snapshot.owner_of(pod)) and not pod.deleting:
-                    self._plan.waits_on = tuple({*self._plan.waits_on, (other.kind, other.name)})
-                else:  # No event tells this workload when a stranger's pod has gone.
-                    waited = now - (pod.deletion_asked or now)
-                    self._plan.wake(now + min(max(waited / 4, 1.0), _LONGEST_LOOK_AWAY))
-                return True
+    if not _is_stopping(leaving, earlier):
         return False
+    if not canary and group.stops_before_moving(leaving.pod):
+        return True
+    is_update = bool(leaving.outdated) and factory is group.factory and not (canary or leaving.pod.canary)
+    stop_first = factory.group.update.order == "stop-first"
+    return stop_first and (is_update or factory.spec.per_node or factory.spec.to_completion)
+
+
+def _check_lost_pods(group: GroupState, slot: Slot, earlier: Changes) -> Changes:
+    """Delete the slot's lost pods, or hold the slot if a second copy could do harm."""
+    changes = Changes()
+    for lost in slot.in_state(State.LOST):
+        replaced = group.replaces_lost(lost)
+        if (replaced or lost.node is None) and lost.pod.name not in earlier.deleted:
+            changes += delete_lost_pod(group, lost)
+        if not replaced:
+            changes.held.add(slot.id)
+            why = "it has a writable claim" if group.spec.disconnect.replace is None else "disconnect.replace is false"
+            text = f"{lost.pod.name} is lost, and is not replaced until it is known to be gone: {why}"
+            changes.warnings.append(PlanWarning(text))
+    return changes
+
+
+def _check_other_writers(group: GroupState, slot: Slot, factory: PodFactory) -> Changes:
+    """Hold the slot while another workload's pod writes to its claim. Claims outlive the workloads that made them."""
+    snapshot, workload, now = group.context.snapshot, group.context.workload, group.context.now
+    for claim in factory.claim_names(slot.id):
+        stored = snapshot.claims(workload.namespace).get(claim)
+        if stored and stored.owner not in (None, factory.claim_owner):
+            continue  # The slot is reported as blocked, since waiting will not help it.
+        for pod in snapshot.pods.using_claim(workload.namespace, claim):
+            is_own = (pod.owner, pod.record.group) == (workload.uid, factory.group.name)
+            derives_name = pod.owner or _STATEFUL_SET_LABEL in pod.labels
+            if is_own or not derives_name or ClaimUse(claim, True) not in pod.shape.claims:
+                continue
+            warning = PlanWarning(
+                f"claim {claim} is in use by {pod.name}, of another workload; it gets no second writer"
+            )
+            if (other := snapshot.owner_of(pod)) and not pod.deleting:
+                return Changes(held={slot.id}, warnings=[warning], waits_on={(other.kind, other.name)})
+            # No event tells this workload when that pod has gone, so it polls.
+            poll = min(max((now - (pod.deletion_asked or now)) / 4, 1.0), _LONGEST_POLL)
+            return Changes(held={slot.id}, warnings=[warning], timers=[now + poll])
+    return Changes()

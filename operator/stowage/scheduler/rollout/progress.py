@@ -1,172 +1,180 @@
-"""How far one group has come in a rollout, judged afresh from its pods each time."""
+"""Measures how far one group has come in a rollout. It is worked out from the pods at every evaluation."""
 
 from dataclasses import dataclass, field
+from math import inf
 
 from stowage.api.units import format_duration
 from stowage.model.workloads.revision import Rollout
 from stowage.model.workloads.slots import SlotId, decode_slots
 from stowage.scheduler.explanation import counted
+from stowage.scheduler.plan import RolloutCounts
 from stowage.scheduler.state.allocation import Allocation, State
 from stowage.scheduler.state.causes import with_cause
-from stowage.scheduler.state.group import Fleet
-from stowage.scheduler.state.retries import ended_at
+from stowage.scheduler.state.group import GroupState
 from stowage.scheduler.state.slot import Slot
 
 
 @dataclass
 class Progress:
-    fleet: Fleet
-    most_placed: int = 0
+    group: GroupState
+    most_placed: int = 0  # The most slots that have had a pod with a node during this rollout.
     placed: int = 0
     healthy: int = 0
-    unsettled: int = 0  # Slots that still have an old pod, or whose new one is not healthy.
     empty: int = 0
-    cut_off: dict[SlotId, str] = field(default_factory=dict)  # Those of them that only wait for a node, with its name.
-    # The slots whose new pod has been healthy. Nodes are too many for the revision, so per-node pods record it.
-    proven: set[SlotId] = field(default_factory=set)
-    to_mark: list[Allocation] = field(default_factory=list)
-    gained: bool = False  # One has proved itself since the last evaluation.
+    unfinished: int = 0  # Slots that still have an old pod, or whose new one is not healthy.
+    cut_off: set[SlotId] = field(default_factory=set)  # Unfinished slots that only wait for a node to answer.
+    proven: set[SlotId] = field(default_factory=set)  # Slots whose new pod has been healthy. The revision stores them.
+    gained: bool = False  # A pod has turned healthy since the last evaluation.
     failures: set[SlotId] = field(default_factory=set)
     latest_failure: str = ""
+    timers: list[float] = field(default_factory=list)  # When a pod turns healthy or late.
+    # What to write in the records of pods, by their names.
+    newly_proven: set[str] = field(default_factory=set)  # Per-node pods, which are too many for the revision.
+    watched_since: dict[str, float] = field(default_factory=dict)  # Pods whose `update.delay` has begun.
 
     @property
     def desired(self) -> int:
-        return len(self.fleet.seats) if self.fleet.promoted else self.fleet.canaries
+        return len(self.group.slots) if self.group.promoted else self.group.canaries
 
     @property
     def never_had_room(self) -> int:
-        """Empty slots that were empty before, too. They are no fault of this version, and do not hold it up."""
-        return min(self.empty, len(self.fleet.seats) - self.most_placed)
+        """How many slots were empty before the rollout too. They are not this version's fault, so it goes on."""
+        return min(self.empty, len(self.group.slots) - self.most_placed)
 
     @property
     def done(self) -> bool:
-        """Until promotion, with the canaries."""
-        if not self.fleet.promoted:
-            return self.healthy >= self.desired and (self.healthy > 0 or not self.fleet.seats)
-        return not self.unsettled and self.empty == self.never_had_room and (self.healthy > 0 or not self.fleet.seats)
+        """Whether every wanted pod is healthy. Before promotion only the canaries count."""
+        any_healthy = self.healthy > 0 or not self.group.slots
+        if not self.group.promoted:
+            return self.healthy >= self.desired and any_healthy
+        return not self.unfinished and self.empty == self.never_had_room and any_healthy
 
     @property
     def only_waits_for_nodes(self) -> bool:
         """Whether all that is left to do is on nodes that do not answer."""
-        settled = self.unsettled == len(self.cut_off) and self.empty == self.never_had_room
-        return self.fleet.promoted and bool(self.cut_off) and settled
+        rest_is_done = self.unfinished == len(self.cut_off) and self.empty == self.never_had_room
+        return self.group.promoted and bool(self.cut_off) and rest_is_done
 
     @property
     def too_many_failures(self) -> bool:
-        return len(self.failures) > self.fleet.group.update.max_failure_ratio * len(self.fleet.seats) + 1e-9
+        return len(self.failures) > self.group.spec.update.max_failure_ratio * len(self.group.slots) + 1e-9
 
-    def has_failed(self, seat: Slot) -> bool:
-        """A failure that `maxFailureRatio` allows takes its slot out of the rollout's pace."""
-        return bool(self.failures) and self.fleet.rollout.active and self.fleet.token(seat.slot) in self.failures
+    def has_failed(self, slot: Slot) -> bool:
+        """Whether the slot has failed in this rollout. Within `maxFailureRatio`, the rollout goes on without it."""
+        return bool(self.failures) and self.group.rollout.active and self.group.token(slot.id) in self.failures
+
+    def counts(self) -> RolloutCounts:
+        group = self.group
+        canaries = min(group.spec.update.canary, len(group.slots) - len(group.only_old))
+        canaries *= group.name in group.rollout.canary_groups
+        return RolloutCounts(group.name, self.desired, canaries, self.placed, self.healthy, len(self.failures))
 
 
 def deadline(rollout: Rollout, since: float, allowed: float) -> float:
-    """Time spent paused does not count."""
+    """Return when `allowed` seconds have passed, leaving out the time that the rollout was paused."""
     due = since + allowed
     for start, end in rollout.pauses:
         if start < due:
-            due += max(0.0, (end or float("inf")) - max(start, since))
+            due += max(0.0, (end or inf) - max(start, since))
     return due
 
 
-def is_empty(seat: Slot) -> bool:
-    """No pod has had a node here, as far as can be told."""
-    return all(member.state in (State.WAITING, State.GONE) for member in seat.members)
-
-
-def measure(fleet: Fleet) -> Progress:
-    name, rollout = fleet.group.name, fleet.rollout
-    placed_now = sum(not is_empty(seat) for seat in fleet.seats if seat.members)
-    progress = Progress(fleet, min(max(rollout.most_placed.get(name, 0), placed_now), len(fleet.seats)))
-    progress.failures = set(decode_slots(rollout.failures.get(name)))
-    proven = decode_slots(rollout.proven.get(name))
-    for seat in fleet.seats:
-        if not seat.members:
-            progress.empty += not progress.has_failed(seat)
-            continue
-        token = fleet.token(seat.slot)
-        newcomer = seat.newcomer if fleet.promoted or seat.newcomer is seat.canary else None
-        healthy = fleet.is_healthy(newcomer)
-        progress.placed += newcomer is not None
-        progress.healthy += healthy
-        was_healthy = newcomer is not None and (token in proven or newcomer.record.proven == fleet.factory.version)
-        if newcomer and (healthy or was_healthy):
-            _note_proven(progress, newcomer, token, stored=token in proven)
-        if rollout.active and token not in progress.failures:
-            late = _too_many_restarts(fleet, newcomer) if newcomer and not (healthy or was_healthy) else ""
-            late = late or (_lateness(fleet, newcomer, was_healthy) if newcomer and not healthy else "")
-            if failure := late or _crash(fleet, seat) or (newcomer and _exit_during_delay(fleet, newcomer)):
-                progress.failures.add(token)
-                progress.latest_failure = failure
-        if progress.has_failed(seat):
-            continue
-        if is_empty(seat):
-            progress.empty += 1
-        elif seat.has_old_pod or not healthy:
-            progress.unsettled += 1
-            # A new pod that never proved itself may be why its node fell silent, so it keeps its place in the window.
-            if (was_healthy or not newcomer) and (node := fleet.silent_node_of(seat)):
-                progress.cut_off[seat.slot] = node
+def measure_progress(group: GroupState) -> Progress:
+    rollout = group.rollout
+    placed_now = sum(not slot.is_empty for slot in group.slots if slot.allocations)
+    progress = Progress(group, min(max(rollout.most_placed.get(group.name, 0), placed_now), len(group.slots)))
+    progress.failures = set(decode_slots(rollout.failures.get(group.name)))
+    stored = decode_slots(rollout.proven.get(group.name))
+    for slot in group.slots:
+        if slot.allocations:
+            _measure_slot(progress, slot, stored)
+        else:
+            progress.empty += not progress.has_failed(slot)
     return progress
 
 
-def _note_proven(progress: Progress, member: Allocation, token: SlotId, stored: bool) -> None:
-    if member.record.proven == progress.fleet.factory.version:
+def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> None:
+    group, token, new = progress.group, progress.group.token(slot.id), slot.updated
+    if not (group.promoted or new is slot.canary):
+        new = None
+    healthy_at = group.healthy_at(new)
+    if not (healthy := healthy_at <= group.context.now):
+        progress.timers.append(healthy_at)
+    progress.placed += new is not None
+    progress.healthy += healthy
+
+    in_record = new is not None and new.record.proven == group.factory.version
+    was_healthy = in_record or (new is not None and token in stored)
+    if new and (healthy or was_healthy) and not in_record:
+        progress.gained |= not was_healthy
+        if was_healthy or isinstance(token, int):  # Earlier releases stored nodes too. Each stays until its pod has it.
+            progress.proven.add(token)
+        if isinstance(token, str):
+            progress.newly_proven.add(new.pod.name)
+
+    if group.rollout.active and token not in progress.failures:
+        due = _healthy_deadline(group, new, was_healthy) if new and not healthy else inf
+        progress.timers.append(due)
+        if failure := _failure(group, slot, new, due, never_healthy=not (healthy or was_healthy)):
+            progress.failures.add(token)
+            progress.latest_failure = with_cause(f"{failure[0].pod.name} {failure[1]}", group.context, failure[0])
+        elif new and _is_in_delay(group, new, healthy_at):
+            progress.watched_since[new.pod.name] = healthy_at * (healthy_at >= group.rollout.started)
+            progress.timers.append(healthy_at + group.spec.update.delay)
+
+    if progress.has_failed(slot):
         return
-    progress.gained |= not stored
-    if stored or isinstance(token, int):  # Earlier releases stored nodes too. Each stays until its pod is marked.
-        progress.proven.add(token)
-    if isinstance(token, str):
-        progress.to_mark.append(member)
+    if slot.is_empty:
+        progress.empty += 1
+    elif slot.has_old_pod or not healthy:
+        progress.unfinished += 1
+        # A new pod that was never healthy may be why its node fell silent, so it keeps its place in the window.
+        if (was_healthy or not new) and group.silent_node_of(slot):
+            progress.cut_off.add(slot.id)
 
 
-def _too_many_restarts(fleet: Fleet, member: Allocation) -> str:
-    allowed, pod = fleet.group.update.max_restarts, member.pod
-    # A pod that the version left in place has exits from before it.
-    if allowed is None or pod.exits <= allowed or pod.created < int(fleet.rollout.started):
-        return ""
-    return with_cause(f"{pod.name} was not healthy after {counted(allowed, 'restart')}", fleet.context, member)
-
-
-def _lateness(fleet: Fleet, member: Allocation, was_healthy: bool) -> str:
-    """A pod that was healthy and no longer is gets the same time again to recover."""
-    pod, update = member.pod, fleet.group.update
-    on_the_way = member.healthy_at(update.health_check, 0) is not None
-    if not (member.node and member.node.ready) or (was_healthy and on_the_way):
-        return ""
+def _healthy_deadline(group: GroupState, new: Allocation, was_healthy: bool) -> float:
+    """Return when an unhealthy pod is late. One that was healthy before gets the same time again to recover."""
+    pod, update = new.pod, group.spec.update
+    recovering = was_healthy and new.healthy_at(update.health_check, 0) < inf
+    if recovering or not (new.node and new.node.ready):
+        return inf
     relapse = pod.last_exit if update.health_check == "task_states" else pod.readiness_since
     since = (relapse if was_healthy else None) or pod.bound_at or pod.created
-    # Time that its node spent down is not held against it.
-    due = deadline(fleet.rollout, max(since, fleet.rollout.started, member.node.up_since), update.healthy_deadline)
-    late = due != float("inf") and fleet.context.reached(due)
-    if not late:
-        return ""
-    return with_cause(
-        f"{pod.name} was not healthy within {format_duration(update.healthy_deadline)}", fleet.context, member
-    )
+    # The time that its node was down does not count.
+    return deadline(group.rollout, max(since, group.rollout.started, new.node.up_since), update.healthy_deadline)
 
 
-def _crash(fleet: Fleet, seat: Slot) -> str:
-    for member in seat.in_state(State.FAILED):
-        own = member.pod.version == fleet.factory.version and not member.outdated
-        if own and ended_at(member) >= int(fleet.rollout.started):
-            return with_cause(f"{member.pod.name} failed", fleet.context, member)
-    return ""
+def _failure(
+    group: GroupState, slot: Slot, new: Allocation | None, due: float, never_healthy: bool
+) -> tuple[Allocation, str] | None:
+    """Return the slot's pod that has failed in this rollout, if any, and what it did."""
+    update, started = group.spec.update, int(group.rollout.started)
+    # A pod that this version left in place may have exits from before it.
+    limit = update.max_restarts if new and never_healthy and new.pod.created >= started else None
+    if new and limit is not None and new.pod.exits > limit:
+        return new, f"was not healthy after {counted(limit, 'restart')}"
+    if new and due <= group.context.now:
+        return new, f"was not healthy within {format_duration(update.healthy_deadline)}"
+    for failed in slot.in_state(State.FAILED):
+        if failed.pod.version == group.factory.version and not failed.outdated and failed.ended_at >= started:
+            return failed, "failed"
+    if new and _exited_during_delay(group, new):
+        return new, f"exited during the delay of {format_duration(update.delay)}"
+    return None
 
 
-def _exit_during_delay(fleet: Fleet, member: Allocation) -> str:
-    """`delay` is a time for watching: a pod that had proved itself and exits in it has failed, restarted or not.
+def _is_in_delay(group: GroupState, new: Allocation, healthy_at: float) -> bool:
+    """Whether the pod's `update.delay` has begun, and its record does not say so yet."""
+    in_delay = healthy_at <= group.context.now < healthy_at + group.spec.update.delay
+    return in_delay and group.promoted and new.record.watched_since < group.rollout.started
 
-    Canaries are not judged so. Nothing goes ahead on their word, and they may recover until their deadline.
+
+def _exited_during_delay(group: GroupState, new: Allocation) -> bool:
+    """Whether a healthy pod exited within `update.delay`. That fails it, even if it was restarted.
+
+    It does not apply to canaries: no other pod is replaced after them, so they may recover until their deadline.
     """
-    pod, update, since = member.pod, fleet.group.update, member.record.watched_since
-    if not (update.delay and fleet.promoted):
-        return ""
-    if since < fleet.rollout.started:
-        if fleet.is_healthy(member) and not fleet.is_healthy(member, update.delay):
-            healthy_at = member.healthy_at(update.health_check, update.min_healthy_time) or 0.0
-            member.record = member.record._replace(watched_since=healthy_at * (healthy_at >= fleet.rollout.started))
-        return ""
-    exited = pod.last_exit is not None and int(since) <= pod.last_exit <= since + update.delay
-    message = f"{pod.name} exited during the delay of {format_duration(update.delay)}"
-    return with_cause(message, fleet.context, member) if exited else ""
+    delay, since, last_exit = group.spec.update.delay, new.record.watched_since, new.pod.last_exit
+    is_watched = bool(delay) and group.promoted and since >= group.rollout.started
+    return is_watched and last_exit is not None and int(since) <= last_exit <= since + delay

@@ -1,8 +1,9 @@
-"""How each of a workload's pods stands: alive, failed, lost and so on."""
+"""An allocation is one pod of a workload. This module works out its state: running, failed, lost and so on."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
 from enum import Enum
+from math import inf
 
 from stowage.cluster.node_table import NodeTable
 from stowage.model.node import Node
@@ -21,14 +22,12 @@ _OWN_FAULT = ("", "DeadlineExceeded")
 
 class State(Enum):
     WAITING = "waiting"  # For a node.
-    LIVE = "live"
+    LIVE = "live"  # It has a node, and has neither ended nor been told to stop.
     STOPPING = "stopping"
     LOST = "lost"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
-    DISRUPTED = (
-        "set back"  # Refused by the kubelet, or evicted by it for the node's sake: not the application's failure.
-    )
+    DISRUPTED = "disrupted"  # The kubelet refused or evicted it, which is not the application's failure.
     GONE = "gone"  # Stopped on purpose, and holding no room.
 
 
@@ -36,9 +35,10 @@ class State(Enum):
 class Allocation:
     pod: Pod
     state: State
-    record: Record  # The pod's, with what this evaluation has learnt.
+    record: Record  # The pod's record, with the exits that this evaluation has counted.
     node: Node | None
     group: str  # The group whose slot it is in. After a rename, that is not the one in its record.
+    lost_at: float | None = None  # When it is lost, if its node stays down.
     outdated: str = ""  # Why it must be replaced, if it must.
 
     @property
@@ -55,37 +55,42 @@ class Allocation:
         """Whether it may still run on a node that does not answer."""
         return self.pod.holds_room and not (self.node and self.node.ready)
 
-    def healthy_at(self, check: str, min_time: float) -> float | None:
-        """When it is healthy if nothing happens to it; None while it is not even on the way."""
+    @property
+    def ended_at(self) -> float:
+        pod = self.pod
+        return self.record.failed_at or pod.finished_at or pod.disrupted_at or pod.bound_at or pod.created
+
+    def healthy_at(self, check: str, min_time: float) -> float:
+        """Return when it counts as healthy if nothing happens to it. That is never, while it is not ready."""
         pod = self.pod
         if self.state is not State.LIVE or not (self.node and self.node.ready):
-            return None
+            return inf
         if check == "task_states":
             since = pod.running_since
         else:
             since = max(pod.readiness_since or 0.0, pod.running_since or 0.0) if pod.ready else None
-        return None if since is None else since + (min_time and min_time + _TIME_GRAIN)
+        return inf if since is None else since + (min_time and min_time + _TIME_GRAIN)
 
 
 def classify(context: Context, spec: Spec, group: Group, pod: Pod, *, nodes_known: bool = True) -> Allocation:
     node = context.snapshot.nodes.get(pod.node)
-    record = pod.record
+    record, lost_at = pod.record, None
     if pod.finished:
         state = _outcome(pod, spec)
     elif not pod.node:
         state = State.GONE if pod.deleting else State.WAITING
-    elif nodes_known and _is_lost(context, spec, group, node):
+    elif nodes_known and (lost_at := _lost_at(context, spec, group, node)) is not None and lost_at <= context.now:
         state = State.LOST
     elif pod.deleting:
         state = State.FAILED if _was_halted_by_deletion(pod) else State.STOPPING
     else:
         record = _count_exits(context, group, pod)
         state = State.FAILED if record.failed_at else State.LIVE
-    return Allocation(pod, state, record, node, record.group)
+    return Allocation(pod, state, record, node, record.group, lost_at)
 
 
 def _outcome(pod: Pod, spec: Spec) -> State:
-    """A pod that exits because it was told to has neither succeeded nor failed, whatever its exit code."""
+    """Return the state of an ended pod. One that was told to stop has neither succeeded nor failed."""
     ended = pod.record.failed_at or pod.finished_at or float("inf")
     if pod.deletion_asked is not None and not _was_halted_by_deletion(pod):
         # Within one second, the grace period tells: only a pod that still runs is given one.
@@ -100,17 +105,17 @@ def _outcome(pod: Pod, spec: Spec) -> State:
 
 
 def _was_halted_by_deletion(pod: Pod) -> bool:
-    """Where a failed pod may not be given a deadline it is deleted instead, and the finalizer keeps its record."""
+    """Whether the pod failed and was deleted, because it could not be given a deadline. The finalizer keeps it."""
     return bool(pod.record.failed_at) and pod.has_finalizer
 
 
 def _broke_its_storage_limit(pod: Pod) -> bool:
-    """The only eviction of a started pod that the kubelet does not mark as a disruption. It would recur anywhere."""
+    """Whether the kubelet evicted it for its own use of storage. No other eviction lacks the disruption condition."""
     return pod.reason == "Evicted" and pod.disrupted_at is None and bool(pod.exits or pod.finished_at)
 
 
 def _count_exits(context: Context, group: Group, pod: Pod) -> Record:
-    """The kubelet restarts without limit. The pod has failed once it exits too often within the interval."""
+    """Count new exits in the pod's record, and mark it failed after too many. The kubelet itself has no limit."""
     record, restart = pod.record, group.restart
     if record.failed_at or restart.mode == "delay" or pod.exits <= record.exits_seen:
         return record
@@ -122,23 +127,23 @@ def _count_exits(context: Context, group: Group, pod: Pod) -> Record:
     return record._replace(exits_seen=pod.exits, failed_at=context.now * failed, cause=pod.failure * failed)
 
 
-def _is_lost(context: Context, spec: Spec, group: Group, node: Node | None) -> bool:
+def _lost_at(context: Context, spec: Spec, group: Group, node: Node | None) -> float | None:
     if node is None:
-        return True
+        return context.now
     if node.down_since is None or spec.per_node or node.name in silent_majority(context.snapshot.table):
-        return False
-    return context.reached(_counted_from(context.snapshot.table, node.down_since) + group.disconnect.lost_after)
+        return None
+    return _counted_from(context.snapshot.table, node.down_since) + group.disconnect.lost_after
 
 
 def _counted_from(table: NodeTable, down_since: float) -> float:
-    """After an outage of most nodes, they come back one by one. The last of them get their time anew."""
+    """Return when `lostAfter` starts. After an outage of most nodes, it starts again as each of the others returns."""
     up = table.remember("up since", lambda: sorted(node.up_since for node in table.nodes if node.ready))
     stayed_up = bisect_right(up, down_since)
     return up[-1] if stayed_up < len(up) and len(table) > 2 * stayed_up else down_since
 
 
 def silent_majority(table: NodeTable) -> frozenset[str]:
-    """The nodes that fell silent together, if they outnumber those that answer.
+    """Return the nodes that fell silent together, if they outnumber those that answer.
 
     Then the control plane's network is the likelier fault, and their pods are most likely still running.
     """

@@ -1,4 +1,4 @@
-"""The results of work that runs to completion. They are kept in the status, so that they outlive the pods."""
+"""Counts the results of work that runs to completion. They are kept in the status, so that they outlive the pods."""
 
 from collections.abc import Mapping
 
@@ -12,19 +12,19 @@ from stowage.scheduler.state.retries import retry_after
 from stowage.scheduler.state.slot import Slot
 
 
-def tally_results(context: Context, group: Group, run: str, seats: Mapping[SlotId, Slot]) -> Results:
+def count_results(context: Context, group: Group, run: str, slots: Mapping[SlotId, Slot]) -> Results:
     nodes, stored = context.snapshot.nodes, context.workload.results(group.name, run)
     completed, failed = set(stored.completed), set(stored.failed)
-    for slot, seat in seats.items():
-        members = [member for member in seat.members if member.record.run == run]
-        if not members or (isinstance(slot, str) and slot not in nodes):
+    for key, slot in slots.items():
+        allocations = [allocation for allocation in slot.allocations if allocation.record.run == run]
+        if not allocations or (isinstance(key, str) and key not in nodes):
             continue
-        token = slot if isinstance(slot, int) else node_token(nodes[slot].uid)
+        token = key if isinstance(key, int) else node_token(nodes[key].uid)
         # A released pod's result was recorded then, perhaps for an earlier node of the same name.
-        counts = [member for member in members if isinstance(slot, int) or member.pod.has_finalizer]
-        if any(member.state is State.SUCCEEDED for member in counts):
+        counts = [allocation for allocation in allocations if isinstance(key, int) or allocation.pod.has_finalizer]
+        if any(allocation.state is State.SUCCEEDED for allocation in counts):
             completed.add(token)
-        elif members[-1] in counts and retry_after(members[-1], group.reschedule, Record()).spent:
+        elif allocations[-1] in counts and retry_after(allocations[-1], group.reschedule, Record()).exhausted:
             failed.add(token)
     if any(isinstance(slot, str) for slot in completed | failed):
         table = context.snapshot.table

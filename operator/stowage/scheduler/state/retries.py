@@ -1,4 +1,4 @@
-"""When a slot whose pod has ended may be tried again, and what the next pod must remember."""
+"""The reschedule policy: when a slot whose pod has ended gets the next one, and which history that pod inherits."""
 
 from typing import NamedTuple
 
@@ -13,12 +13,7 @@ _LONGEST_SETBACK_DELAY = 30.0
 class Retry(NamedTuple):
     at: float | None  # None: never.
     record: Record
-    spent: bool = False  # The attempts are used up; `at` is when the interval gives one back.
-
-
-def ended_at(member: Allocation) -> float:
-    pod = member.pod
-    return member.record.failed_at or pod.finished_at or pod.disrupted_at or pod.bound_at or pod.created
+    exhausted: bool = False  # The attempts are used up; `at` is when the interval gives one back.
 
 
 def inherit(record: Record, earlier: Record) -> Record:
@@ -28,11 +23,11 @@ def inherit(record: Record, earlier: Record) -> Record:
 
 
 def retry_after(last: Allocation, policy: Reschedule, record: Record) -> Retry:
-    """`record` is the next pod's, so far without a history."""
+    """Return when `last` may be replaced, and the next pod's `record` with the slot's history added."""
     record = inherit(record, last.record)
     if last.state not in (State.FAILED, State.DISRUPTED):
         return Retry(0.0, record._replace(avoid=()) if last.pod.node else record)
-    ended = ended_at(last)
+    ended = last.ended_at
     lifetime = ended - (last.pod.bound_at or last.pod.created)
     avoid = (*(node for node in record.avoid if node != last.pod.node), last.pod.node)[-_NODES_REMEMBERED:]
     if last.state is State.DISRUPTED:
@@ -50,7 +45,7 @@ def retry_after(last: Allocation, policy: Reschedule, record: Record) -> Retry:
     if len(recent) < policy.attempts:
         return Retry(at, record)
     freed = max(at, recent[-policy.attempts] + policy.interval) if policy.attempts and policy.interval else None
-    return Retry(freed, record, spent=True)
+    return Retry(freed, record, exhausted=True)
 
 
 def _delay(policy: Reschedule, streak: int) -> float:

@@ -1,4 +1,4 @@
-"""A seat is one slot with the pods in it, each in its role."""
+"""A slot is one index of a group, or one node of per-node work. This module gives each pod in it a role."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,71 +9,75 @@ from stowage.scheduler.state.allocation import Allocation, State
 
 @dataclass(slots=True)
 class Slot:
-    slot: SlotId
-    members: list[Allocation] = field(default_factory=list)  # In the order of their attempts.
-    holder: Allocation | None = None  # The pod that is to stay.
-    outgoing: Allocation | None = None  # The one that the holder succeeds, which runs until the holder is healthy.
+    id: SlotId
+    allocations: list[Allocation] = field(default_factory=list)  # In the order of their attempts.
+    current: Allocation | None = None  # The pod that is to stay.
+    previous: Allocation | None = None  # The pod that `current` replaces. It runs until `current` is healthy.
     canary: Allocation | None = None
-    surplus: list[Allocation] = field(default_factory=list)  # Alive, but with no role.
+    extra: list[Allocation] = field(default_factory=list)  # Pods that are alive and have no role.
 
     @property
     def next_attempt(self) -> int:
-        return self.members[-1].record.attempt + 1 if self.members else 0
+        return self.allocations[-1].record.attempt + 1 if self.allocations else 0
 
     @property
     def running(self) -> Allocation | None:
-        """The pod that counts for this slot in spreads: of those with a node, the one that will outlast the others."""
-        for member in (self.canary, self.holder, self.outgoing):
-            if member and member.state is State.LIVE:
-                return member
+        """The pod that stands for this slot in spreads: of those with a node, the one that will stay longest."""
+        for allocation in (self.canary, self.current, self.previous):
+            if allocation and allocation.state is State.LIVE:
+                return allocation
         return None
 
     @property
-    def newcomer(self) -> Allocation | None:
+    def updated(self) -> Allocation | None:
         """The pod of the current version, if one has a node."""
-        return next((m for m in (self.canary, self.holder) if m and m.state is State.LIVE and not m.outdated), None)
+        return next((a for a in (self.canary, self.current) if a and a.state is State.LIVE and not a.outdated), None)
 
     @property
     def has_old_pod(self) -> bool:
-        return any(m and m.outdated and m.state is State.LIVE for m in (self.holder, self.outgoing))
+        return any(a and a.outdated and a.state is State.LIVE for a in (self.current, self.previous))
 
-    def vacate(self, member: Allocation) -> None:
-        """Take a pod that is being stopped out of its role."""
-        if member is self.canary:
+    @property
+    def is_empty(self) -> bool:
+        """Whether none of its pods has had a node."""
+        return all(allocation.state in (State.WAITING, State.GONE) for allocation in self.allocations)
+
+    def vacate(self, allocation: Allocation) -> None:
+        """Take a pod that is being stopped out of its role, so that later steps fill the slot."""
+        if allocation is self.canary:
             self.canary = None
-        elif member is self.outgoing:
-            self.outgoing = None
-        elif member is self.holder:
-            self.holder, self.outgoing = self.outgoing, None
+        elif allocation is self.previous:
+            self.previous = None
+        elif allocation is self.current:
+            self.current, self.previous = self.previous, None
 
     def in_state(self, *states: State) -> list[Allocation]:
-        return [member for member in self.members if member.state in states]
+        return [allocation for allocation in self.allocations if allocation.state in states]
 
 
-def seat_members(slot: SlotId, members: list[Allocation], is_canary: Callable[[Allocation], bool]) -> Slot:
-    """Every leader gives the same pods the same roles, so a duplicate from a late write is stopped by any of them."""
-    if len(members) == 1 and not members[0].pod.canary:
-        return Slot(slot, members, members[0] if members[0].alive else None)
-    seat = Slot(slot, sorted(members, key=lambda m: (m.record.attempt, m.pod.created, m.pod.name)))
+def assign_roles(slot_id: SlotId, allocations: list[Allocation], is_canary: Callable[[Allocation], bool]) -> Slot:
+    """Give each pod its role. Every leader assigns the same roles, so any of them stops a late write's duplicate."""
+    if len(allocations) == 1 and not allocations[0].pod.canary:
+        return Slot(slot_id, allocations, allocations[0] if allocations[0].alive else None)
+    slot = Slot(slot_id, sorted(allocations, key=lambda a: (a.record.attempt, a.pod.created, a.pod.name)))
     alive = sorted(
-        (m for m in members if m.alive), key=lambda m: (not m.pod.node, not m.pod.ready, m.pod.created, m.pod.name)
+        (a for a in allocations if a.alive), key=lambda a: (not a.pod.node, not a.pod.ready, a.pod.created, a.pod.name)
     )
-    fleet = [member for member in alive if not is_canary(member)]
-    seat.canary = next((m for m in alive if is_canary(m) and not m.outdated), None)
-    if fleet:
-        seat.holder, seat.outgoing = _pair(fleet)
-    seat.surplus = [m for m in alive if not any(m is role for role in (seat.holder, seat.outgoing, seat.canary))]
-    return seat
+    slot.canary = next((a for a in alive if is_canary(a) and not a.outdated), None)
+    if stable := [allocation for allocation in alive if not is_canary(allocation)]:
+        slot.current, slot.previous = _current_and_previous(stable)
+    slot.extra = [a for a in alive if not any(a is role for role in (slot.current, slot.previous, slot.canary))]
+    return slot
 
 
-def _pair(fleet: list[Allocation]) -> tuple[Allocation, Allocation | None]:
-    good = [member for member in fleet if not member.outdated and not member.draining]
-    for new in good or fleet:
-        for old in fleet:
+def _current_and_previous(stable: list[Allocation]) -> tuple[Allocation, Allocation | None]:
+    can_stay = [allocation for allocation in stable if not allocation.outdated and not allocation.draining]
+    for new in can_stay or stable:
+        for old in stable:
             if old is new or old.state is not State.LIVE:
                 continue
             named = old.pod.name == new.record.replaces
             moving = named and (old.draining or old.record.template == new.record.template)
-            if moving or (good and (old.outdated or old.draining)):
+            if moving or (can_stay and (old.outdated or old.draining)):
                 return new, old
-    return (good or fleet)[0], None
+    return (can_stay or stable)[0], None

@@ -1,7 +1,7 @@
-"""From a workload's pods to its fleets: which slots each group should have, and who is in them."""
+"""Reads the state of a workload from its pods: which slots each group should have, and which pods are in them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count as naturals
 from typing import NamedTuple
@@ -13,90 +13,110 @@ from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.slots import SlotId
 from stowage.model.workloads.spec import Group, Spec
 from stowage.scheduler.context import Context
+from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.filters import eligibility
-from stowage.scheduler.placement.scale_down import Seated, choose_leavers
+from stowage.scheduler.placement.scale_down import Replica, choose_to_remove
+from stowage.scheduler.plan import Stop
 from stowage.scheduler.state.allocation import Allocation, State, classify
-from stowage.scheduler.state.group import Fleet, run_of
+from stowage.scheduler.state.group import GroupState, run_of
 from stowage.scheduler.state.outdated import mark_outdated
 from stowage.scheduler.state.renames import renamed_groups
-from stowage.scheduler.state.results import tally_results
-from stowage.scheduler.state.slot import Slot, seat_members
+from stowage.scheduler.state.results import count_results
+from stowage.scheduler.state.slot import Slot, assign_roles
 from stowage.scheduler.versions import History
 
 
-class Ticks(NamedTuple):
-    """The runs to survey. Work without a schedule has one, which is always open."""
+class Runs(NamedTuple):
+    """The runs of a schedule whose pods matter now, by their ticks. Work without a schedule has one open run."""
 
     latest: int = 0
     open: bool = True  # Whether the latest may still start pods.
     overlapping: tuple[int, ...] = ()  # Earlier ones that have not ended.
 
 
-@dataclass
-class Survey:
-    fleets: list[Fleet]  # One for each group of the current version.
-    others: list[Fleet]  # Of overlapping runs, and of removed groups that stay until the version is promoted.
-    strays: list[Allocation]  # Of groups that are no more.
+@dataclass(frozen=True)
+class WorkloadState:
+    groups: list[GroupState]  # One for each group of the current version.
+    earlier: list[GroupState]  # Groups of overlapping runs, and removed groups that stay until promotion.
+    removed: list[Allocation]  # Pods of groups that no longer exist.
 
     @property
-    def all_fleets(self) -> list[Fleet]:
-        return self.others + self.fleets
+    def all_groups(self) -> list[GroupState]:
+        return self.earlier + self.groups
+
+    @property
+    def allocations(self) -> list[Allocation]:
+        return [allocation for group in self.all_groups for allocation in group.allocations] + self.removed
+
+    def draft(self, stops: Iterable[Stop]) -> Draft:
+        """Return a draft of the cluster in which spreads count one pod for each slot, and none that is stopped."""
+        context = self.groups[0].context
+        draft = Draft(context.snapshot, context.workload, self.groups[0].workload_spec.priority)
+        draft.outgoing.update(stop.pod.key for stop in stops)
+        for group in self.all_groups:
+            nodes: dict[SlotId, str] = {}
+            draft.slots[group.name], draft.counts[group.name] = nodes, group.desired
+            for slot in group.slots:
+                if running := slot.running:
+                    nodes[slot.id] = running.pod.node
+                    draft.outgoing.update(each.pod.key for each in slot.allocations if each is not running)
+        return draft
 
 
-def survey(context: Context, history: History, ticks: Ticks) -> Survey:
-    spec, earlier = history.current.spec, _before_promotion(history)
-    continued = spec.by_name | renamed_groups(earlier.current.spec, spec)
-    kept = [group for group in earlier.current.spec.groups if group.name not in continued]
-    groups = {group.name: group for group in (*spec.groups, *kept)}
-    members = _classify_all(context, history, groups)
-    # Pods of runs that have ended are the latest run's to clear away.
-    latest = [member for member in members if member.record.tick not in ticks.overlapping]
-    fleets = _fleets(context, history, spec.groups, latest, ticks.latest, ticks.open)
-    others = _fleets(context, earlier, kept, latest, 0, True)
-    for tick in ticks.overlapping:
-        own = [member for member in members if member.record.tick == tick]
-        others += _fleets(context, history, spec.groups, own, tick, True)
-    return Survey(fleets, others, [member for member in members if member.group not in groups])
+def read_state(context: Context, history: History, runs: Runs) -> WorkloadState:
+    spec, promoted = history.current.spec, _up_to_last_promotion(history)
+    continued = spec.by_name | renamed_groups(promoted.current.spec, spec)
+    kept = [group for group in promoted.current.spec.groups if group.name not in continued]
+    specs = {group.name: group for group in (*spec.groups, *kept)}
+    allocations = _classify_all(context, history, specs)
+    # Pods of runs that have ended count as the latest run's, which clears them away.
+    latest = [allocation for allocation in allocations if allocation.record.tick not in runs.overlapping]
+    groups = _read_groups(context, history, spec.groups, latest, runs.latest, runs.open)
+    earlier = _read_groups(context, promoted, kept, latest, 0, True)
+    for tick in runs.overlapping:
+        own = [allocation for allocation in allocations if allocation.record.tick == tick]
+        earlier += _read_groups(context, history, spec.groups, own, tick, True)
+    return WorkloadState(groups, earlier, [allocation for allocation in allocations if allocation.group not in specs])
 
 
-def _classify_all(context: Context, history: History, groups: dict[str, Group]) -> list[Allocation]:
-    spec, members = history.current.spec, []
+def _classify_all(context: Context, history: History, specs: dict[str, Group]) -> list[Allocation]:
+    spec, allocations = history.current.spec, []
     renamed = {revision.number: renamed_groups(revision.spec, spec) for revision in history.revisions}
     for pod in sorted(context.snapshot.pods_of(context.workload), key=lambda pod: pod.name):
-        group = groups.get(pod.record.group)
+        group = specs.get(pod.record.group)
         if group is None and pod.holds_room:
             group = renamed.get(pod.version, {}).get(pod.record.group)
-        members.append(member := classify(context, spec, group or spec.groups[0], pod))
+        allocations.append(allocation := classify(context, spec, group or spec.groups[0], pod))
         if group:
-            member.group = group.name
-    return members
+            allocation.group = group.name
+    return allocations
 
 
-def _fleets(
-    context: Context, history: History, groups: Sequence[Group], members: list[Allocation], tick: int, is_open: bool
-) -> list[Fleet]:
+def _read_groups(
+    context: Context, history: History, specs: Sequence[Group], allocations: list[Allocation], tick: int, is_open: bool
+) -> list[GroupState]:
     by_group: dict[str, list[Allocation]] = defaultdict(list)
-    for member in members if groups else ():
-        by_group[member.group].append(member)
-    fleets = [_Surveyor(context, history, g, by_group[g.name], members, tick).fleet(is_open) for g in groups]
+    for allocation in allocations if specs else ():
+        by_group[allocation.group].append(allocation)
+    groups = [_GroupReader(context, history, s, by_group[s.name], tick).read(allocations, is_open) for s in specs]
     if history.current.spec.per_node:
-        _keep_within_limit(fleets)
-    return fleets
+        _keep_within_limit(groups)
+    return groups
 
 
-def _keep_within_limit(fleets: list[Fleet]) -> None:
-    """Take empty slots away from the last groups until per-node work has no more than any other may. No pod stops."""
-    excess = sum(fleet.desired for fleet in fleets) - MAX_COUNT
-    for fleet in reversed(fleets):
+def _keep_within_limit(groups: list[GroupState]) -> None:
+    """Take empty slots away from the last groups until per-node work is within the limit of pods. No pod stops."""
+    excess = sum(group.desired for group in groups) - MAX_COUNT
+    for group in reversed(groups):
         if excess <= 0:
             return
-        dropped = set([seat.slot for seat in fleet.seats if not seat.members][-excess:])
-        fleet.seats = [seat for seat in fleet.seats if seat.slot not in dropped]
-        fleet.over_limit, excess = len(dropped), excess - len(dropped)
+        dropped = set([slot.id for slot in group.slots if not slot.allocations][-excess:])
+        group.slots = [slot for slot in group.slots if slot.id not in dropped]
+        group.over_limit, excess = len(dropped), excess - len(dropped)
 
 
-def _before_promotion(history: History) -> History:
-    """Up to the last version that was promoted, with its rollout at a standstill."""
+def _up_to_last_promotion(history: History) -> History:
+    """Cut the history after the last promoted version. Its rollout is shown as cancelled, so it replaces no pod."""
     promoted = [position for position, revision in enumerate(history.revisions) if revision.rollout.promoted]
     if history.current.rollout.promoted or not promoted:
         return history
@@ -104,113 +124,109 @@ def _before_promotion(history: History) -> History:
     return earlier.with_rollout(replace(earlier.current.rollout, state="cancelled"))
 
 
-class _Surveyor:
-    def __init__(
-        self,
-        context: Context,
-        history: History,
-        group: Group,
-        members: list[Allocation],
-        everyone: list[Allocation],
-        tick: int,
-    ) -> None:
-        self._context, self._history, self._group, self._tick = context, history, group, tick
-        current = history.current
-        self._recipe = PodFactory(context.workload, current.spec, group, current.number)
-        self._promoted = current.rollout.promotes(group.name)
-        mark_outdated(context.snapshot.table, history, group, run_of(self._recipe, tick), members, everyone)
-        self._members = members
+class _GroupReader:
+    """Builds the state of one group from its own pods."""
+
+    def __init__(self, context: Context, history: History, spec: Group, own: list[Allocation], tick: int) -> None:
+        self._context, self._history, self._spec, self._own, self._tick = context, history, spec, own, tick
+        self._factory = PodFactory(context.workload, history.current.spec, spec, history.current.number)
+        self._promoted = history.current.rollout.promotes(spec.name)
+        self._slots: dict[SlotId, Slot] = {}
+
+    def read(self, everyone: list[Allocation], is_open: bool) -> GroupState:
+        """Return the group's state. `everyone` includes the pods of other groups, which a job's caps count too."""
+        context, run = self._context, run_of(self._factory, self._tick)
+        mark_outdated(context.snapshot.table, self._history, self._spec, run, self._own, everyone)
         by_slot: dict[SlotId, list[Allocation]] = {}
-        for member in self._members:
-            by_slot.setdefault(member.record.slot, []).append(member)
-        self._seats = {slot: seat_members(slot, members, self._is_canary) for slot, members in by_slot.items()}
+        for allocation in self._own:
+            by_slot.setdefault(allocation.record.slot, []).append(allocation)
+        self._slots = {key: assign_roles(key, allocations, self._is_canary) for key, allocations in by_slot.items()}
 
-    def fleet(self, is_open: bool) -> Fleet:
         rollout = self._history.current.rollout
-        fleet = Fleet(self._context, rollout, self._recipe, self._refill(), self._members, self._tick)
-        slots, parked = self._slots(fleet) if is_open and not self._context.stopped else ([], [])
-        if fleet.spec.to_completion:
-            results = fleet.results = tally_results(self._context, self._group, fleet.run, self._seats)
+        group = GroupState(context, rollout, self._factory, self._fill_factory(), self._own, self._tick)
+        wanted, ineligible = self._slot_ids(group) if is_open and not context.stopped else ([], [])
+        if group.workload_spec.to_completion:
+            results = group.results = count_results(context, self._spec, run, self._slots)
             done = results.completed | results.failed
-            counted = {fleet.token(slot) for slot in slots + parked} if is_open else done
-            fleet.completed, fleet.failed = len(results.completed & counted), len(results.failed & counted)
-            slots, parked = ([slot for slot in some if fleet.token(slot) not in done] for some in (slots, parked))
-        fleet.seats = [self._seats.pop(slot) if slot in self._seats else Slot(slot) for slot in slots]
-        fleet.parked = [self._seats.pop(slot) for slot in parked]
-        fleet.unwanted = list(self._seats.values())
-        return fleet
+            counted = {group.token(key) for key in wanted + ineligible} if is_open else done
+            group.completed, group.failed = len(results.completed & counted), len(results.failed & counted)
+            wanted, ineligible = ([key for key in ids if group.token(key) not in done] for ids in (wanted, ineligible))
+        group.slots = [self._slots.pop(key) if key in self._slots else Slot(key) for key in wanted]
+        group.ineligible = [self._slots.pop(key) for key in ineligible]
+        group.unwanted = list(self._slots.values())
+        return group
 
-    def _is_canary(self, member: Allocation) -> bool:
-        if not member.pod.canary:
+    def _is_canary(self, allocation: Allocation) -> bool:
+        if not allocation.pod.canary:
             return False
-        if not member.outdated:
+        if not allocation.outdated:
             return not self._promoted
-        return not any(r.number == member.pod.version and r.rollout.promoted for r in self._history.revisions)
+        return not any(r.number == allocation.pod.version and r.rollout.promoted for r in self._history.revisions)
 
-    def _refill(self) -> PodFactory:
+    def _fill_factory(self) -> PodFactory:
+        """Choose the version for empty slots. Before promotion and after a failure, it is the last stable one."""
         if self._promoted and not self._history.current.rollout.abandoned:
-            return self._recipe
-        running = {m.pod.version for m in self._members if m.alive and not m.pod.canary}
-        forms = {revision.number: self._form_in(revision.spec) for revision in self._history.revisions[:-1]}
-        earlier = [r for r in reversed(self._history.revisions[:-1]) if forms[r.number]]
+            return self._factory
+        running = {each.pod.version for each in self._own if each.alive and not each.pod.canary}
+        specs = {revision.number: self._spec_in(revision.spec) for revision in self._history.revisions[:-1]}
+        earlier = [r for r in reversed(self._history.revisions[:-1]) if specs[r.number]]
         choices = [r for r in earlier if r.rollout.stable] + [r for r in earlier if r.number in running]
         choices += [] if self._promoted else [r for r in earlier if r.rollout.promoted]
-        if not choices or not (group := forms[choices[0].number]):
-            return self._recipe
-        return PodFactory(self._context.workload, choices[0].spec, group, choices[0].number)
+        if not choices or not (spec := specs[choices[0].number]):
+            return self._factory
+        return PodFactory(self._context.workload, choices[0].spec, spec, choices[0].number)
 
-    def _form_in(self, earlier: Spec) -> Group | None:
-        """Return the group as an earlier version had it, under today's name."""
-        name = self._group.name
+    def _spec_in(self, earlier: Spec) -> Group | None:
+        """Return the group as an earlier version had it."""
+        name = self._spec.name
         for old, new in renamed_groups(earlier, self._history.current.spec).items():
             if new.name == name:
                 return replace(earlier.by_name[old], name=name)
         return earlier.by_name.get(name)
 
-    def _slots(self, fleet: Fleet) -> tuple[list[SlotId], list[SlotId]]:
-        """Those to keep filled, and those that are parked."""
-        if fleet.spec.per_node:
-            return self._node_slots(fleet)
-        count = self._history.current.settings.counts.get(self._group.name, 0)
-        if fleet.spec.to_completion or fleet.slots_hold_data:
+    def _slot_ids(self, group: GroupState) -> tuple[list[SlotId], list[SlotId]]:
+        """Return the slots to keep filled, and the ineligible ones."""
+        if group.workload_spec.per_node:
+            return self._node_slots(group)
+        count = self._history.current.settings.counts.get(group.name, 0)
+        if group.workload_spec.to_completion or group.slots_hold_data:
             return list(range(count)), []
         return self._index_slots(count), []
 
     def _index_slots(self, count: int) -> list[SlotId]:
-        """Scaling down may leave gaps in the indexes. Scaling up fills the lowest first."""
-        seats = {slot: self._seats[slot] for slot in sorted(slot for slot in self._seats if isinstance(slot, int))}
-        running = {slot: member for slot, seat in seats.items() if (member := seat.running)}
+        """Choose `count` indexes. Scaling down may leave gaps in them, and scaling up fills the lowest first."""
+        slots = {index: self._slots[index] for index in sorted(key for key in self._slots if isinstance(key, int))}
+        running = {index: allocation for index, slot in slots.items() if (allocation := slot.running)}
         if len(running) > count:
-            seated = [Seated(slot, m.pod.node, _expendable(seats[slot], m)) for slot, m in running.items()]
-            leavers = set(
-                choose_leavers(self._context.snapshot.table, self._group, seated, count) if count else running
-            )
-            return [slot for slot in running if slot not in leavers]
-        slots = dict.fromkeys(running)
-        vacant = sorted((slot for slot in seats if slot not in running), key=lambda slot: _claim_to_stay(seats[slot]))
+            replicas = [Replica(index, a.pod.node, _removal_rank(slots[index], a)) for index, a in running.items()]
+            table = self._context.snapshot.table
+            removed = set(choose_to_remove(table, self._spec, replicas, count) if count else running)
+            return [index for index in running if index not in removed]
+        chosen = dict.fromkeys(running)
+        vacant = sorted((index for index in slots if index not in running), key=lambda index: _keep_first(slots[index]))
         for candidates in (vacant, naturals()):
-            for slot in candidates:
-                if len(slots) == count:
+            for index in candidates:
+                if len(chosen) == count:
                     break
-                slots[slot] = None
-        return [*sorted(slots)]
+                chosen[index] = None
+        return [*sorted(chosen)]
 
-    def _node_slots(self, fleet: Fleet) -> tuple[list[SlotId], list[SlotId]]:
-        occupied = {slot for slot, seat in self._seats.items() if seat.running and isinstance(slot, str)}
-        slots = self._open_nodes(fleet.refill, occupied)
-        if not self._promoted and fleet.rollout.active:
-            new = self._open_nodes(fleet.factory, occupied)
-            fleet.only_old.update({*slots} - {*new})
-            fleet.closed.update(node for node in occupied.difference(slots, new) if _has_only_canary(self._seats[node]))
-            slots += map(str, fleet.closed)
-            lacking = max(0, self._group.update.canary - len(slots) + len(fleet.only_old))
-            added = sorted({*new} - {*slots}, key=lambda node: (node not in occupied, node))[:lacking]
-            fleet.only_new.update(added)
-            slots += added
-        return [*sorted(slots)], [*sorted(occupied.difference(slots))]
+    def _node_slots(self, group: GroupState) -> tuple[list[SlotId], list[SlotId]]:
+        occupied = {key for key, slot in self._slots.items() if slot.running and isinstance(key, str)}
+        nodes = self._eligible_nodes(group.fill_factory, occupied)
+        if not self._promoted and group.rollout.active:
+            new = self._eligible_nodes(group.factory, occupied)
+            group.only_old.update({*nodes} - {*new})
+            group.only_canary.update(n for n in occupied.difference(nodes, new) if _has_only_canary(self._slots[n]))
+            nodes += map(str, group.only_canary)
+            lacking = max(0, self._spec.update.canary - len(nodes) + len(group.only_old))
+            added = sorted({*new} - {*nodes}, key=lambda node: (node not in occupied, node))[:lacking]
+            group.only_new.update(added)
+            nodes += added
+        return [*sorted(nodes)], [*sorted(occupied.difference(nodes))]
 
-    def _open_nodes(self, factory: PodFactory, occupied: set[str]) -> list[str]:
-        """Where a cap allows only some, the nodes that have a pod keep it."""
+    def _eligible_nodes(self, factory: PodFactory, occupied: set[str]) -> list[str]:
+        """Return the nodes that should run the pod. Where a cap allows only some, those that have a pod come first."""
         table, caps = self._context.snapshot.table, factory.group.caps
         filters = eligibility.node_filters(table, factory.group, self._context.shape(factory))
         nodes = [table.nodes[row] for row in np.flatnonzero(eligibility.passing(table, filters)).tolist()]
@@ -223,15 +239,15 @@ class _Surveyor:
         return chosen
 
 
-def _has_only_canary(seat: Slot) -> bool:
-    return bool(not seat.holder and seat.canary and seat.canary.node and seat.canary.node.ready)
+def _has_only_canary(slot: Slot) -> bool:
+    return bool(not slot.current and slot.canary and slot.canary.node and slot.canary.node.ready)
 
 
-def _expendable(seat: Slot, member: Allocation) -> int:
-    return 8 * (not seat.canary) + 4 * member.draining + 2 * (not member.pod.ready) + bool(member.outdated)
+def _removal_rank(slot: Slot, running: Allocation) -> int:
+    return 8 * (not slot.canary) + 4 * running.draining + 2 * (not running.pod.ready) + bool(running.outdated)
 
 
-def _claim_to_stay(seat: Slot) -> tuple[bool, ...]:
-    """A slot that is held back, by a lost pod or a reschedule delay, must not be escaped by taking another index."""
-    failed = seat.members[-1].state in (State.FAILED, State.DISRUPTED)
-    return not seat.in_state(State.LOST), not (seat.holder or seat.canary), not failed
+def _keep_first(slot: Slot) -> tuple[bool, ...]:
+    """Sort slots with a lost pod or a reschedule delay first. Otherwise a new index would get round the wait."""
+    failed = slot.allocations[-1].state in (State.FAILED, State.DISRUPTED)
+    return not slot.in_state(State.LOST), not (slot.current or slot.canary), not failed

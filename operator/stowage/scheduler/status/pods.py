@@ -10,7 +10,6 @@ from stowage.model.workloads.spec import Group, Spec
 from stowage.model.workloads.translate import translate
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.context import Context
-from stowage.scheduler.plan import Plan
 from stowage.scheduler.state.allocation import Allocation, State, classify
 from stowage.scheduler.state.causes import cause_of
 from stowage.scheduler.state.renames import renamed_groups
@@ -29,22 +28,23 @@ class PodStatuses:
 
     def __init__(self, snapshot: Snapshot, now: float, nodes_known: bool = True) -> None:
         self._snapshot, self._nodes_known = snapshot, nodes_known
-        # Nobody carries this plan out, so all pods can share it.
-        self._context = Context(snapshot, _NO_WORKLOAD, now, Plan(_NO_WORKLOAD))
+        self._context = Context(snapshot, _NO_WORKLOAD, now)
         self._specs: dict[str, list[Spec]] = {}
 
     def of(self, pod: Pod) -> PodStatus:
-        member = classify(self._context, *self._rules_for(pod), _before_clean_up(pod), nodes_known=self._nodes_known)
-        down_since = member.node.down_since if member.node else None
+        allocation = classify(
+            self._context, *self._rules_for(pod), _before_clean_up(pod), nodes_known=self._nodes_known
+        )
+        down_since = allocation.node.down_since if allocation.node else None
         down = "" if down_since is None else self._down_for(down_since)
-        cause = cause_of(self._context, member)
-        match member.state:
+        cause = cause_of(self._context, allocation)
+        match allocation.state:
             case State.LOST:
                 return PodStatus("lost", down or "its node is gone", node_down=True)
             case State.SUCCEEDED:
                 return PodStatus("complete")
             case State.FAILED | State.DISRUPTED:
-                return PodStatus("failed", _why_failed(member, cause))
+                return PodStatus("failed", _why_failed(allocation, cause))
             case State.GONE if pod.finished:
                 return PodStatus("complete", "it was stopped")
             case State.WAITING | State.GONE:
@@ -56,7 +56,7 @@ class PodStatuses:
         return f"its node has been down for {format_duration(max(0, int(self._context.now - since)))}"
 
     def _rules_for(self, pod: Pod) -> tuple[Spec, Group]:
-        """Returns the version in force, which is not the applied spec after a revert or an invalid edit."""
+        """Return the version in force, which is not the applied spec after a revert or an invalid edit."""
         workload = self._snapshot.owner_of(pod)
         if workload and workload.uid not in self._specs:
             stored = [revision.spec for revision in reversed(self._snapshot.revisions(workload))]
@@ -75,23 +75,23 @@ def depends_on_workload(pod: Pod, snapshot: Snapshot) -> bool:
 
 @cache
 def _no_rules(may_complete: bool) -> Spec:
-    """Stands in for a pod without a workload. Stowage gives it up neither for restarts nor for a node that is down."""
+    """Return rules for a pod without a workload. Such a pod never fails for its restarts, and is never lost."""
     group = {"name": "pods", "restart": {"mode": "delay"}, "template": {"spec": {"containers": [{"name": "any"}]}}}
     return translate("Job", "pods", {"type": "sysbatch" if may_complete else "system", "groups": [group]}).spec
 
 
 def _before_clean_up(pod: Pod) -> Pod:
-    """Undoes a deletion that came after the pod's end, which does not change how it ended."""
+    """Undo a deletion that came after the pod's end, which does not change how it ended."""
     ended = pod.record.failed_at or (pod.finished_at if pod.finished else None)
     if ended and pod.deletion_asked is not None and (pod.record.failed_at or pod.deletion_asked > ended):
         return pod._replace(deletion_asked=None, deletion_due=None)
     return pod
 
 
-def _why_failed(member: Allocation, cause: str) -> str:
-    pod = member.pod
-    if member.record.failed_at:
+def _why_failed(allocation: Allocation, cause: str) -> str:
+    pod = allocation.pod
+    if allocation.record.failed_at:
         return ": ".join(filter(None, ("its restart attempts are spent", cause)))
     if pod.phase == "Succeeded":
-        return "it was evicted" if member.state is State.DISRUPTED else "it exited, and was meant to keep running"
+        return "it was evicted" if allocation.state is State.DISRUPTED else "it exited, and was meant to keep running"
     return cause if pod.reason in ("", cause) else f"{pod.reason}: {cause}"

@@ -1,6 +1,8 @@
-"""The part of a plan that only tells: counts, warnings and events."""
+"""Builds the report of a plan: its counts, warnings and events."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 
 from stowage.api.base import MAX_COUNT
 from stowage.model.workloads.revision import Revision
@@ -8,128 +10,153 @@ from stowage.model.workloads.slots import SlotId
 from stowage.scheduler.budgets import budget_warnings
 from stowage.scheduler.context import Context
 from stowage.scheduler.explanation import counted
-from stowage.scheduler.plan import Blocked, Event, GroupReport, Order, Placement, Plan, RolloutCounts, Wait
-from stowage.scheduler.reconcile.new_pods import Filler
+from stowage.scheduler.placement.result import Placements
+from stowage.scheduler.plan import Blocked, Event, GroupReport, Order, Placement, Report, Stop, Wait
+from stowage.scheduler.reconcile.workload import Reconciled
 from stowage.scheduler.rollout import transitions
-from stowage.scheduler.rollout.progress import Progress
+from stowage.scheduler.rollout.advance import Advanced
 from stowage.scheduler.state.allocation import silent_majority
 from stowage.scheduler.state.causes import first_cause
+from stowage.scheduler.state.group import GroupState
 from stowage.scheduler.state.outdated import misplaced
-from stowage.scheduler.state.workload import Survey
-from stowage.scheduler.versions import History
+from stowage.scheduler.versions import Applied
 
 
-def summarize(context: Context, stored: History, pods: Survey, groups: list[Progress], fillers: list[Filler]) -> None:
-    plan, current = context.plan, context.plan.current
-    assert current
-    plan.warnings += context.workload.warnings
-    bound: dict[tuple[str, int], dict[SlotId, Placement]] = defaultdict(dict)  # By group and run.
-    for placement in plan.place:
-        if not placement.waits_for:
-            bound[placement.want.record.group, placement.want.record.tick][placement.want.slot] = placement
-    plan.groups = [_group(filler, pods, bound[filler.fleet.group.name, filler.fleet.tick]) for filler in fillers]
-    plan.problem = plan.problem or next(filter(None, (context.refusal(fleet.factory) for fleet in pods.fleets)), "")
-    plan.warnings[:0] = budget_warnings(context.snapshot, plan, pods.fleets)  # First, as the status keeps only a few.
-    plan.events += _fallbacks(plan)
-    plan.cause = first_cause(pods.fleets)
+def report_not_started(context: Context, applied: Applied, dependency: Wait | None) -> Report:
+    """Report on a workload that has no valid version yet, or that waits for a dependency."""
+    workload = context.workload
+    result = Report(workload, problem=applied.problem, stopped=context.stopped, rebalanced=_last_rebalance(context))
+    if dependency is None or workload.spec is None:
+        return replace(result, wait=applied.wait)
+    has_count = not (workload.spec.per_node or workload.stop)
+    groups = [GroupReport(name, count * has_count) for name, count in workload.counts.items()]
+    return replace(result, wait=dependency, groups=groups, warnings=list(workload.warnings))
+
+
+def report(context: Context, applied: Applied, rollout: Advanced, reconciled: Reconciled, placed: Placements) -> Report:
+    workload, state, current, changes = context.workload, rollout.state, rollout.history.current, reconciled.changes
+    groups, group_warnings = _count_pods(rollout, reconciled, placed)
+    from_steps = changes.warnings + placed.warnings
+    result = Report(
+        workload,
+        problem=applied.problem or next(filter(None, (context.refusal(group.factory) for group in state.groups)), ""),
+        stopped=context.stopped,
+        wait=applied.wait,
+        current=current,
+        schedule=rollout.schedule,
+        rebalanced=reconciled.rebalanced or _last_rebalance(context),
+        blocked=[*reconciled.blocked, *placed.blocked, *_over_limit(state.groups)],
+        groups=groups,
+        failed_counts=rollout.failed_counts,
+        cause=first_cause(state.groups),
+        step_warnings=[warning.text for warning in from_steps if warning.this_step_only],
+        events=[*rollout.events, *changes.events, *_stopped_first(placed.place, changes.stop + placed.stop)],
+    )
+    # Budgets come first, because the status keeps only a few warnings.
+    warnings = [*budget_warnings(context.snapshot, result, state.groups), *(warning.text for warning in from_steps)]
+    warnings += [*workload.warnings, *group_warnings]
     if silent := silent_majority(context.snapshot.table):
-        plan.warn(f"{len(silent)} nodes fell silent at once: their pods are not replaced until most answer again")
-    if current.rollout.state == "none":
-        return
+        warnings.append(f"{len(silent)} nodes fell silent at once: their pods are not replaced until most answer again")
+    result = replace(result, warnings=list(dict.fromkeys(warnings)))
+    return result if current.rollout.state == "none" else _with_rollout(context, result, applied, rollout)
+
+
+def _last_rebalance(context: Context) -> str:
+    return context.workload.status.get("rebalanced") or ""
+
+
+def _with_rollout(context: Context, result: Report, applied: Applied, advanced: Advanced) -> Report:
+    current, progress = advanced.history.current, advanced.progress
     deployment = context.snapshot.deployment(context.workload, current.number)
-    plan.rollout_message = transitions.describe(context, current.rollout, groups, deployment)
-    if plan.cause and current.rollout.active:
-        plan.rollout_message += f"; {plan.cause}"
-    plan.awaits_person = transitions.awaits_person(current.rollout, groups)
-    plan.rollout_counts = [rollout_counts(progress) for progress in groups]
-    before = {revision.number: revision for revision in stored.revisions}
-    for revision in plan.revisions:
-        plan.events += _transitions(before.get(revision.number), revision)
-
-
-def rollout_counts(progress: Progress) -> RolloutCounts:
-    fleet, group = progress.fleet, progress.fleet.group
-    canaries = min(group.update.canary, len(fleet.seats) - len(fleet.only_old))
-    canaries *= group.name in fleet.rollout.canary_groups
-    return RolloutCounts(
-        group.name, progress.desired, canaries, progress.placed, progress.healthy, len(progress.failures)
+    message = transitions.describe(context, current.rollout, progress, deployment)
+    before = {revision.number: revision for revision in applied.stored}
+    events = [e for after in advanced.changed_revisions for e in _rollout_events(before.get(after.number), after)]
+    return replace(
+        result,
+        rollout_message=f"{message}; {result.cause}" if result.cause and current.rollout.active else message,
+        awaits_promotion=transitions.awaits_promotion(current.rollout, progress),
+        rollout_counts=[each.counts() for each in progress],
+        events=result.events + events,
     )
 
 
-def summarize_wait(context: Context, wait: Wait) -> None:
-    plan, workload = context.plan, context.workload
-    assert workload.spec
-    plan.wait = wait
-    plan.warnings += workload.warnings
-    for name, count in workload.counts.items():
-        desired = 0 if workload.spec.per_node or workload.stop else count
-        plan.groups.append(GroupReport(name, desired, 0, 0, 0, 0, 0, 0, 0, None))
-
-
-def _group(filler: Filler, pods: Survey, bound: dict[SlotId, Placement]) -> GroupReport:
-    fleet, context, plan = filler.fleet, filler.fleet.context, filler.fleet.context.plan
-    name, seats = fleet.group.name, fleet.seats + fleet.parked
-    running = {seat.slot: member for seat in seats if (member := seat.running)}
-    serving = [
-        seat
-        for seat in seats
-        if seat.members
-        and any(m and m.pod.ready and m.node and m.node.ready for m in (seat.holder, seat.outgoing, seat.canary))
-    ]
-    updated = {slot for slot, member in running.items() if not member.outdated}
-    updated |= {slot for slot, placement in bound.items() if placement.want.factory is fleet.factory}
-    nodes = {**{slot: member.pod.node for slot, member in running.items()}, **{s: p.node for s, p in bound.items()}}
-    astray = len(misplaced(fleet))
-
-    if astray:
-        plan.warn(f"group {name}: {counted(astray, 'pod')} misplaced, on nodes that no longer meet the rules")
-    could_be_apart = fleet.spec.type == "service" and len(nodes) > 1 and len(context.snapshot.nodes) > 1
-    if could_be_apart and len(shared := set(nodes.values())) == 1:
-        plan.warn(f"group {name}: all {len(nodes)} replicas share node {shared.pop()}")
-    if fleet.over_limit:
-        message = f"a workload has at most {MAX_COUNT} pods, so {counted(fleet.over_limit, 'node')} must go without"
-        shape = context.shape(fleet.factory)
-        plan.blocked.append(Blocked(name, fleet.over_limit, message, (), fleet.factory, shape, frozenset()))
-    between_runs = plan.calendar and plan.calendar.rule and not plan.calendar.running
-    if fleet.spec.per_node and not (fleet.desired or fleet.over_limit or context.stopped or between_runs):
-        plan.warn(f"group {name}: no node matches")
-    if fleet.group.disk and fleet.group.disk.sticky and not context.snapshot.scheduler_config.sticky_disks:
-        plan.warn(
-            f"group {name}: sticky disks are turned off in this installation, so each pod starts with an empty one"
+def _count_pods(rollout: Advanced, reconciled: Reconciled, placed: Placements) -> tuple[list[GroupReport], list[str]]:
+    """Count each group's pods as they will be after the plan, and return the groups' warnings too."""
+    new: dict[tuple[str, int], dict[SlotId, Placement]] = defaultdict(dict)  # By group and run.
+    for placement in placed.place:
+        if not placement.waits_for:
+            new[placement.want.record.group, placement.want.record.tick][placement.want.slot] = placement
+    reports, warnings = [], []
+    between_runs = bool(rollout.schedule and rollout.schedule.rule and not rollout.schedule.running)
+    for group in rollout.state.groups:
+        bound = new[group.name, group.tick]
+        slots, exhausted = group.slots + group.ineligible, reconciled.exhausted[group.name]
+        running = {slot.id: allocation for slot in slots if (allocation := slot.running)}
+        nodes = {key: each.pod.node for key, each in running.items()} | {key: each.node for key, each in bound.items()}
+        updated = {key for key, allocation in running.items() if not allocation.outdated}
+        updated |= {key for key, placement in bound.items() if placement.want.factory is group.factory}
+        ready = sum(
+            any(a and a.pod.ready and a.node and a.node.ready for a in (slot.current, slot.previous, slot.canary))
+            for slot in slots
+            if slot.allocations
         )
-    elif context.workload.keeps_disks_of(fleet.group) and any(
-        not (member.pod.shape.disk or member.outdated) for member in running.values()
-    ):
-        plan.warn(f"group {name}: pods from before sticky disks were turned on lose their files when they are replaced")
-    if filler.spent:
-        plan.warn(f"group {name}: the reschedule attempts of {counted(len(filler.spent), 'pod')} are spent")
-
-    return GroupReport(
-        name=name,
-        desired=fleet.desired + fleet.over_limit,
-        pods=len({seat.slot for seat in fleet.seats if seat.holder or seat.canary} | nodes.keys()),
-        placed=len(nodes),
-        ready=len(serving),
-        updated=len(updated),
-        misplaced=astray,
-        failed=fleet.failed if fleet.results else len(filler.spent),
-        completed=fleet.completed,
-        results=fleet.results,
-        overlapping=tuple(other.results for other in pods.others if other.group.name == name and other.results),
-    )
+        counts = GroupReport(
+            name=group.name,
+            desired=group.desired + group.over_limit,
+            pods=len({slot.id for slot in group.slots if slot.current or slot.canary} | nodes.keys()),
+            placed=len(nodes),
+            ready=ready,
+            updated=len(updated),
+            misplaced=len(misplaced(group)),
+            failed=group.failed if group.results else exhausted,
+            completed=group.completed,
+            results=group.results,
+            overlapping=tuple(run.results for run in rollout.state.earlier if run.name == group.name and run.results),
+        )
+        reports.append(counts)
+        found = _group_warnings(group, counts, set(nodes.values()), exhausted, between_runs)
+        warnings += [f"group {group.name}: {text}" for text in found]
+    return reports, warnings
 
 
-def _fallbacks(plan: Plan) -> list[Event]:
-    """The warning about these is gone with the next evaluation. An event stays."""
-    stopped = {stop.pod.key for stop in plan.stop}
+def _group_warnings(
+    group: GroupState, counts: GroupReport, nodes: set[str], exhausted: int, between_runs: bool
+) -> Iterator[str]:
+    context, spec = group.context, group.workload_spec
+    if counts.misplaced:
+        yield f"{counted(counts.misplaced, 'pod')} misplaced, on nodes that no longer meet the rules"
+    if spec.type == "service" and counts.placed > 1 and len(nodes) == 1 and len(context.snapshot.nodes) > 1:
+        yield f"all {counts.placed} replicas share node {min(nodes)}"
+    if spec.per_node and not (counts.desired or context.stopped or between_runs):
+        yield "no node matches"
+    if group.spec.disk and group.spec.disk.sticky and not context.snapshot.scheduler_config.sticky_disks:
+        yield "sticky disks are turned off in this installation, so each pod starts with an empty one"
+    elif context.workload.keeps_disks_of(group.spec):
+        running = filter(None, (slot.running for slot in group.slots + group.ineligible))
+        if any(not (allocation.pod.shape.disk or allocation.outdated) for allocation in running):
+            yield "pods from before sticky disks were turned on lose their files when they are replaced"
+    if exhausted:
+        yield f"the reschedule attempts of {counted(exhausted, 'pod')} are spent"
+
+
+def _over_limit(groups: list[GroupState]) -> Iterator[Blocked]:
+    for group in groups:
+        if count := group.over_limit:
+            message = f"a workload has at most {MAX_COUNT} pods, so {counted(count, 'node')} must go without"
+            yield Blocked(group.name, count, message, (), group.factory, group.context.shape(group.factory))
+
+
+def _stopped_first(placements: list[Placement], stops: list[Stop]) -> list[Event]:
+    """Return an event for each pod that stops before its replacement starts. The warning lasts only one evaluation."""
+    stopped = {stop.pod.key for stop in stops}
     return [
         Event("StoppedFirst", f"{want.stop.pod.name} stops first, as its replacement cannot run beside it", True)
-        for want in (placement.want for placement in plan.place)
+        for want in (placement.want for placement in placements)
         if want.stop and want.stop.pod.key in stopped and (want.order is Order.EITHER or want.stop.cause == "drain")
     ]
 
 
-def _transitions(before: Revision | None, after: Revision) -> list[Event]:
+def _rollout_events(before: Revision | None, after: Revision) -> list[Event]:
     events, state, version = [], after.rollout.state, f"version {after.number}"
     if before is None and after.revert:
         message = f"version {after.revert.of} failed, so version {after.revert.to} runs again as {version}"

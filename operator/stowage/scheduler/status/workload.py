@@ -1,4 +1,4 @@
-"""A plan's report as the status of its workload and of its Deployment."""
+"""Turns a plan's report into the status of its workload and of its Deployment."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from stowage.scheduler.plan import Plan
 
 _LONGEST_MESSAGE = 2000
 _MOST_WARNINGS = 10
-# Reasons of Ready=False: those that only a change mends, and those that wait for a person.
+_GROUP_FIELDS = ("name", "desired", "placed", "ready", "updated", "misplaced")
+# Reasons of Ready=False: those that last until the spec changes, and those that wait for a person.
 _FAILURES = ("InvalidSpec", "DeploymentFailed", "Reverted", "Failed", "DependencyCycle")
 _SUSPENSIONS = ("Stopped", "Paused", "AwaitingPromotion")
 
@@ -24,15 +25,15 @@ class Condition(NamedTuple):
 
 
 def workload_status(plan: Plan, now: float) -> Json:
-    """Without `evaluations`, which are the operator's to add. The same facts give the same status."""
+    """Return the status, without `evaluations`, which the controller adds. The same facts give the same status."""
     workload, current = plan.workload, plan.current
-    verdicts = {"Valid": Condition(False, "InvalidSpec", plan.problem) if plan.problem else Condition(True, "Valid")}
-    verdicts |= {"Placed": _placed(plan), "Ready": _ready(plan)}
+    by_type = {"Valid": Condition(False, "InvalidSpec", plan.problem) if plan.problem else Condition(True, "Valid")}
+    by_type |= {"Placed": _placed(plan), "Ready": _ready(plan)}
     if (spec := current.spec if current else workload.spec) and spec.to_completion:
-        verdicts["Complete"] = _complete(plan)
+        by_type["Complete"] = _complete(plan)
     if current and current.revert:
-        verdicts["Reverted"] = Condition(True, "DeploymentFailed", _revert_message(current))
-    verdicts |= _kstatus(plan, verdicts["Ready"])
+        by_type["Reverted"] = Condition(True, "DeploymentFailed", _revert_message(current))
+    by_type |= _kstatus(plan, by_type["Ready"])
     rolled_out = current and current.rollout.state != "none"
     return {
         "observedGeneration": workload.generation,
@@ -43,10 +44,10 @@ def workload_status(plan: Plan, now: float) -> Json:
         "ready": sum(group.ready for group in plan.groups),
         "selector": _scale_selector(plan),
         "groups": group_statuses(plan) or workload.status.get("groups"),
-        "schedule": plan.calendar.to_json() if plan.calendar else None,
+        "schedule": plan.schedule.to_json() if plan.schedule else None,
         "rebalanced": plan.rebalanced or None,
         "warnings": [warning[:_LONGEST_MESSAGE] for warning in plan.warnings[:_MOST_WARNINGS]] or None,
-        "conditions": conditions(verdicts, workload.status, workload.generation, now),
+        "conditions": conditions(by_type, workload.status, workload.generation, now),
     }
 
 
@@ -60,7 +61,7 @@ def _scale_selector(plan: Plan) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
-def conditions(verdicts: dict[str, Condition], status: Json, generation: int, now: float) -> list[Json]:
+def conditions(by_type: dict[str, Condition], status: Json, generation: int, now: float) -> list[Json]:
     since = {(c["type"], c["status"]): c["lastTransitionTime"] for c in status.get("conditions") or ()}
     return [
         {
@@ -71,16 +72,14 @@ def conditions(verdicts: dict[str, Condition], status: Json, generation: int, no
             "observedGeneration": generation,
             "lastTransitionTime": since.get((kind, str(holds))) or format_time(now),
         }
-        for kind, (holds, reason, message) in verdicts.items()
+        for kind, (holds, reason, message) in by_type.items()
     ]
 
 
 def group_statuses(plan: Plan) -> list[Json]:
     statuses = []
     for group in plan.groups:
-        status: Json = {
-            key: getattr(group, key) for key in ("name", "desired", "placed", "ready", "updated", "misplaced")
-        }
+        status: Json = {key: getattr(group, key) for key in _GROUP_FIELDS}
         status["blocked"] = sum(blocked.count for blocked in plan.blocked if blocked.group == group.name)
         if group.failed or group.results:
             status["failed"] = group.failed
@@ -99,7 +98,7 @@ def _progress(results: Results) -> Json:
 
 
 def deployment_status(plan: Plan, revision: Revision) -> Json:
-    """An earlier version's has no counts: they stay as they last were."""
+    """Return the status of a version's Deployment. An earlier version's has no counts, so its last ones stay."""
     rollout = revision.rollout
     status: Json = {"state": rollout.state, "awaitingPromotion": rollout.active and not rollout.promoted}
     message, groups = rollout.message, plan.failed_counts.get(revision.number)
@@ -139,7 +138,7 @@ def _placed(plan: Plan) -> Condition:
 
 
 def _ready(plan: Plan) -> Condition:
-    """Ready means that the spec of this generation runs in full."""
+    """Return the Ready condition, which is true when the spec of this generation runs in full."""
     current = plan.current
     if plan.problem or plan.wait or current is None:
         return _not_started(plan)
@@ -150,14 +149,14 @@ def _ready(plan: Plan) -> Condition:
     rollout = current.rollout
     if rollout.abandoned:
         return Condition(False, "DeploymentFailed", rollout.message)
-    if plan.calendar and plan.calendar.rule and not plan.blocked:
-        upcoming = plan.calendar.next
+    if plan.schedule and plan.schedule.rule and not plan.blocked:
+        upcoming = plan.schedule.next
         return Condition(True, "Scheduled", f"the next run is at {format_time(upcoming)}" if upcoming else "")
     if current.spec.to_completion and (complete := _complete(plan)).reason != "Running":
         return complete
-    # No deadline ends a wait for a person, so nothing may hide it. `Placed` still tells what is blocked.
-    if rollout.state == "paused" or plan.awaits_person:
-        return Condition(False, "AwaitingPromotion" if plan.awaits_person else "Paused", plan.rollout_message)
+    # A wait for a person has no deadline, so it comes before other reasons. `Placed` still tells what is blocked.
+    if rollout.state == "paused" or plan.awaits_promotion:
+        return Condition(False, "AwaitingPromotion" if plan.awaits_promotion else "Paused", plan.rollout_message)
     if plan.blocked:
         return Condition(False, "Blocked", blocked_message(plan))
     if rollout.active:
@@ -181,8 +180,8 @@ def _kstatus(plan: Plan, ready: Condition) -> dict[str, Condition]:
 def _complete(plan: Plan) -> Condition:
     if plan.current is None:
         return _not_started(plan)
-    if plan.calendar and plan.calendar.rule and not plan.calendar.running:
-        return _last_run(plan.calendar)
+    if plan.schedule and plan.schedule.rule and not plan.schedule.running:
+        return _last_run(plan.schedule)
     desired, completed, failed = (
         sum(getattr(g, key) for g in plan.groups) for key in ("desired", "completed", "failed")
     )
@@ -200,8 +199,8 @@ def _cause(plan: Plan) -> str:
     return f"; {plan.cause}" if plan.cause else ""
 
 
-def _last_run(calendar: ScheduleStatus) -> Condition:
-    if (run := calendar.latest) is None:
+def _last_run(schedule: ScheduleStatus) -> Condition:
+    if (run := schedule.latest) is None:
         return Condition(False, "Scheduled", "no run has been due yet")
     counts = f"{run.completed} completed" + (f", {run.failed} failed" if run.failed else "")
     return Condition(run.state == "complete", run.state.title(), f"the run of {format_time(run.time)}: {counts}")

@@ -184,7 +184,7 @@ class _Attachments:
             for pod, row in draft.pods(PodIndex.with_volumes):
                 self._account(pod, row, 1)
             self._count_unused_attachments()
-            draft.followers.append(self._account)
+            draft.listeners.append(self._account)
 
     def allow(self, claims: set[Key]) -> Mask:
         allowed: Mask = self._left >= len(claims)

@@ -1,6 +1,6 @@
 """The filters that depend on the pods already there: room, host ports and caps.
 
-`account` says whether the pod changed which nodes pass.
+Each has `filters`. Each `account` adds or removes a pod, and returns whether that may change which nodes pass.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.filters.eligibility import Filter
 
 
-class Room:
+class ResourceFit:
     def __init__(self, draft: Draft, shape: Shape) -> None:
         self._draft = draft
         # Per resource: the most that may be in use on each node for one more pod to fit, and what is in use.
@@ -87,7 +87,7 @@ class PortUse:
 
 
 class CapUse:
-    """Pods count until they are gone, but not once they are given up on a node that is down."""
+    """Counts pods against one cap. A pod counts until it is gone, unless it is given up on a node that is down."""
 
     def __init__(self, draft: Draft, cap: Cap, group: str) -> None:
         self._draft, self._cap, self._group = draft, cap, group

@@ -17,10 +17,12 @@ from stowage.scheduler.placement.filters import hints
 
 
 class Filter(NamedTuple):
-    code: str
-    text: str
+    """One rule, applied to all nodes."""
+
+    code: str  # It is public in `stowage explain`, and `wakeups` goes by it.
+    text: str  # The message, with NODES where the number of rejected nodes goes.
     passes: Mask
-    nearest_miss: Callable[[Mask], str] | None = None  # Given the nodes that it removed.
+    nearest_miss: Callable[[Mask], str] | None = None  # Words a hint about the rejected nodes.
 
 
 def passing(table: NodeTable, filters: Iterable[Filter]) -> Mask:
@@ -30,8 +32,8 @@ def passing(table: NodeTable, filters: Iterable[Filter]) -> Mask:
     return mask
 
 
-def blame(table: NodeTable, filters: Iterable[Filter], among: Mask | None = None) -> tuple[Rejection, ...]:
-    """A node is blamed on the first filter that it fails."""
+def rejections_of(table: NodeTable, filters: Iterable[Filter], among: Mask | None = None) -> tuple[Rejection, ...]:
+    """Record each node under the first filter that rejects it."""
     left = np.ones(len(table), bool) if among is None else among
     rejections = []
     for rule in filters:
@@ -63,7 +65,7 @@ def state_filters(table: NodeTable) -> list[Filter]:
 
 
 def rule_filters(table: NodeTable, group: Group, shape: Shape) -> Iterator[Filter]:
-    """A running pod whose node fails one of these is misplaced."""
+    """Yield the filters of the workload's own rules. A running pod whose node fails one of them is misplaced."""
     for rule in group.comparisons:
         hint = partial(_comparison_hint, table, rule)
         yield Filter("constraint", f"{rule} not satisfied on {NODES}", comparison_mask(table, rule), hint)
@@ -127,7 +129,7 @@ def selector_mask(table: NodeTable, selector: Selector) -> Mask:
 
 
 def terms_mask(table: NodeTable, terms: tuple[Selector, ...]) -> Mask:
-    """No terms at all is no restriction."""
+    """Return the nodes that meet any of the terms, or all nodes if there is no term."""
     mask = np.full(len(table), not terms)
     for term in terms:
         mask |= selector_mask(table, term)

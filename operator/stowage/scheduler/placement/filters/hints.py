@@ -1,4 +1,4 @@
-"""Why no node at all meets a rule: most often, a misspelt label or value."""
+"""Hints at why no node meets a rule. Most often a label or a value is misspelt."""
 
 from stowage.api.base import suggestion
 from stowage.api.placement.attributes import LABEL, Attribute
@@ -10,7 +10,7 @@ _VALUES_SHOWN = 5
 
 
 def about_comparison(table: NodeTable, rule: Comparison) -> str:
-    """For one that holds on no node."""
+    """Return a hint for a comparison that holds on no node."""
     if not isinstance(rule.left, Attribute):
         return "" if isinstance(rule.right, Attribute) else _about_literal(rule.left)
     if rule.operator in ("=", EQUALS_ANY_CASE) and isinstance(rule.right, str):
@@ -22,7 +22,7 @@ def about_comparison(table: NodeTable, rule: Comparison) -> str:
 
 
 def about_attribute(table: NodeTable, attribute: Attribute) -> str:
-    """Nothing, if some node has it."""
+    """Return a hint if no node has the attribute."""
     if _present(table.attribute(attribute.key).values):
         return ""
     return _no_such_label(table, attribute.label) if attribute.label else f"no node has {attribute}"
@@ -33,7 +33,7 @@ def about_value(table: NodeTable, attribute: Attribute, value: str) -> str:
 
 
 def about_requirement(table: NodeTable, requirement: Requirement) -> str:
-    """Nothing, if some node meets it."""
+    """Return a hint if no node meets the requirement."""
     column = table.label(requirement.key)
     if not requirement.key or any(map(requirement.accepts, column.values)):
         return ""
@@ -47,9 +47,13 @@ def _present(values: list[str | None]) -> list[str]:
 
 
 def _no_such_label(table: NodeTable, label: str) -> str:
+    return f"no node has the label {label}{suggest_label(table, label)}"
+
+
+def suggest_label(table: NodeTable, label: str) -> str:
     keys = table.remember("attribute keys", lambda: {key for node in table.nodes for key in node.attributes})
     others = {key.removeprefix(LABEL) for key in keys if key.startswith(LABEL)} - {label}
-    return f"no node has the label {label}{suggestion(label, others)}"
+    return suggestion(label, others)
 
 
 def _no_such_value(value: str, known: list[str]) -> str:

@@ -32,7 +32,7 @@ class _Domains:
         self.counts = np.zeros(len(column.values), np.int64)
 
     def add(self, row: int, sign: int) -> bool:
-        """Whether the domain got its first pod, or lost its last."""
+        """Count a pod, and return whether its domain got its first pod or lost its last."""
         if not self.labelled.item(row):
             return False
         code = self.codes.item(row)
@@ -57,8 +57,8 @@ class _Skew:
         return self.domains.per_node() - (self.domains.counts[self._present].min() if enough else 0)
 
 
-class Neighbours:
-    """For one kind of new pod. `by_rules` and `by_taints` are the nodes that its other rules leave."""
+class InterPodRules:
+    """The inter-pod rules of one new pod. `by_rules` and `by_taints` are the nodes that its other rules leave."""
 
     def __init__(self, draft: Draft, pod: Pod, by_rules: Mask, by_taints: Mask) -> None:
         self._draft, self._pod = draft, pod
@@ -88,7 +88,7 @@ class Neighbours:
         return differing.isdisjoint(self._own_keys) and all(matches(s, labels) == matches(s, own) for s in theirs)
 
     def account(self, other: Pod, row: int, sign: int) -> bool:
-        """Whether that may have changed a filter or a preference."""
+        """Count another pod, and return whether that may have changed a filter or a preference."""
         changed = self._looks_at_others and self._count_for_own_rules(other, row, sign)
         if other.shape.anti_affinity or other.shape.preferred_pods:
             for term in dict.fromkeys(other.shape.terms_binding_others(other.labels)):

@@ -1,4 +1,4 @@
-"""How attractive a feasible node is: a sum of named terms. Spreads are not among them, as they rank first."""
+"""Scores feasible nodes as a sum of named terms. Spreads are not among the terms, as they rank before any score."""
 
 from collections.abc import Callable
 from operator import methodcaller
@@ -53,7 +53,7 @@ class Scorer:
         return self._terms(methodcaller("item", row))
 
     def _terms(self, read: Callable[[NDArray[Any]], Any]) -> Terms:
-        """The same arithmetic serves all nodes at once, and the one node that has just changed."""
+        """Return the terms of the score. `read` picks all nodes' values from a column, or one node's."""
         group = self._group
         terms: Terms
         if group.strategy == "even":

@@ -17,15 +17,15 @@ _NO_VALUE = 1 << 46
 
 
 def domains_of(table: NodeTable, spread: Spread) -> Column:
-    """A domain is a value of the attribute, together with those of the levels above it."""
+    """Return each node's domain: its value of the attribute, together with those of the levels above it."""
     return table.remember(
         ("domains", spread.path),
         lambda: column_of(tuple(node.attribute(level.key) for level in spread.path) for node in table.nodes),
     )
 
 
-class Balance:
-    """How one spread stands, for a group that is to have `count` pods.
+class SpreadCounts:
+    """The pods in each domain of one spread, for a group that is to have `count` pods.
 
     A domain's rank is how far it is above its share. The values that no target names have one share between them,
     and among them the one with the fewest pods ranks first.
@@ -53,19 +53,19 @@ class Balance:
         return self.ranks.item(self.domains.codes.item(row))
 
     def ranks_without(self, row: int) -> Amounts:
-        """As they would be with one pod fewer on this node."""
+        """Return the ranks as they would be with one pod fewer on this node."""
         self.account(row, -1)
         ranks = self.ranks.copy()
         self.account(row, 1)
         return ranks
 
-    def standing(self, row: int) -> tuple[str | None, int]:
+    def value_and_count(self, row: int) -> tuple[str | None, int]:
         code = self.domains.codes.item(row)
         return self.domains.values[code][-1], self._pods.item(code)
 
 
 def _shares(domains: Column, spread: Spread, count: int) -> tuple[Amounts, Mask]:
-    """Per domain: its rank while there are no pods, and whether it is among the values that no target names."""
+    """Return each domain's rank while there are no pods, and whether no target names its value."""
     values = [domain[-1] for domain in domains.values]
     ranks = np.array([_NO_VALUE * (spread.missing_last and value is None) for value in values], np.int64)
     if not spread.targets:

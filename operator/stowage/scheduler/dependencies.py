@@ -9,21 +9,21 @@ from stowage.scheduler.plan import Wait
 _Name = tuple[str, str]  # Kind and name.
 
 
-def first_start_waits(context: Context) -> Wait | None:
+def check_dependencies(context: Context) -> tuple[Wait | None, tuple[_Name, ...]]:
+    """Return why the workload cannot have its first start yet, and the workloads whose changes could end that."""
     snapshot, workload = context.snapshot, context.workload
     if not workload.depends_on or _has_started(snapshot, workload):
-        return None
+        return None, ()
     if context.stopped:
-        return Wait("Stopped", "spec.stop is set")
+        return Wait("Stopped", "spec.stop is set"), ()
     unmet = [problem for other in workload.depends_on if (problem := _unmet(snapshot, workload.namespace, other))]
     if not unmet:
-        return None
+        return None, ()
     reached, cycle = _follow(snapshot, workload)
-    context.plan.waits_on = reached
     if cycle:
         path = " -> ".join(f"{kind} {name}" for kind, name in cycle)
-        return Wait("DependencyCycle", f"these wait for each other, so none can start: {path}")
-    return Wait("WaitingForDependencies", f"waiting for {'; '.join(unmet)}")
+        return Wait("DependencyCycle", f"these wait for each other, so none can start: {path}"), reached
+    return Wait("WaitingForDependencies", f"waiting for {'; '.join(unmet)}"), reached
 
 
 def _has_started(snapshot: Snapshot, workload: Workload) -> bool:
@@ -44,7 +44,7 @@ def _unmet(snapshot: Snapshot, namespace: str, dependency: Dependency) -> str:
 
 
 def _follow(snapshot: Snapshot, workload: Workload) -> tuple[tuple[_Name, ...], list[_Name]]:
-    """All that it waits on, directly or not, and the shortest way back to itself if there is one."""
+    """Return all that the workload waits for, directly or not, and the shortest cycle back to it if there is one."""
     start = workload.kind, workload.name
     reached_from: dict[_Name, _Name] = {}
     queue = [workload]
