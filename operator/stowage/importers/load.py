@@ -19,6 +19,7 @@ _HCL_BLOCK = re.compile(r"^[ \t]*(job|variable|locals)\b[^\n:]{0,250}\{", re.MUL
 CLUSTER_SCOPED = frozenset((
     "NodeLabel", "Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "RuntimeClass",
     "IngressClass", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "CSIDriver", "CSINode",
+    "VolumeAttachment",
 ))  # fmt: skip
 
 

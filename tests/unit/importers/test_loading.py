@@ -13,6 +13,7 @@ from stowage.importers.load import load_files
 from stowage.importers.options import ImportOptions
 from stowage.importers.text import MAX_FILE_BYTES
 from stowage.importers.yaml_input import parse_documents, plain
+from stowage.kube.resources import SNAPSHOT_KINDS
 
 MANIFEST = """\
 apiVersion: stowage.dev/v1alpha1
@@ -68,6 +69,12 @@ def test_the_namespace_flag_fills_in_but_never_overrides(load):
     assert load(MANIFEST, namespace="shop")[0]["metadata"]["namespace"] == "shop"
     with pytest.raises(StowageError, match="in the namespace mine, but the command names shop"):
         load(MANIFEST.replace("name: web,", "name: web, namespace: mine,", 1), namespace="shop")
+
+
+@pytest.mark.parametrize("resource", SNAPSHOT_KINDS, ids=lambda resource: resource.kind)
+def test_the_namespace_flag_goes_only_to_namespaced_kinds(load, resource):
+    manifest = {"apiVersion": "example.com/v1", "kind": resource.kind, "metadata": {"name": "x"}}
+    assert ("namespace" in load(json.dumps(manifest), namespace="shop")[0]["metadata"]) == resource.namespaced
 
 
 def test_a_flag_that_no_file_can_use_is_refused(load):
