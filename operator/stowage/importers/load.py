@@ -9,7 +9,7 @@ from stowage.errors import StowageError
 from stowage.importers import nomad
 from stowage.importers.manifests import is_manifest, read_manifests
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Imported, Place
+from stowage.importers.report import Imported, Origins, Place
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import YamlMap, parse_documents
 
@@ -27,11 +27,12 @@ def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
     """Convert files to objects. Stack files are merged into one stack, in which later files win."""
     parts: list[Imported] = []
     stack_files: list[tuple[Path, YamlMap]] = []
+    origins: Origins = {}
     has_job = False
     for path in paths:
         text, name = read_text(path), display_name(path)
         if _is_nomad(text):
-            parts.append(nomad.convert(path, text, options))
+            parts.append(nomad.convert(path, text, options, origins))
             has_job = True
             continue
         documents = parse_documents(text, name)
@@ -43,13 +44,12 @@ def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
             elif isinstance(document, YamlMap) and any(key in document for key in _STACK_KEYS):
                 stack_files.append((path, document))
             else:
-                raise Place(name, getattr(document, "line", None)).error(
-                    "this is not a manifest (apiVersion and kind), a Swarm stack (services) or a Nomad job (job)"
-                )
+                what = "this is not a manifest (apiVersion and kind), a Swarm stack (services) or a Nomad job (job)"
+                raise Place(name, getattr(document, "line", None)).error(what)
     if stack_files:
         from stowage.importers.swarm import stack
 
-        parts.append(stack.convert(stack_files, options))
+        parts.append(stack.convert(stack_files, options, origins))
     _check_flags_apply(options, has_job, bool(stack_files))
     objects = [_in_namespace(item, options.namespace) for part in parts for item in part.objects]
     return Imported(_distinct(objects), [warning for part in parts for warning in part.warnings])

@@ -44,6 +44,11 @@ def warn_of_variable_name(name: str, place: Place, report: Report) -> None:
         report.warn(place, what, "there, use only letters, digits, '_', '-' and '.', and no digit first")
 
 
+def warn_of_volume_name(written: str, name: str, reserved: Sequence[str], place: Place, report: Report) -> None:
+    if name in reserved:
+        report.warn(place, f"the volume {written} is named {name}, like one that Stowage adds", "rename it")
+
+
 def escape(text: str) -> str:
     """Escape text for `command`, `args` and `env`, where the kubelet expands `$(X)` and turns `$$` into `$`."""
     return re.sub(r"\$(?=[$(])", "$$", text)

@@ -10,6 +10,8 @@ from stowage.errors import StowageError
 
 T = TypeVar("T")
 MAX_LISTED = 50
+# For each Kubernetes object, such as "Secret db-key", the first thing in the input that it was named after.
+Origins = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,9 @@ class Place:
 class Report:
     """Collects warnings and refusals, so that one run shows them all."""
 
-    def __init__(self, allow_partial: bool = False) -> None:
+    def __init__(self, allow_partial: bool = False, origins: Origins | None = None) -> None:
         self._allow_partial = allow_partial
+        self._origins = {} if origins is None else origins
         self._messages: dict[str, bool] = {}  # True for a refusal.
 
     def warn(self, place: Place, what: str, instead: str = "") -> None:
@@ -58,6 +61,12 @@ class Report:
     def refuse(self, place: Place, what: str, instead: str = "") -> None:
         """Report a loss that would make the workload run wrongly. It is an error unless --allow-partial is given."""
         self._messages[place.message(what, instead)] = True
+
+    def warn_if_shared(self, place: Place, origin: str, target: str) -> None:
+        """Record that `origin` becomes the Kubernetes object `target`, and warn if something else already does."""
+        if (first := self._origins.setdefault(target, origin)) != origin:
+            what = f"the {first} and the {origin} both become the {target}"
+            self.warn(place, what, "rename one of them, or they will share it")
 
     def finish(self, objects: list[Json]) -> Imported:
         errors = [message for message, is_refusal in self._messages.items() if is_refusal]

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Imported, Place, Report
+from stowage.importers.report import Imported, Origins, Place, Report
 from stowage.importers.text import display_name
 
 _HCL = re.compile(
@@ -22,13 +22,13 @@ def looks_like_nomad(text: str) -> bool:
     return bool(_HCL.search(text))
 
 
-def convert(path: Path, text: str, options: ImportOptions) -> Imported:
+def convert(path: Path, text: str, options: ImportOptions, origins: Origins | None = None) -> Imported:
     # Imported late, so that detecting a file's format does not load the parser.
     from stowage.importers.nomad import hcl_file, json_file
     from stowage.importers.nomad.job import convert_job
     from stowage.importers.nomad.quota import convert_quota
 
-    report = Report(options.allow_partial)
+    report = Report(options.allow_partial, origins)
     file = (json_file if _is_json(text) else hcl_file).read(path, text, options, report)
     jobs, quotas = file.labelled("job"), file.labelled("quota")
     if not jobs and not quotas and file.has("limit"):

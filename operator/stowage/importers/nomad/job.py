@@ -44,8 +44,11 @@ def convert_job(block: Block, options: ImportOptions) -> list[Json]:
 
     # As in Nomad, -n overrides the file's namespace. `default` means the context's namespace.
     namespace = block.text("namespace", "default")
-    for each in (manifest, *services) if namespace != "default" and not options.namespace else ():
-        each["metadata"]["namespace"] = namespace_name(namespace)
+    if namespace != "default" and not options.namespace:
+        name = namespace_name(namespace)
+        block.report.warn_if_shared(block.at("namespace"), f"namespace {namespace}", f"Namespace {name}")
+        for each in (manifest, *services):
+            each["metadata"]["namespace"] = name
     # Copy deeply, because YAML would print a shared part as an alias.
     objects: list[Json] = json.loads(json.dumps([manifest, *services]))
     return objects

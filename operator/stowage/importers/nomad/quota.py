@@ -21,7 +21,8 @@ def namespace_name(name: str) -> str:
 
 
 def convert_quota(block: Block, options: ImportOptions) -> Json:
-    name = legal_name(block.label or block.required("name"))
+    name = legal_name(written := block.label or block.required("name"))
+    block.report.warn_if_shared(block.place, f"quota {written}", f"ResourceQuota {name}")
     limits = block.blocks("limit")
     if not limits:
         raise block.place.error("a quota needs a limit block")

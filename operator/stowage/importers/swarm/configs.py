@@ -43,6 +43,7 @@ def read_secrets(draft: Draft, entry: Entry) -> None:
             name = _require_external(draft, definition, "Secret", external)
         elif (content := _content(draft, definition, fields)) is not None:
             name = draft.stack.object_names["secrets"][source.text()]
+            draft.report.warn_if_shared(definition.place, f"secret {source.text()}", f"Secret {name}")
             data = {DATA_KEY: base64.b64encode(content).decode()}
             draft.stack.secrets[name] = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}
         else:
@@ -110,7 +111,9 @@ def _as_text(content: bytes) -> str | None:
 
 
 def _require_external(draft: Draft, definition: Entry, kind: str, external: str) -> str:
-    name, command = legal_name(external), "secret generic" if kind == "Secret" else "configmap"
+    name = legal_name(external)
+    noun, command = ("secret", "secret generic") if kind == "Secret" else ("config", "configmap")
+    draft.report.warn_if_shared(definition.place, f"external {noun} {external}", f"{kind} {name}")
     instead = f"`kubectl create {command} {name} --from-file={DATA_KEY}=FILE` makes it"
     draft.report.warn(definition.place, f"the {kind} {name} must exist in the namespace", instead)
     return name

@@ -7,7 +7,7 @@ from stowage.api import names
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
-from stowage.importers.report import Imported, Report
+from stowage.importers.report import Imported, Origins, Report
 from stowage.importers.swarm import dependencies, discovery, network, service
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.files import ComposeLoader
@@ -21,8 +21,8 @@ NO_IMAGE = "unset.invalid/"
 _SECTIONS = ("volumes", "networks", "configs", "secrets")
 
 
-def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions) -> Imported:
-    report = Report(options.allow_partial)
+def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions, origins: Origins) -> Imported:
+    report = Report(options.allow_partial, origins)
     variables = Variables(options, report)
     document = ComposeLoader(variables, report).compose(files)
     top = document.fields(report, ("version", "name", "services", *_SECTIONS))

@@ -6,7 +6,7 @@ import re
 
 from stowage.api.names import Json
 from stowage.importers.naming import digest, legal_name
-from stowage.importers.pods import put, without_empty
+from stowage.importers.pods import FILES_VOLUME, put, warn_of_volume_name, without_empty
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.deploy import binary_quantity
 from stowage.importers.swarm.draft import Draft, remove
@@ -156,10 +156,12 @@ def _named(draft: Draft, source: Entry) -> Json | None:
     key, definition = source.text(), draft.stack.definition("volumes", source)
     fields = definition.fields(draft.report, _VOLUME_KEYS)
     name = draft.stack.object_names["volumes"][key]
+    warn_of_volume_name(key, name, [FILES_VOLUME], definition.place, draft.report)
     if external := external_name(draft, key, fields):
         claim = legal_name(external)
         what = f"the PersistentVolumeClaim {claim} must exist in the namespace, and all replicas share it"
         draft.report.warn(definition.place, what)
+        draft.report.warn_if_shared(definition.place, f"external volume {external}", f"PersistentVolumeClaim {claim}")
         return {"name": name, "persistentVolumeClaim": {"claimName": claim}}
     options = fields.get("driver_opts", definition.holding(None))
     is_local = "driver" not in fields or fields["driver"].text() == "local"

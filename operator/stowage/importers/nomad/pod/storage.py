@@ -16,7 +16,7 @@ from stowage.importers.nomad.hcl.values import as_text
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import MARK, is_constant
 from stowage.importers.nomad.policies import ON_EVERY_NODE
-from stowage.importers.pods import InlineFiles, without_empty
+from stowage.importers.pods import FILES_VOLUME, InlineFiles, warn_of_volume_name, without_empty
 from stowage.importers.report import Place
 
 CLAIM_SIZE = "1Gi"
@@ -79,6 +79,7 @@ class Storage:
         block.report_unsupported(unsupported.VOLUME)
         kind, source = block.choice("type", "host", "csi") or "host", block.required("source")
         name, read_only = self._names[block.name], bool(block.flag("read_only"))
+        warn_of_volume_name(block.name, name, (self.directory, SECRETS_VOLUME, FILES_VOLUME), block.place, block.report)
         access = _ACCESS_MODES.get(block.choice("access_mode", *_ACCESS_MODES), "ReadWriteOnce")
         if block.choice("attachment_mode", "file-system", "block-device") == "block-device":
             block.refuse("attachment_mode", "it is mounted as a file system", "use volumeDevices for a block device")
@@ -89,6 +90,7 @@ class Storage:
             claim = legal_name(source)
             what = f"the {kind} volume {source} becomes the PersistentVolumeClaim {claim}"
             block.report.warn(block.place, what, "create that claim, with the volume's data")
+            block.report.warn_if_shared(block.place, f"{kind} volume {source}", f"PersistentVolumeClaim {claim}")
             reference = without_empty({"claimName": claim, "readOnly": read_only or None})
             self.volumes[name] = {"persistentVolumeClaim": reference}
         return read_only
