@@ -1,4 +1,4 @@
-"""What every model shares: strictness, camelCase, and errors that name a field's path."""
+"""The base of every API model. It is strict, uses camelCase, and reports errors with the field's path."""
 
 import difflib
 from collections.abc import Iterable
@@ -33,12 +33,12 @@ class Model(BaseModel):
 
 
 def schema(**keywords: Any) -> Json:
-    """Kubernetes' extensions of JSON Schema: `schema(list_type="map")`."""
+    """Return Kubernetes' extensions of JSON Schema, as in `schema(list_type="map")`."""
     return {f"x-kubernetes-{key.replace('_', '-')}": value for key, value in keywords.items()}
 
 
 def cel(*rules: tuple[str, str]) -> Json:
-    """Rules, each with its message, that the API server checks at `kubectl apply`."""
+    """Return CEL rules for the API server to check at `kubectl apply`. Each is a pair of rule and message."""
     return schema(validations=[{"rule": rule, "message": message} for rule, message in rules])
 
 
@@ -57,7 +57,7 @@ OpenObject = Annotated[Json, Field(json_schema_extra=schema(preserve_unknown_fie
 
 
 class FieldError(ValueError):
-    """Raised by a validator to blame a field below the one that it checks."""
+    """A validator raises this to report an error in a field below the one that it checks."""
 
     def __init__(self, path: str, message: str) -> None:
         super().__init__(message)
@@ -82,7 +82,7 @@ def validate(model: type[M], document: Any, root: str = "spec") -> M:
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """`; did you mean X?`, or nothing."""
+    """Return `; did you mean X?` if a known word is close, else an empty string."""
     close = difflib.get_close_matches(word, sorted(set(known) - {word}), n=1, cutoff=cutoff)
     return f"; did you mean {close[0]}?" if close else ""
 

@@ -1,4 +1,4 @@
-"""The CustomResourceDefinitions, generated from the models."""
+"""Generates the CustomResourceDefinitions from the models."""
 
 from stowage.api import names
 from stowage.api.base import Model, cel

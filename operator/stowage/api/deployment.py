@@ -1,4 +1,4 @@
-"""One rollout: made by the operator, and steered by people."""
+"""The spec of a Deployment. The operator creates one per rollout, and users patch it to promote, pause or fail."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Names that other programs rely on."""
+"""The names of Stowage's labels, annotations and API group. Other programs rely on them."""
 
 import re
 from typing import Any
@@ -48,7 +48,7 @@ DRAIN_STARTED_ANNOTATION = "stowage.dev/drain-started"
 LEASE_LABEL = "stowage.dev/lease"
 CONFIG_ANNOTATION = "stowage.dev/tuning"
 
-# The CSI driver of sticky disks, and the prefix of what their Leases say.
+# The CSI driver of sticky disks, and the prefix of the labels and annotations on their Leases.
 DISK_DRIVER = "disks.stowage.dev"
 
 # On namespaces.

@@ -1,4 +1,4 @@
-"""What an administrator says about nodes."""
+"""The spec of a NodeLabel, with which an administrator labels, pauses or drains nodes."""
 
 from typing import Annotated, Literal, Self
 

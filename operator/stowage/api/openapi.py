@@ -1,4 +1,4 @@
-"""From pydantic's JSON Schema to the structural schema that a CRD accepts."""
+"""Converts pydantic's JSON Schema to the structural schema that a CRD accepts."""
 
 from pydantic import BaseModel
 

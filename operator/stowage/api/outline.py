@@ -1,4 +1,4 @@
-"""The form of those parts of a template that Stowage reads before the API server has seen them."""
+"""Checks the types of the template fields that Stowage reads before the API server has validated them."""
 
 from typing import Any
 

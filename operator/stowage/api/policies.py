@@ -1,4 +1,4 @@
-"""How pods are updated, restarted, moved and given up on.
+"""The blocks of a spec that say how pods are updated, restarted, rescheduled and moved.
 
 No field has a schema default: a stored default would override what a group inherits from its job.
 """

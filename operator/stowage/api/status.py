@@ -1,4 +1,4 @@
-"""What the operator reports."""
+"""The status of each of the four kinds."""
 
 from typing import Annotated, Literal
 

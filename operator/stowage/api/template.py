@@ -1,4 +1,4 @@
-"""The checks of a pod template that are Stowage's own. The API server makes the rest in a dry run."""
+"""Checks pod and claim templates against Stowage's own rules. The API server checks the rest in a dry run."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ def check_claim_template(template: Json) -> Json:
 
 
 def _check_resources(owner: Json, path: str) -> None:
-    """The API server refuses a bad quantity without saying where it is."""
+    """Check requests and limits. The API server would refuse a bad quantity without saying where it is."""
     resources = _mapping(owner.get("resources") or {}, path)
     _check_fields(resources, ("requests", "limits", "claims"), f"{path}.")
     for kind in ("requests", "limits"):

@@ -1,4 +1,4 @@
-"""When work starts: after other work, or on a schedule."""
+"""The fields that say when work starts: `dependsOn` and `periodic`."""
 
 from datetime import datetime
 from functools import cache
@@ -33,7 +33,7 @@ def _check_schedule(schedule: str) -> str:
         next(cron_times(schedule, "UTC", 0))
     except CronSimError as error:
         raise ValueError(f"{schedule!r} is not a cron schedule: {str(error).lower()}") from None
-    except TypeError:  # The library's answer to a step after L or #.
+    except TypeError:  # cronsim raises this for a step after L or #.
         raise ValueError(f"{schedule!r} is not a cron schedule") from None
     except (StopIteration, AssertionError):
         raise ValueError(f"{schedule!r} never comes due") from None

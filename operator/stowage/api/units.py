@@ -1,4 +1,4 @@
-"""Go's durations and Kubernetes' quantities."""
+"""Parses and formats Go's durations and Kubernetes' quantities."""
 
 import math
 import re
@@ -18,7 +18,7 @@ _LARGEST = 2**53  # Sums over a node's pods must stay within 64 bits.
 
 
 def parse_duration(text: str) -> float:
-    """In seconds."""
+    """Return a duration such as 1h30m in seconds."""
     if not re.fullmatch(DURATION_PATTERN, text):
         raise ValueError(f"{text!r} is not a duration such as 90s or 1h30m")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
@@ -49,7 +49,7 @@ def _parse_quantity(text: str, scale: int) -> int:
 
 
 def parse_quantity(resource: str, quantity: object) -> int:
-    """Millicores for CPU, else whole units, rounded up as Kubernetes does."""
+    """Return millicores for CPU and whole units for other resources, rounded up as Kubernetes does."""
     return _parse_quantity(str(quantity), 1000 if _is_cpu(resource) else 1)
 
 

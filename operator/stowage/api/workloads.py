@@ -1,4 +1,4 @@
-"""The two ways to ask for pods: a Service in Swarm's words, and a Job in Nomad's."""
+"""The specs of a Service, which uses Swarm's terms, and of a Job, which uses Nomad's."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -35,7 +35,7 @@ _IMMUTABLE = cel(("self == oldSelf", "cannot be changed; delete the object and c
 
 
 class PodSet(Model):
-    """What a Service and a Job's group both say about their pods."""
+    """The fields that a Service and a Job's group have in common."""
 
     template: Annotated[OpenObject, AfterValidator(check_pod_template)]
     """A pod template, as in a Deployment. The operator checks it with a strict dry run and reports in `Valid`."""
@@ -144,7 +144,7 @@ def _mappings(document: Any, key: str) -> list[Json]:
 
 
 class JobRules(NodeRules):
-    """What a Job says about nodes. The placement annotation of any other pod takes the same."""
+    """A Job's placement rules. The annotation stowage.dev/placement on another controller's pod has the same fields."""
 
     datacenters: Annotated[list[Annotated[str, Field(min_length=1, max_length=253)]], Field(max_length=MAX_RULES)] = []
     """The datacenters that may be used; * matches any text. Default: all."""
@@ -156,7 +156,7 @@ class JobRules(NodeRules):
     @model_validator(mode="before")
     @classmethod
     def _limit_patterns(cls, document: Any) -> Any:
-        """Before any is compiled, which may take milliseconds for each."""
+        """Refuse too many regular expressions. This runs first, because compiling them is slow."""
         owners = [document, *_mappings(document, "groups")]
         rules = (rule for owner in owners for key in ("constraints", "affinities") for rule in _mappings(owner, key))
         patterns = {str(rule.get("value")) for rule in rules if rule.get("operator") == "regexp"}

@@ -1,1 +1,1 @@
-"""What the scheduler reads: plain data, and how it is read from Kubernetes JSON."""
+"""The plain data that the scheduler works on, and the functions that read it from Kubernetes JSON."""

@@ -1,6 +1,6 @@
-"""Sticky disks as Kubernetes objects: a volume in each pod, and a Lease for each disk.
+"""Describes sticky disks as Kubernetes objects: a volume in each pod, and a Lease for each disk.
 
-The Leases are in a namespace that no tenant can write to. On each, the operator says which pod may have the disk, and
+The Leases are in a namespace that users cannot write to. On each, the operator says which pod may have the disk, and
 the nodes' agents say where its files are. A pod's volume names no disk, so no pod can ask for another's.
 """
 
@@ -30,7 +30,7 @@ class DiskUse(NamedTuple):
 
 
 class Grant(NamedTuple):
-    """One slot's disk, and the one pod that may have it."""
+    """Gives one pod the use of its slot's disk."""
 
     namespace: str
     workload: str  # Its UID.
@@ -92,7 +92,7 @@ def read_disk_use(spec: Json) -> DiskUse | None:
 
 
 def read_disk_lease(document: Json) -> DiskLease | None:
-    """None for any other Lease."""
+    """Read a disk's Lease, or return None for any other Lease."""
     metadata = document["metadata"]
     labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
     try:

@@ -6,7 +6,7 @@ _BY_SIGNAL = (137, 143)  # SIGKILL and SIGTERM.
 
 
 def own_exit(container: Json) -> Json:
-    """Returns how a container of a halted pod ended before that, or nothing. `container` is its status."""
+    """Return how a container ended before its pod was halted, or {}. `container` is the container's status."""
     # The earlier exit comes first, as a container that is told to stop may exit with any code.
     for state in (container.get("lastState"), container.get("state")):
         ended: Json = (state or {}).get("terminated") or {}

@@ -1,4 +1,4 @@
-"""Reading from a pod's status why it does not run, in a line that fits a condition or an event."""
+"""Says why a pod does not run, from its status, in one line that fits a condition or an event."""
 
 from stowage.api.names import Json
 from stowage.model.exits import own_exit
@@ -11,7 +11,7 @@ _START_ERRORS = ("CreateContainerConfigError", "CreateContainerError", "RunConta
 
 
 def read_failure(status: Json, spec: Json | None = None, halted: bool = False) -> str:
-    """Return the first real cause, or nothing while no container is down for a fault."""
+    """Return the first real cause, or an empty string if no container is down because of a fault."""
     reason = status.get("reason") if status.get("phase") == "Failed" and not halted else None
     containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     # The exit code of a container that the kubelet killed says nothing about it. An earlier exit may.

@@ -1,4 +1,4 @@
-"""A namespace's quotas and disruption budgets."""
+"""Reads a namespace's ResourceQuotas and PodDisruptionBudgets."""
 
 import math
 import re
@@ -17,7 +17,7 @@ class Quota(NamedTuple):
     scopes: Selector
 
     def charges(self, shape: Shape) -> dict[str, int]:
-        """What a pod of this shape counts for, by the quota's own keys."""
+        """Return how much of this quota a pod of this shape uses, under the quota's own keys."""
         if not all(scope.accepts(_scope_value(scope.key, shape)) for scope in self.scopes):
             return {}
         return {key: amount for key in self.hard if (amount := _charge(key, shape))}
@@ -27,7 +27,7 @@ class Budget(NamedTuple):
     name: str
     selector: Selector
     allowed: int
-    min_available: int | str | None = None  # A string is a percentage, as in the next.
+    min_available: int | str | None = None  # Here and in the next field, a string is a percentage.
     max_unavailable: int | str | None = None
     lets_unready_go: bool = False  # Evicting a pod that is not ready needs no allowance, and uses none up.
     is_met: bool = False  # As many pods are healthy as it asks for.
@@ -80,7 +80,7 @@ def read_budget(document: Json) -> Budget:
 
 
 def _amount(spec: Json, field: str) -> int | str | None:
-    """A budget in a user's file has not been checked by the API server."""
+    """Read a count or a percentage. It is checked here, as a budget in a user's file never met the API server."""
     amount = spec.get(field)
     if amount is None or isinstance(amount, int) or (isinstance(amount, str) and re.fullmatch(r"[0-9]+%", amount)):
         return amount
@@ -88,12 +88,12 @@ def _amount(spec: Json, field: str) -> int | str | None:
 
 
 def _share(amount: int | str, pods: int) -> int:
-    """Kubernetes rounds a percentage up."""
+    """Convert a count or a percentage to a number of pods, rounding up as Kubernetes does."""
     return amount if isinstance(amount, int) else math.ceil(int(amount.removesuffix("%")) * pods / 100)
 
 
 def _charge(key: str, shape: Shape) -> int:
-    """Of an extended resource, Kubernetes counts only `requests.NAME`."""
+    """Return a pod's use under one key of a quota. For an extended resource, only `requests.NAME` counts."""
     if key in ("pods", "count/pods"):
         return 1
     if key.startswith("requests."):

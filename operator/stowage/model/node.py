@@ -1,4 +1,4 @@
-"""A node as the scheduler sees it: the Node object, with its NodeLabels laid over it."""
+"""Reads Node objects and NodeLabels, and combines them into the node that the scheduler sees."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class DrainOrder(NamedTuple):
 class NodeLabel:
     name: str
     selector: Selector | None  # None: it covers the node of its name.
-    labels: Labels  # With datacenter, class, pool and role under their stowage.dev keys.
+    labels: Labels  # They include datacenter, class, pool and role, under their stowage.dev keys.
     availability: str | None
     drain: DrainOrder | None
     problem: str = ""
@@ -44,17 +44,17 @@ class NodeLabel:
 
 @dataclass(frozen=True)
 class NodeObject:
-    """What matters in a Node object. Heartbeats do not change it."""
+    """The fields of a Node object that the scheduler uses. A heartbeat changes none of them."""
 
     name: str
     uid: str
     labels: Labels
     mirrored: Mapping[str, str | None]  # The keys that Stowage set, each with the value that it had before.
-    facts: Labels
+    facts: Labels  # The built-in attributes, such as node.ip.
     allocatable: Resources
     taints: tuple[Taint, ...]
     cordoned: bool
-    readiness: str  # True, False, or Unknown when the kubelet is silent.
+    readiness: str  # True, False, or Unknown when the kubelet does not report.
     down_since: float | None
     drain_started: float | None
     up_since: float = 0.0
@@ -68,8 +68,8 @@ class NodeObject:
 class Node:
     name: str
     uid: str
-    labels: Labels  # As on the Node once the NodeLabels are mirrored: what Kubernetes' own rules go by.
-    attributes: Labels  # What Stowage's rules go by, under their canonical keys.
+    labels: Labels  # The Node's labels once the NodeLabels are mirrored. Kubernetes' own rules use these.
+    attributes: Labels  # Stowage's rules use these. They are under their canonical keys.
     allocatable: Resources
     taints: tuple[Taint, ...]
     cordoned: bool
@@ -149,7 +149,7 @@ def _read_mirrored(text: str | None) -> dict[str, str | None]:
 
 
 def read_node_label(document: Json) -> NodeLabel:
-    """A bad label or field is reported and passed over, so that it cannot undo a pause or take the good with it."""
+    """Read a NodeLabel. An invalid label or field is reported and ignored, so that the rest, such as a pause, holds."""
     metadata, raw = document["metadata"], document.get("spec") or {}
     identity: Json = {"generation": metadata.get("generation", 0), "status": document.get("status") or {}}
     if problem := _problem_in(raw):
@@ -189,7 +189,7 @@ def _drain_order(drain: Drain) -> DrainOrder:
 
 
 def combine(node: NodeObject, node_labels: Iterable[NodeLabel]) -> Node:
-    """Key by key, the NodeLabel named after the node wins, then the first by name, then the Node's own label."""
+    """Apply NodeLabels to a node. For each key, the one named after it wins, then the first by name, then the Node."""
     covering = sorted((n for n in node_labels if n.covers(node)), key=lambda n: (n.name != node.name, n.name))
     given: dict[str, str] = {}
     for node_label in reversed(covering):

@@ -1,4 +1,4 @@
-"""Pods: everyone's, since all take room. One that a workload owns is an allocation."""
+"""Reads pods, whoever schedules them, because all of them use room on nodes."""
 
 import sys
 from dataclasses import replace
@@ -26,15 +26,15 @@ class Pod(NamedTuple):
     labels: Labels = {}
     shape: Shape = Shape()
     phase: str = "Pending"
-    daemon: bool = False  # One of those that every node has.
-    deletion_due: float | None = None
+    daemon: bool = False  # It runs on every node: a DaemonSet's pod, a static pod or a per-node pod.
+    deletion_due: float | None = None  # When its grace period ends.
     deletion_asked: float | None = None
 
     # The rest is read only from pods that Stowage schedules.
     ours: bool = False
     owner: str = ""  # The UID of its Service or Job.
     controller: str = ""  # The UID of whatever controls it.
-    # For another controller's pod, its placement annotation. `controller` then names its party.
+    # For another controller's pod: its placement annotation. `controller` is then NAMESPACE/UID.
     guest: str | None = None
     record: Record = _NO_RECORD
     created: float = 0.0
@@ -42,16 +42,16 @@ class Pod(NamedTuple):
     ready: bool = False
     readiness_since: float | None = None
     running_since: float | None = None  # When the last of its containers started, if all run.
-    exits: int = 0  # Of the container that has exited most often.
-    last_exit: float | None = None  # Of any of its containers, whether or not it was restarted.
+    exits: int = 0  # The highest number of exits among its containers.
+    last_exit: float | None = None  # When any of its containers last exited, whether or not it was restarted.
     finished_at: float | None = None
     disrupted_at: float | None = None  # When it was evicted, preempted or shut down with its node.
     reason: str = ""
     failure: str = ""  # Why its containers are down, as far as its status says.
-    annotation_bytes: int = 0  # Only while it has no node.
+    annotation_bytes: int = 0  # The size of its annotations. It is read only while the pod has no node.
     waiting_message: str = ""
     nominated: str = ""  # Also read from other schedulers' pods, while they have no node.
-    has_finalizer: bool = False  # Has the finalizer that keeps it until its result is recorded.
+    has_finalizer: bool = False  # The finalizer keeps it until its result is recorded.
 
     @property
     def key(self) -> Key:
@@ -76,7 +76,7 @@ class Pod(NamedTuple):
 
     @property
     def overdue_at(self) -> float:
-        """When to stop waiting for a pod that is being deleted."""
+        """The time at which to stop waiting for this pod's deletion."""
         return min(self.deletion_due or 0.0, (self.deletion_asked or 0.0) + _LONGEST_WAIT_FOR_EXIT) + _EXIT_SLACK
 
     @property
@@ -119,7 +119,7 @@ def read_pod(document: Json) -> Pod:
         if not spec.get("nodeName"):
             own["annotation_bytes"] = annotation_bytes(annotations)
         if not own["owner"] and names.RECORD_ANNOTATION not in annotations:
-            # With the namespace in it, no forged owner reference can join the pods of another.
+            # The namespace is included, so that a forged owner reference cannot reach into another one.
             owner_key = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
             own |= {"controller": owner_key, "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
     return Pod(
@@ -141,14 +141,14 @@ def annotation_bytes(annotations: Labels) -> int:
 
 
 def with_first_deletion(pod: Pod, before: Pod | None) -> Pod:
-    """The kubelet's final delete moves the deletion time to after the exit, hiding that the pod was told to stop."""
+    """Keep a pod's first deletion time. The kubelet's last delete moves it past the exit, which hides the stop."""
     if before and before.uid == pod.uid and before.deleting and pod.finished:
         return pod._replace(deletion_asked=before.deletion_asked, deletion_due=before.deletion_due)
     return pod
 
 
 def without_carried(shape: Shape, carried: Selector) -> Shape:
-    """The shape as its template has it. The copied rules are for autoscalers: Stowage goes by the originals."""
+    """Remove the constraints that were copied into the node affinity for autoscalers. Stowage uses the originals."""
     if not carried:
         return shape
 
@@ -203,7 +203,7 @@ def _time_of(container: Json, state: str, moment: str, which: str = "state") -> 
 
 
 def _exits(container: Json) -> int:
-    """The kubelet counts a restart only when it has made it, which may be minutes after the exit."""
+    """Count a container's exits. Its restart count alone lags, as a restart may come minutes after the exit."""
     state = container.get("state") or {}
     down = (state.get("terminated") or {}).get("exitCode") or (
         (state.get("waiting") or {}).get("reason") == "CrashLoopBackOff"

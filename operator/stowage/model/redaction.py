@@ -48,7 +48,7 @@ class Field(NamedTuple):
 
 
 def fields_of(value: Any, path: Path = ()) -> Iterator[Field]:
-    """Yields each text, number and boolean, in an order that does not depend on the order of keys."""
+    """Yield each text, number and boolean, in an order that does not depend on the order of keys."""
     keys: Iterable[Any] = sorted(value, key=str) if isinstance(value, dict) else range(len(value))
     for key in keys:
         below = (*path, str(key) if isinstance(value, dict) else f"[{key}]")
@@ -92,7 +92,7 @@ def _is_command(path: Path) -> bool:
 
 
 def without_credentials(value: Any, path: Path = ()) -> Any:
-    """Hides the user, password and query of each URL in a text or a list, and the query of a probe's path."""
+    """Hide the user, password and query of each URL in a text or a list, and the query of a probe's path."""
     if isinstance(value, list):
         return [without_credentials(item) for item in value]
     if not isinstance(value, str):
@@ -103,7 +103,7 @@ def without_credentials(value: Any, path: Path = ()) -> Any:
 
 
 def confidential_values(document: Json) -> set[str]:
-    """Returns the texts of an object that a message about it must not repeat."""
+    """Return the texts of an object that a message about it must not repeat."""
     values, shown = set(), set[str]()
     for field in fields_of({key: part for key, part in document.items() if key != "status"}):
         text, path = str(field.value), field.path
@@ -119,14 +119,14 @@ def confidential_values(document: Json) -> set[str]:
 
 
 def commands_of(document: Json) -> set[str]:
-    """Returns each command line that has arguments, as the kubelet quotes it when a probe or a hook fails."""
+    """Return each command line that has arguments, as the kubelet quotes it when a probe or a hook fails."""
     fields = fields_of({"spec": document.get("spec")})
     commands = (field.holder for field in fields if field.key == 0 and _is_command(field.path))
     return {line for command in commands if " " in (line := " ".join(map(str, command)))}
 
 
 def without_values(message: str, values: Iterable[str]) -> str:
-    """Hides these values in a message, and the credentials in its URLs."""
+    """Hide these values in a message, and the credentials in its URLs."""
     for value in sorted(values, key=len, reverse=True):
         # Go escapes a value as JSON does, and its JSON also escapes what HTML would act on.
         escaped = json.dumps(value, ensure_ascii=False)[1:-1]

@@ -1,4 +1,4 @@
-"""What a pod takes from its node, by Kubernetes' own formula."""
+"""Works out a pod's total requests and limits, by Kubernetes' own formula."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -31,7 +31,7 @@ def read_limit_range(document: Json) -> LimitRange:
 
 
 def effective(spec: Json, status: Json, which: str = "requests") -> dict[str, int]:
-    """The most needed at one time: all containers and sidecars, or an init container and the sidecars before it."""
+    """Return a pod's peak need: all containers and sidecars, or an init container and the sidecars before it."""
     resized = _resized(status) if which == "requests" else {}
     spec_counts = not any(c.get("reason") == "Infeasible" for c in status.get("conditions") or ())
 
@@ -57,7 +57,7 @@ def effective(spec: Json, status: Json, which: str = "requests") -> dict[str, in
 
 
 def with_defaults(spec: Json, limit_ranges: Iterable[LimitRange]) -> Json:
-    """What admission would make of a template's resources. It stands in where there was no dry run."""
+    """Fill in a template's default resources as admission would. This is used when there was no dry run."""
     ranges = list(limit_ranges)
 
     def defaulted(container: Json) -> Json:
@@ -77,7 +77,7 @@ def with_defaults(spec: Json, limit_ranges: Iterable[LimitRange]) -> Json:
 
 
 def _resized(status: Json) -> dict[str, dict[str, int]]:
-    """In mid-resize, a container holds the larger of what it was given and what it runs with."""
+    """Return what each container holds. During a resize, that is the larger of its allocated and actual requests."""
     return {
         container["name"]: _largest(
             read_resources(container.get("allocatedResources")), read_resources(container["resources"].get("requests"))

@@ -1,4 +1,4 @@
-"""Kubernetes' label selectors and node selector terms."""
+"""Reads and evaluates Kubernetes' label selectors and node selector terms."""
 
 import re
 from collections.abc import Mapping
@@ -44,12 +44,12 @@ def equalities(labels: Labels | None) -> Selector:
 
 
 def like(labels: Labels, keys: tuple[str, ...], operator: str = "In") -> Selector:
-    """What `matchLabelKeys` means for a pod with these labels; with NotIn, `mismatchLabelKeys`."""
+    """Turn `matchLabelKeys` into a selector for a pod with these labels. Pass NotIn for `mismatchLabelKeys`."""
     return tuple(Requirement(key, operator, (labels[key],)) for key in keys if key in labels)
 
 
 def read_selector(document: Json | None) -> Selector:
-    """An absent selector matches nothing, and an empty one everything."""
+    """Read a label selector. An absent one matches nothing, and an empty one everything."""
     if document is None:
         return NOTHING
     return equalities(document.get("matchLabels")) + _requirements(document.get("matchExpressions"))

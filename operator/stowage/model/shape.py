@@ -1,4 +1,4 @@
-"""A pod's shape: all that Kubernetes' own rules say about where it can run."""
+"""Reads a pod's shape: the parts of its spec that Kubernetes' own scheduling rules look at."""
 
 import re
 from dataclasses import dataclass, field
@@ -45,7 +45,7 @@ class Port(NamedTuple):
 
 
 class PodTerm(NamedTuple):
-    """A term of pod affinity or anti-affinity. A required one has no weight; a repelling one a negative weight."""
+    """A term of pod affinity or anti-affinity. The weight is 0 if it is required, and negative if it repels."""
 
     topology_key: str
     selector: Selector
@@ -56,7 +56,7 @@ class PodTerm(NamedTuple):
     weight: int = 0
 
     def held_by(self, labels: Labels) -> "PodTerm":
-        """For a pod with these labels: the selector alone then says which pods it means."""
+        """Merge `matchLabelKeys` and `mismatchLabelKeys` into the selector, for a pod with these labels."""
         if not (self.same_labels or self.other_labels):
             return self
         selector = self.selector + like(labels, self.same_labels) + like(labels, self.other_labels, "NotIn")
@@ -82,7 +82,7 @@ class ClaimUse(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    requests: Resources = field(default_factory=dict)  # With `pods: 1`.
+    requests: Resources = field(default_factory=dict)  # They include `pods: 1`.
     limits: Resources = field(default_factory=dict)
     ports: tuple[Port, ...] = ()
     node_selector: Selector = ()
@@ -97,16 +97,16 @@ class Shape:
     operating_system: str = ""
     priority_class: str = ""
     has_deadline: bool = False
-    crosses_namespaces: bool = False  # In its pod affinity or anti-affinity, which a quota may limit.
+    crosses_namespaces: bool = False  # Its pod affinity or anti-affinity does. A quota may limit that.
     uses_devices: bool = False  # Dynamic resource allocation, which admission may add to a template.
     gang_field: str = ""  # The field with which it asks to be scheduled together with other pods.
-    disk: DiskUse | None = None  # A sticky one.
+    disk: DiskUse | None = None  # Its sticky disk.
     inline_disks: tuple[InlineDisk, ...] = ()  # Stowage places no such pod, but counts those of other schedulers.
-    # Claims are named per pod, so they do not tell shapes apart.
+    # Each pod's claims have their own names, so they are left out when shapes are compared.
     claims: tuple[ClaimUse, ...] = field(default=(), compare=False)
 
     def terms_binding_others(self, labels: Labels) -> list[PodTerm]:
-        """The terms of a pod with these labels that also bear on pods placed after it."""
+        """Return the terms that also affect where later pods go, for a pod with these labels."""
         return [term.held_by(labels) for term in self.anti_affinity + self.preferred_pods]
 
 
@@ -179,7 +179,7 @@ def _pod_term(term: Json, namespace: str, weight: int = 0) -> PodTerm:
 
 
 def _written_selector(rule: Json) -> Selector:
-    """The API server merges in one pod's values for these keys, which would give each pod a shape of its own."""
+    """Return the selector without the `matchLabelKeys` that the API server merged in, which differ by pod."""
     merged = {(key, "In", 1) for key in rule.get("matchLabelKeys") or ()}
     merged |= {(key, "NotIn", 1) for key in rule.get("mismatchLabelKeys") or ()}
     selector = read_selector(rule.get("labelSelector"))

@@ -1,4 +1,4 @@
-"""Claims, volumes and storage classes, as far as they decide where a pod can run."""
+"""Reads the parts of claims, volumes and storage classes that decide where a pod can run."""
 
 import math
 from typing import NamedTuple
@@ -13,13 +13,13 @@ SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"  # On a claim or a volume, it wins over the field.
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
-# Each label that ties a volume to a zone or a region, and its name today.
+# Maps each label that ties a volume to a zone or a region to its current name.
 ZONE_LABELS = {
     f"{domain}.kubernetes.io/{level}": f"topology.kubernetes.io/{level}"
     for domain in ("topology", "failure-domain.beta")
     for level in ("zone", "region")
 }
-# The in-tree kinds of disk that count towards a CSI driver's attach limit: provisioner, driver, and the naming field.
+# The in-tree kinds of disk that count towards a CSI driver's attach limit: provisioner, driver, and the ID's field.
 _IN_TREE = {
     "awsElasticBlockStore": ("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "volumeID"),
     "azureDisk": ("kubernetes.io/azure-disk", "disk.csi.azure.com", "diskURI"),
@@ -40,7 +40,7 @@ class InlineDisk(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    """What a CSI driver says that it can still provision."""
+    """A CSIStorageCapacity: the largest volume that a driver can still provision on these nodes."""
 
     storage_class: str
     nodes: Selector
@@ -48,7 +48,7 @@ class Capacity(NamedTuple):
 
 
 class Driver(NamedTuple):
-    """What a CSIDriver asks of schedulers."""
+    """The settings of a CSIDriver that schedulers must honour."""
 
     tracks_capacity: bool = False
     must_be_installed: bool = False
@@ -76,7 +76,7 @@ class Claim(NamedTuple):
     lost: bool = False
     attributes_class: str = ""
     owner: ClaimOwner | None = None
-    controller: str = ""  # A UID.
+    controller: str = ""  # The UID of its controller.
     uid: str = ""  # Empty while the claim is only planned.
     resource_version: str = ""
 
@@ -205,6 +205,6 @@ def read_attachment(document: Json) -> Attachment:
 
 
 def read_attach_limits(csi_node: Json) -> dict[str, float]:
-    """Returns the limit of each driver that is installed on the node."""
+    """Return the attach limit of each driver that is installed on the node."""
     drivers = csi_node["spec"].get("drivers") or ()
     return {driver["name"]: (driver.get("allocatable") or {}).get("count", math.inf) for driver in drivers}

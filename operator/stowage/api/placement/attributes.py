@@ -1,4 +1,4 @@
-"""Node attributes, in Swarm's spelling and in Nomad's."""
+"""Parses the names of node attributes, in Swarm's spelling and in Nomad's."""
 
 from dataclasses import dataclass, field
 
@@ -72,14 +72,14 @@ def parse_attribute(text: str) -> Attribute:
 
 
 def parse_left_side(text: str) -> Attribute | str:
-    """The `attribute` of a rule, where `${}` is optional and other text is a literal."""
+    """Parse the `attribute` of a rule, where `${}` is optional and other text is a literal."""
     if "${" in text or text.strip().lower().startswith(_NAMESPACES):
         return parse_attribute(text)
     return text
 
 
 def parse_right_side(text: str) -> Attribute | str:
-    """The `value` of a rule, which is an attribute only inside `${}`."""
+    """Parse the `value` of a rule, which is an attribute only inside `${}`."""
     return parse_attribute(text) if _is_wrapped(text) else text
 
 

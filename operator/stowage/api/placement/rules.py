@@ -1,4 +1,4 @@
-"""Where work may go, and where it would rather go."""
+"""The placement rules of a spec: constraints, affinities, spreads and preferences."""
 
 from typing import Annotated, Literal, Self
 

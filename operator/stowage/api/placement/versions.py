@@ -1,4 +1,4 @@
-"""Version ranges, for the `version` and `semver` operators."""
+"""Parses and evaluates version ranges, for the `version` and `semver` operators."""
 
 import operator
 import re

@@ -1,1 +1,1 @@
-"""A workload's spec, versions and results as plain data, and the pods and claims that they stand for."""
+"""A workload's spec, versions and results as plain data, and the manifests of its pods and claims."""

@@ -1,4 +1,4 @@
-"""The pods and claims that a group stands for, as Kubernetes objects."""
+"""Builds the manifests of a group's pods and claims."""
 
 import copy
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _DEFAULT_TOLERATION_SECONDS = 300
 
 
 class PodFactory(NamedTuple):
-    """One version of one group: all that it takes to make a pod, but for its slot."""
+    """Names and labels the pods of one version of one group. It has all that a pod needs except its slot."""
 
     workload: Workload
     spec: Spec
@@ -42,16 +42,16 @@ class PodFactory(NamedTuple):
         }
 
     def fingerprint(self) -> str:
-        """Recipes with the same one are admitted alike."""
+        """Return a digest of what admission sees. Factories with the same fingerprint share a dry run."""
         return digest_of([self.group.name, self.group.digest, pod_spec(self), self.group.claim_templates])
 
     def pod_name(self, slot: SlotId, attempt: int, tick: int = 0) -> str:
-        """The same for every leader, so that a repeated or late create finds its name taken."""
+        """Return a name that every leader derives alike, so that a repeated or late create finds it taken."""
         unique = digest_of([self.workload.uid, self.group.name, slot, self.version, attempt, *[tick] * bool(tick)], 7)
         return self._name(f"{slot}-{unique}" if isinstance(slot, int) else digest_of([slot, unique], 12))
 
     def slot_name(self, slot: SlotId) -> str:
-        """The same for every pod in the slot: its hostname, and the end of its claims' names."""
+        """Return the hostname of every pod in this slot. Its claims' names also end with it."""
         return self._name(str(slot) if isinstance(slot, int) else digest_of(slot, 10))
 
     def claim_name(self, template: Json, slot: SlotId) -> str:
@@ -117,7 +117,7 @@ def pod_manifest(factory: PodFactory, name: str, record: Record, canary: bool) -
 
 
 def node_annotations(group: Group, node: Node) -> dict[str, str]:
-    """The values of the node attributes that the template asks for."""
+    """Return the annotations in which the template asks for node attributes, filled in for this node."""
     annotations: Mapping[str, str] = (group.template.get("metadata") or {}).get("annotations") or {}
     return {
         key: node.attribute(parse_attribute(attribute).key) or ""
@@ -127,7 +127,7 @@ def node_annotations(group: Group, node: Node) -> dict[str, str]:
 
 
 def claim_manifest(factory: PodFactory, template: Json, slot: SlotId) -> Json:
-    """It has no owner reference, so that the data outlives the workload."""
+    """Build a slot's claim. It has no owner reference, so that the data outlives the workload."""
     metadata = template["metadata"]
     labels = {**metadata.get("labels", {}), **factory.claim_owner.labels}
     identity = {"name": factory.claim_name(template, slot), "namespace": factory.workload.namespace, "labels": labels}
@@ -158,7 +158,7 @@ def _add_disk(spec: Json, size: str, source: Json) -> None:
 
 
 def _outlast_disconnection(spec: Json, factory: PodFactory) -> None:
-    """Kubernetes evicts from a dead node after five minutes, which must not cut a longer wait short."""
+    """Tolerate a dead node for as long as `disconnect` asks. By default Kubernetes evicts after five minutes."""
     disconnect = factory.group.disconnect
     stays = factory.spec.per_node or disconnect.replace is False
     if not stays and disconnect.lost_after < _DEFAULT_TOLERATION_SECONDS:

@@ -1,4 +1,4 @@
-"""The stem of a group's names, and whom a claim with such a name belongs to.
+"""Derives the common prefix of a group's pod and claim names, and reads which workload owns a claim.
 
 Names are joined with dashes, so two groups can derive the same claim name. A claim's labels say which of them has it.
 """
@@ -13,7 +13,7 @@ _OWNER_LABELS = (names.KIND_LABEL, names.WORKLOAD_LABEL, names.GROUP_LABEL)
 
 
 class ClaimOwner(NamedTuple):
-    """It has no UID, so a workload that is applied again or restored is the same owner."""
+    """Identifies a claim's owner by name and not by UID, so a re-created or restored workload keeps its claims."""
 
     kind: str
     name: str
@@ -28,7 +28,7 @@ class ClaimOwner(NamedTuple):
 
 
 def name_stem(kind: str, workload: str, group: str) -> str:
-    """Returns the start of the names of a group's pods and hosts. Stored claims depend on it, so it cannot change."""
+    """Return the prefix of a group's pod names and hostnames. Stored claims depend on it, so it cannot change."""
     stem = workload if kind == "Service" else f"{workload}-{group}"
     if len(stem) > 48 or "." in stem:
         return f"{stem.replace('.', '-')[:42]}-{digest_of(stem, 5)}"
@@ -36,7 +36,7 @@ def name_stem(kind: str, workload: str, group: str) -> str:
 
 
 def read_claim_owner(metadata: Json) -> ClaimOwner | None:
-    """Returns None for a claim that any workload which derives its name may adopt."""
+    """Return a claim's owner, or None if any workload that derives the claim's name may adopt it."""
     for reference in metadata.get("ownerReferences") or ():
         if reference.get("controller") and reference.get("kind") in ("StatefulSet", "Pod"):
             return ClaimOwner(reference["kind"], reference["name"])

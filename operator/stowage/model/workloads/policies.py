@@ -61,7 +61,7 @@ Policy = TypeVar("Policy", Update, Restart, Reschedule, Migrate, Disconnect)
 
 
 def overlay(policy: Policy, *blocks: Model | None) -> Policy:
-    """Later blocks win, field by field."""
+    """Return the policy with the fields that the spec's blocks set. Later blocks win."""
     for block in filter(None, blocks):
         changes: dict[str, Any] = {
             name: parse_duration(value)

@@ -1,4 +1,4 @@
-"""Versions, kept as ControllerRevisions. Each holds a spec, and in an annotation the state of its rollout."""
+"""Reads and writes versions as ControllerRevisions. Each holds a spec, and its rollout's state in an annotation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -32,13 +32,13 @@ class Rollout:
     paused_by_hand: bool = False
     by_hand: bool = False  # A person failed it.
     revert: bool = False  # It failed, and a revert must follow.
-    pauses: tuple[tuple[float, float], ...] = ()  # From and until; until is 0 while it lasts.
+    pauses: tuple[tuple[float, float], ...] = ()  # The start and end of each. The end is 0 while it lasts.
     # Per group.
-    most_placed: Mapping[str, int] = field(default_factory=dict)  # Slots beyond this never had room.
-    progress_at: Mapping[str, float] = field(default_factory=dict)  # Absent while the group's clock stands still.
-    failures: Mapping[str, str] = field(default_factory=dict)  # Encoded slots.
-    proven: Mapping[str, str] = field(default_factory=dict)  # Encoded slots whose new pod has been healthy.
-    settings: Settings | None = None  # As last applied to this version. They are here as only this can be rewritten.
+    most_placed: Mapping[str, int] = field(default_factory=dict)  # The most slots that have had a node.
+    progress_at: Mapping[str, float] = field(default_factory=dict)  # When it last made progress, if that is timed.
+    failures: Mapping[str, str] = field(default_factory=dict)  # The slots that failed, from `encode_slots`.
+    proven: Mapping[str, str] = field(default_factory=dict)  # The slots whose new pod has been healthy, likewise.
+    settings: Settings | None = None  # As last applied. They are kept here because a revision's data is immutable.
 
     @property
     def active(self) -> bool:
@@ -46,14 +46,14 @@ class Rollout:
 
     @property
     def abandoned(self) -> bool:
-        """It failed, and its pods have not turned healthy since."""
+        """Whether it failed, and its pods have not turned healthy since."""
         return self.state == "failed" and not self.stable
 
     def promotes(self, group: str) -> bool:
         return self.promoted or group not in self.canary_groups
 
     def ended(self, **changes: Any) -> "Rollout":
-        """Without what only a rollout in progress needs."""
+        """Return a copy with these changes, and without the fields that only a rollout in progress needs."""
         return replace(self, pauses=(), progress_at={}, proven={}, **changes)
 
     def encode(self) -> str:
@@ -66,7 +66,7 @@ _ROLLOUT = TypeAdapter(Rollout)
 class Revert(NamedTuple):
     of: int  # The version that failed.
     to: int  # The stable version that is run again.
-    failed_spec: Spec  # While the workload's spec is this one, the revert stands in for it.
+    failed_spec: Spec  # While the workload's spec is this one, the revert runs in its place.
     cause: str
 
 
@@ -74,10 +74,10 @@ class Revert(NamedTuple):
 class Revision:
     number: int
     spec: Spec
-    counts: Mapping[str, int]  # When it was made.
+    counts: Mapping[str, int]  # Each group's count when the revision was created.
     rollout: Rollout
     revert: Revert | None = None
-    # Of the stored object.
+    # The metadata of the stored object.
     owner: str = field(default="", compare=False)
     uid: str = field(default="", compare=False)
     resource_version: str = field(default="", compare=False)
@@ -89,7 +89,7 @@ class Revision:
 
 
 def read_revision(document: Json) -> Revision | None:
-    """None for another controller's revision."""
+    """Read a ControllerRevision. Return None if it is another controller's, or malformed."""
     metadata = document["metadata"]
     owners = metadata.get("ownerReferences") or ()
     owner = next((ref for ref in owners if ref["apiVersion"].startswith(f"{names.GROUP}/")), None)

@@ -1,4 +1,4 @@
-"""The runs of a periodic workload, as its status keeps them."""
+"""Reads and writes the runs of a periodic workload in its status."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Run(NamedTuple):
 
 
 class ScheduleStatus(NamedTuple):
-    rule: str = ""  # What `next` follows from.
+    rule: str = ""  # The schedule and time zone that `next` was worked out from.
     next: float | None = None
     runs: tuple[Run, ...] = ()  # Oldest first.
 

@@ -1,4 +1,4 @@
-"""The part of a spec that belongs to no version, so that changing it replaces no pod."""
+"""The fields of a spec that belong to no version. Changing them replaces no pod."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
 @with_config(stored_keys.stored_under(stored_keys.SETTINGS))
 @dataclass(frozen=True)
 class Settings:
-    """What stays in force from the last valid spec while the present one is not valid."""
+    """These are stored with the revision, so that the last valid ones stay in force while the spec is invalid."""
 
     counts: Mapping[str, int] = field(default_factory=dict)
     stop: bool = False

@@ -1,4 +1,4 @@
-"""Sets of slots, in a form that stays small at ten thousand pods.
+"""Encodes sets of slots as text that stays small at ten thousand pods.
 
 A slot is what one pod at a time fills: an index, or a node for per-node work.
 """
@@ -14,7 +14,7 @@ _MOST_INDEXES = 4 * MAX_COUNT
 
 
 def node_token(node_uid: str) -> str:
-    """By UID, since a new machine under an old name has not run the work."""
+    """Return a node's ID in a stored set. It uses the UID, as a new machine with an old name has not run the work."""
     return "n" + digest_of(node_uid, 10)
 
 

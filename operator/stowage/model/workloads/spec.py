@@ -1,4 +1,4 @@
-"""One version of a workload. From here down, nothing knows whether it was a Service or a Job."""
+"""The spec of one version of a workload. It has the same form for a Service and for a Job."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from stowage.model.workloads.policies import Disconnect, Migrate, Reschedule, Re
 
 
 class Cap(NamedTuple):
-    """At most `limit` pods per value of an attribute."""
+    """Allows at most `limit` pods per value of a node attribute."""
 
     attribute: Attribute
     limit: int
@@ -37,7 +37,7 @@ class Disk(NamedTuple):
 @dataclass(frozen=True)
 class Group:
     name: str
-    path: str  # Where it stands in the object, for messages.
+    path: str  # Its field path in the object, for messages.
     template: Json
     digest: str  # Pods with this digest need no replacing.
     claim_templates: tuple[Json, ...]
@@ -45,7 +45,7 @@ class Group:
     comparisons: tuple[Comparison, ...]
     caps: tuple[Cap, ...]
     affinities: tuple[tuple[Comparison, int], ...]
-    spreads: tuple[Spread, ...]  # The one to serve first comes first.
+    spreads: tuple[Spread, ...]  # In order of precedence.
     strategy: str  # binpack, spread, or even: fewest of this workload, then fewest overall.
     avoid_colocation: bool
     max_concurrent: int | None
@@ -70,7 +70,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Spec:
-    """Two are equal when they are the same version. Counts and `stop` are no part of that."""
+    """Two specs are equal when they are the same version. Counts and `stop` are not compared."""
 
     source: Json  # The object's spec in canonical form: no defaults, counts or stop.
     type: str = field(compare=False)
@@ -91,5 +91,5 @@ class Spec:
 
 
 def digest_of(value: Any, length: int = 12) -> str:
-    """Stored in pods: a change to this would replace them all on upgrade."""
+    """Return a short hash of a JSON value. Pods store these, so a change here would replace them all on upgrade."""
     return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:length]

@@ -1,4 +1,4 @@
-"""From a Service's or a Job's spec to the one form that the scheduler knows."""
+"""Translates the spec of a Service or a Job into the one form that the scheduler knows."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class Translation(NamedTuple):
 
 
 def translate(kind: str, name: str, raw: Any) -> Translation:
-    """Raises InvalidSpec, with the path of each bad field."""
+    """Validate and translate a spec. Raise InvalidSpec with the path of each bad field."""
     _check_nesting(raw)
     if kind == "Service":
         return _service(name, validate(api.ServiceSpec, _without_nulls(raw)))
@@ -141,7 +141,7 @@ def _group(pods: api.PodSet, job_type: str, job_update: UpdateBlock | None, **fi
 
 
 def _problems(group: Group) -> list[str]:
-    """What shows only once defaults and inherited fields are known."""
+    """Return the errors that show only once defaults and inherited fields are filled in."""
     update, migrate, problems = group.update, group.migrate, []
     if update.auto_promote and not update.canary:
         problems.append("update.autoPromote: there is nothing to promote without canary")

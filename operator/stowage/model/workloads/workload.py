@@ -1,4 +1,4 @@
-"""A Service or a Job as it was applied, and the Deployment through which people steer its rollout."""
+"""Reads a Service or a Job, and the Deployment through which users promote, pause or fail its rollout."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from stowage.model.workloads.translate import Translation, translate
 
 
 class Results(NamedTuple):
-    """Of a group that runs to completion. Per-node slots are given by their `node_token`."""
+    """The finished slots of a group that runs to completion. A per-node slot is given by its `node_token`."""
 
     run: str
     completed: frozenset[SlotId] = frozenset()
@@ -67,7 +67,7 @@ class Workload:
         }
 
     def version_name(self, version: int) -> str:
-        """Of both the ControllerRevision and the Deployment."""
+        """Return the name of a version's ControllerRevision, which is also that of its Deployment."""
         return f"{self.name}-{digest_of(self.uid, 5)}-v{version}"
 
     def results(self, group: str, run: str) -> Results:
@@ -79,7 +79,7 @@ class Workload:
 
 
 def read_workload(document: Json, previous: Workload | None = None) -> Workload:
-    """`previous` saves parsing the spec again when only the status has changed."""
+    """Read a Service or a Job. The parsed spec of `previous` is reused if only the status has changed."""
     metadata = document["metadata"]
     namespace, name = metadata.get("namespace", "default"), metadata["name"]
     uid, generation = metadata.get("uid") or f"{document['kind']}/{namespace}/{name}", metadata.get("generation", 0)
@@ -109,7 +109,7 @@ def read_workload(document: Json, previous: Workload | None = None) -> Workload:
 
 
 def _scale(document: Json) -> int | None:
-    """A Service's `replicas` defaults to 1 in every mode. A Job's has no default."""
+    """Return `spec.replicas`. A Service's defaults to 1 in every mode, and a Job's has no default."""
     replicas = spec.get("replicas") if isinstance(spec := document.get("spec"), dict) else None
     if isinstance(replicas, int):
         return replicas
