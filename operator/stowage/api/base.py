@@ -1,7 +1,7 @@
 """The base of every API model. It is strict, uses camelCase, and reports errors with the field's path."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -42,18 +42,26 @@ def cel(*rules: tuple[str, str]) -> Json:
     return schema(validations=[{"rule": rule, "message": message} for rule, message in rules])
 
 
-def _check_duration(text: str) -> str:
-    parse_duration(text)
-    return text
+def cel_config(*rules: tuple[str, str]) -> ConfigDict:
+    """Return the `model_config` for CEL rules about a whole model."""
+    return ConfigDict(json_schema_extra=cel(*rules))
+
+
+def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Return a validator that accepts the text that `parse` accepts, and keeps it as text."""
+
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
 
 
 Duration = Annotated[
-    str, Field(max_length=32, json_schema_extra={"pattern": DURATION_PATTERN}), AfterValidator(_check_duration)
+    str, Field(max_length=32, json_schema_extra={"pattern": DURATION_PATTERN}), parsed_by(parse_duration)
 ]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
-Priority = Annotated[int, Field(ge=1, le=100)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
-OpenObject = Annotated[Json, Field(json_schema_extra=schema(preserve_unknown_fields=True))]
 
 
 class FieldError(ValueError):

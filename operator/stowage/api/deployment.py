@@ -7,7 +7,7 @@ from pydantic import Field
 from stowage.api.base import Model, cel
 
 _FIXED = cel(("self == oldSelf", "cannot be changed"))
-_OneWay = Annotated[bool, Field(json_schema_extra=cel(("self || !oldSelf", "cannot go back to false")))]
+_OnlyToTrue = Annotated[bool, Field(json_schema_extra=cel(("self || !oldSelf", "cannot go back to false")))]
 
 
 class WorkloadReference(Model):
@@ -29,7 +29,7 @@ class DeploymentSpec(Model):
     """The version that is rolled out."""
     paused: bool = False
     """Replace no further pod, and stop the deadlines' clocks."""
-    promote: _OneWay = False
+    promote: _OnlyToTrue = False
     """Go on past the canaries. It takes effect once they are all healthy."""
-    fail: _OneWay = False
+    fail: _OnlyToTrue = False
     """Give up, and go back to the last stable version."""

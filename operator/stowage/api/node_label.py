@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from stowage.api import names
-from stowage.api.base import MAX_RULES, Duration, FieldError, Model, Text, cel
+from stowage.api.base import MAX_RULES, Duration, FieldError, Model, Text, cel_config
 
 Name = Annotated[str, Field(min_length=1, max_length=253)]
 _OWN_FIELDS = {
@@ -69,12 +69,10 @@ class NodeLabelSpec(Model):
     """pause: the node takes no new pods. drain: Stowage's pods also move off it. Default active."""
     drain: Drain | None = None
 
-    model_config = ConfigDict(
-        json_schema_extra=cel(
-            (
-                "!has(self.labels) || self.labels.all(k, !k.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/'))",
-                "labels: keys under kubernetes.io and k8s.io belong to Kubernetes",
-            )
+    model_config = cel_config(
+        (
+            "!has(self.labels) || self.labels.all(k, !k.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/'))",
+            "labels: keys under kubernetes.io and k8s.io belong to Kubernetes",
         )
     )
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stowage.api import names, outline
+from stowage.api import names, template_types
 from stowage.api.base import FieldError, suggestion
 from stowage.api.names import Json
 from stowage.api.placement.attributes import parse_attribute
@@ -20,7 +20,7 @@ _RESERVED = {"labels": names.POD_LABELS, "annotations": (names.RECORD_ANNOTATION
 
 def check_pod_template(template: Json) -> Json:
     spec = _check_metadata(template, ("labels", "annotations"))
-    outline.check_form(template, outline.POD)
+    template_types.check_types(template, template_types.POD)
     if not spec.get("containers"):
         raise FieldError("spec.containers", "must list at least one container")
     for kind in ("containers", "initContainers"):
@@ -51,7 +51,7 @@ def check_pod_template(template: Json) -> Json:
 
 def check_claim_template(template: Json) -> Json:
     spec = _check_metadata(template, ("name", "labels", "annotations"), tolerated=("apiVersion", "kind"))
-    outline.check_form(template, outline.CLAIM)
+    template_types.check_types(template, template_types.CLAIM)
     _check_resources(spec, "spec.resources")
     name = (template.get("metadata") or {}).get("name")
     if not isinstance(name, str) or not names.is_dns_label(name):

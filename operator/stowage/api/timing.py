@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from stowage.api.base import Model, suggestion
 
-_NICKNAMES = {
+_MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
     "@monthly": "0 0 1 * *",
@@ -22,7 +22,7 @@ _NICKNAMES = {
 
 
 def cron_times(schedule: str, time_zone: str, start: float, *, reverse: bool = False) -> CronSim:
-    expression = _NICKNAMES.get(schedule.strip().lower(), schedule).replace("?", "*")
+    expression = _MACROS.get(schedule.strip().lower(), schedule).replace("?", "*")
     if len(expression.split()) != 5:
         raise CronSimError("it has five fields (minute, hour, day, month, weekday), or is a name such as @daily")
     return CronSim(expression, datetime.fromtimestamp(start, ZoneInfo(time_zone)), reverse)

@@ -3,21 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from stowage.api.base import (
-    MAX_COUNT,
-    MAX_GROUPS,
-    MAX_PATTERNS,
-    MAX_RULES,
-    Count,
-    FieldError,
-    Model,
-    OpenObject,
-    Priority,
-    cel,
-    schema,
-)
+from stowage.api import base
+from stowage.api.base import MAX_COUNT, MAX_GROUPS, MAX_PATTERNS, MAX_RULES, Count, FieldError, Model, cel, schema
 from stowage.api.names import DNS_LABEL, Json
 from stowage.api.placement.rules import NodeRules, Placement
 from stowage.api.policies import Disconnect, EphemeralDisk, Migrate, Reschedule, Restart, Update
@@ -31,6 +20,7 @@ TYPE_OF_MODE: dict[str, JobType] = {
     "replicated-job": "batch",
     "global-job": "sysbatch",
 }
+OpenObject = Annotated[Json, Field(json_schema_extra=schema(preserve_unknown_fields=True))]
 _IMMUTABLE = cel(("self == oldSelf", "cannot be changed; delete the object and create it again"))
 
 
@@ -72,7 +62,7 @@ class PodSet(Model):
 
 
 class WorkloadSpec(Model):
-    priority: Priority = 50
+    priority: Annotated[int, Field(ge=1, le=100)] = 50
     """From 1 to 100. Higher work is evaluated first, and may preempt work that is at least 10 lower."""
     stop: bool = False
     """Stop all pods, and keep the object and its history."""
@@ -104,14 +94,9 @@ class ServiceSpec(PodSet, WorkloadSpec):
     """In replicated-job, how many pods run at a time. Default: all."""
     placement: Placement | None = None
 
-    model_config = ConfigDict(
-        json_schema_extra=cel(
-            (
-                "!self.mode.startsWith('global') || self.replicas == 1",
-                "replicas: the global modes run one pod per node",
-            ),
-            ("self.mode == 'replicated-job' || !has(self.maxConcurrent)", "maxConcurrent: only for replicated-job"),
-        )
+    model_config = base.cel_config(
+        ("!self.mode.startsWith('global') || self.replicas == 1", "replicas: the global modes run one pod per node"),
+        ("self.mode == 'replicated-job' || !has(self.maxConcurrent)", "maxConcurrent: only for replicated-job"),
     )
 
     @model_validator(mode="after")
@@ -180,12 +165,10 @@ class JobSpec(JobRules, WorkloadSpec):
     ]
     """The job's groups of pods."""
 
-    model_config = ConfigDict(
-        json_schema_extra=cel(
-            (
-                "!has(self.replicas) || (size(self.groups) == 1 && self.type in ['service', 'batch'])",
-                "replicas: only for a service or batch job with one group",
-            )
+    model_config = base.cel_config(
+        (
+            "!has(self.replicas) || (size(self.groups) == 1 && self.type in ['service', 'batch'])",
+            "replicas: only for a service or batch job with one group",
         )
     )
 

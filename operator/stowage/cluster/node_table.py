@@ -12,8 +12,8 @@ from stowage.model.requests import Resources
 Mask = NDArray[np.bool_]
 Amounts = NDArray[np.int64]
 T = TypeVar("T")
-_MOST_USE = 2**60
-_MOST_REMEMBERED = 2048
+_MAX_USE = 2**60
+_MAX_CACHED = 2048
 
 
 class Column(NamedTuple):
@@ -44,18 +44,18 @@ class NodeTable:
         self.row_of = {node.name: row for row, node in enumerate(self.nodes)}
         self._used_by_node = used
         self._used: dict[str, Amounts] = {}
-        self._remembered: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Cache a result that depends only on the nodes. Callers share it, and must not change it."""
-        if key not in self._remembered:
-            if len(self._remembered) >= _MOST_REMEMBERED:
-                self._remembered.clear()
-            self._remembered[key] = compute()
-        result: T = self._remembered[key]
+        if key not in self._cache:
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            self._cache[key] = compute()
+        result: T = self._cache[key]
         return result
 
     def only(self, names: Iterable[str]) -> Mask:
@@ -85,4 +85,4 @@ class NodeTable:
 
     def _use_of(self, node: str, resource: str) -> int:
         """Return the amount in use, capped against overflow: anyone can bind pods with huge requests to a node."""
-        return min(self._used_by_node.get(node, {}).get(resource, 0), _MOST_USE)
+        return min(self._used_by_node.get(node, {}).get(resource, 0), _MAX_USE)

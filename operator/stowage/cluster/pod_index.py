@@ -22,7 +22,7 @@ class PodIndex:
     def __init__(self, on_use: Callable[[str, str], None]) -> None:
         self.used: dict[str, dict[str, int]] = {}
         self._pods: dict[Key, Pod] = {}
-        self._behind_reservation: dict[Key, Pod | None] = {}
+        self._hidden_by_reservation: dict[Key, Pod | None] = {}
         self._indexes: dict[str, dict[Any, dict[Key, Pod]]] = defaultdict(dict)  # By name, then by the indexed value.
         self._label_keys: set[str] = set()  # A label key is indexed once a selector has used it.
         self._on_use = on_use
@@ -35,7 +35,7 @@ class PodIndex:
 
     def observed(self, key: Key) -> Pod | None:
         """Return the pod as the API server last showed it, ignoring any reservation."""
-        return self._behind_reservation[key] if key in self._behind_reservation else self._pods.get(key)
+        return self._hidden_by_reservation[key] if key in self._hidden_by_reservation else self._pods.get(key)
 
     def on_node(self, node: str) -> Collection[Pod]:
         return self._bucket("node", node)
@@ -90,25 +90,25 @@ class PodIndex:
         return self._bucket("nominee")
 
     def put(self, pod: Pod) -> None:
-        if pod.key in self._behind_reservation and not (pod.node or pod.deleting):
-            self._behind_reservation[pod.key] = pod
+        if pod.key in self._hidden_by_reservation and not (pod.node or pod.deleting):
+            self._hidden_by_reservation[pod.key] = pod
         else:
-            self._behind_reservation.pop(pod.key, None)
+            self._hidden_by_reservation.pop(pod.key, None)
             self._set(pod.key, pod)
 
     def remove(self, key: Key) -> None:
-        if key in self._behind_reservation and self._behind_reservation[key] is None:
+        if key in self._hidden_by_reservation and self._hidden_by_reservation[key] is None:
             return
-        self._behind_reservation.pop(key, None)
+        self._hidden_by_reservation.pop(key, None)
         self._set(key, None)
 
     def reserve(self, pod: Pod) -> None:
-        self._behind_reservation.setdefault(pod.key, self._pods.get(pod.key))
+        self._hidden_by_reservation.setdefault(pod.key, self._pods.get(pod.key))
         self._set(pod.key, pod)
 
     def release(self, key: Key) -> None:
-        if key in self._behind_reservation:
-            self._set(key, self._behind_reservation.pop(key))
+        if key in self._hidden_by_reservation:
+            self._set(key, self._hidden_by_reservation.pop(key))
 
     def _bucket(self, index: str, value: Hashable = None) -> Collection[Pod]:
         bucket = self._indexes[index].get(value)

@@ -94,12 +94,20 @@ def read_disk_use(spec: Json) -> DiskUse | None:
 def read_disk_lease(document: Json) -> DiskLease | None:
     """Read a disk's Lease, or return None for any other Lease."""
     metadata = document["metadata"]
-    labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     try:
-        slot = notes.get(_NODE) or int(notes[_INDEX])
-        use = DiskUse(int(notes[_SIZE]), notes[_MIGRATE] == "true", notes.get(_GROUP_POLICY) == "OnRootMismatch")
+        slot = annotations.get(_NODE) or int(annotations[_INDEX])
+        use = DiskUse(
+            int(annotations[_SIZE]), annotations[_MIGRATE] == "true", annotations.get(_GROUP_POLICY) == "OnRootMismatch"
+        )
         grant = Grant(
-            notes[_NAMESPACE], labels[WORKLOAD_LABEL], notes[_GROUP], slot, notes[_POD], labels[POD_LABEL], use
+            annotations[_NAMESPACE],
+            labels[WORKLOAD_LABEL],
+            annotations[_GROUP],
+            slot,
+            annotations[_POD],
+            labels[POD_LABEL],
+            use,
         )
     except (KeyError, ValueError):
         return None
@@ -109,7 +117,7 @@ def read_disk_lease(document: Json) -> DiskLease | None:
         resource_version=metadata.get("resourceVersion", ""),
         grant=grant,
         node=(document.get("spec") or {}).get("holderIdentity") or "",
-        copy=notes.get(COPY, ""),
-        overfull=notes.get(OVERFULL, ""),
-        ticket=notes.get(TICKET, ""),
+        copy=annotations.get(COPY, ""),
+        overfull=annotations.get(OVERFULL, ""),
+        ticket=annotations.get(TICKET, ""),
     )

@@ -50,8 +50,8 @@ class Budget(NamedTuple):
     def required(self, pods: int) -> int:
         """Return how many of that many pods must stay ready."""
         if self.max_unavailable is None:
-            return _share(self.min_available or 0, pods)
-        return max(0, pods - _share(self.max_unavailable, pods))
+            return _pod_count(self.min_available or 0, pods)
+        return max(0, pods - _pod_count(self.max_unavailable, pods))
 
 
 def read_quota(document: Json) -> Quota:
@@ -87,7 +87,7 @@ def _amount(spec: Json, field: str) -> int | str | None:
     raise ValueError(f"spec.{field}: {amount!r} is neither a whole number nor a percentage")
 
 
-def _share(amount: int | str, pods: int) -> int:
+def _pod_count(amount: int | str, pods: int) -> int:
     """Convert a count or a percentage to a number of pods, rounding up as Kubernetes does."""
     return amount if isinstance(amount, int) else math.ceil(int(amount.removesuffix("%")) * pods / 100)
 

@@ -22,7 +22,7 @@ CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 
 
-class DrainOrder(NamedTuple):
+class DrainPolicy(NamedTuple):
     allowed: float  # Seconds from the start to the deadline.
     ignore_system: bool
 
@@ -33,7 +33,7 @@ class NodeLabel:
     selector: Selector | None  # None: it covers the node of its name.
     labels: Labels  # They include datacenter, class, pool and role, under their stowage.dev keys.
     availability: str | None
-    drain: DrainOrder | None
+    drain: DrainPolicy | None
     problem: str = ""
     generation: int = 0
     status: Json = field(default_factory=dict, compare=False)
@@ -74,7 +74,7 @@ class Node:
     taints: tuple[Taint, ...]
     cordoned: bool
     availability: str
-    drain: DrainOrder | None
+    drain: DrainPolicy | None
     drain_started: float | None
     readiness: str
     down_since: float | None
@@ -170,7 +170,7 @@ def read_node_label(document: Json) -> NodeLabel:
         selector=None if spec.node_selector is None else read_selector(raw["nodeSelector"]),
         labels=spec.labels | {key: value for key, value in fields.items() if value is not None},
         availability=spec.availability,
-        drain=_drain_order(spec.drain) if spec.drain else None,
+        drain=_drain_policy(spec.drain) if spec.drain else None,
         problem=problem,
         **identity,
     )
@@ -184,8 +184,8 @@ def _problem_in(spec: Any) -> str:
     return ""
 
 
-def _drain_order(drain: Drain) -> DrainOrder:
-    return DrainOrder(parse_duration(drain.deadline), drain.ignore_system_jobs)
+def _drain_policy(drain: Drain) -> DrainPolicy:
+    return DrainPolicy(parse_duration(drain.deadline), drain.ignore_system_jobs)
 
 
 def combine(node: NodeObject, node_labels: Iterable[NodeLabel]) -> Node:
@@ -216,7 +216,7 @@ def combine(node: NodeObject, node_labels: Iterable[NodeLabel]) -> Node:
         taints=tuple(taint for taint in node.taints if taint.key != names.UNAVAILABLE_TAINT),
         cordoned=node.cordoned,
         availability=availability,
-        drain=(drain or _drain_order(Drain())) if availability == "drain" else None,
+        drain=(drain or _drain_policy(Drain())) if availability == "drain" else None,
         drain_started=node.drain_started if availability == "drain" else None,
         readiness=node.readiness,
         down_since=node.down_since,

@@ -14,7 +14,7 @@ from stowage.model.times import parse_time
 
 Key = tuple[str, str]  # Namespace and name.
 _NO_RECORD = Record()
-_LONGEST_WAIT_FOR_EXIT = 300.0
+_MAX_WAIT_FOR_EXIT = 300.0
 _EXIT_SLACK = 15.0
 
 
@@ -77,7 +77,7 @@ class Pod(NamedTuple):
     @property
     def overdue_at(self) -> float:
         """The time at which to stop waiting for this pod's deletion."""
-        return min(self.deletion_due or 0.0, (self.deletion_asked or 0.0) + _LONGEST_WAIT_FOR_EXIT) + _EXIT_SLACK
+        return min(self.deletion_due or 0.0, (self.deletion_asked or 0.0) + _MAX_WAIT_FOR_EXIT) + _EXIT_SLACK
 
     @property
     def version(self) -> int:

@@ -30,7 +30,7 @@ def read_limit_range(document: Json) -> LimitRange:
     return LimitRange(requests, limits)
 
 
-def effective(spec: Json, status: Json, which: str = "requests") -> dict[str, int]:
+def pod_resources(spec: Json, status: Json, which: str = "requests") -> dict[str, int]:
     """Return a pod's peak need: all containers and sidecars, or an init container and the sidecars before it."""
     resized = _resized(status) if which == "requests" else {}
     spec_counts = not any(c.get("reason") == "Infeasible" for c in status.get("conditions") or ())
@@ -70,7 +70,7 @@ def with_defaults(spec: Json, limit_ranges: Iterable[LimitRange]) -> Json:
 
     spec = spec | {kind: [defaulted(c) for c in spec.get(kind) or ()] for kind in ("containers", "initContainers")}
     if pod_level := spec.get("resources"):
-        asked = effective(spec | {"resources": None, "overhead": None}, {})
+        asked = pod_resources(spec | {"resources": None, "overhead": None}, {})
         unasked = {name: amount for name, amount in (pod_level.get("limits") or {}).items() if name not in asked}
         spec["resources"] = pod_level | {"requests": unasked | (pod_level.get("requests") or {})}
     return spec

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stowage.api.names import Json
 from stowage.model.disks import DiskUse, read_disk_use
-from stowage.model.requests import Resources, effective
+from stowage.model.requests import Resources, pod_resources
 from stowage.model.selectors import NOTHING, Labels, Selector, equalities, like, read_node_term, read_selector
 from stowage.model.storage import InlineDisk, read_inline_disks
 
@@ -115,8 +115,8 @@ def read_shape(spec: Json, status: Json, namespace: str, pod_name: str = "") -> 
     nodes, attract, repel = (affinity.get(kind) or {} for kind in ("nodeAffinity", "podAffinity", "podAntiAffinity"))
     required, preferred = (f"{form}DuringSchedulingIgnoredDuringExecution" for form in ("required", "preferred"))
     return Shape(
-        requests=effective(spec, status) | {"pods": 1},
-        limits=effective(spec, status, "limits"),
+        requests=pod_resources(spec, status) | {"pods": 1},
+        limits=pod_resources(spec, status, "limits"),
         ports=_ports(spec),
         node_selector=equalities(spec.get("nodeSelector")),
         node_terms=tuple(map(read_node_term, (nodes.get(required) or {}).get("nodeSelectorTerms") or ())),
@@ -169,7 +169,7 @@ def _pod_term(term: Json, namespace: str, weight: int = 0) -> PodTerm:
     namespace_selector = read_selector(term.get("namespaceSelector"))
     return PodTerm(
         term["topologyKey"],
-        _written_selector(term),
+        _selector_as_written(term),
         tuple(term.get("namespaces") or ((namespace,) if namespace_selector is NOTHING else ())),
         namespace_selector,
         tuple(term.get("matchLabelKeys") or ()),
@@ -178,7 +178,7 @@ def _pod_term(term: Json, namespace: str, weight: int = 0) -> PodTerm:
     )
 
 
-def _written_selector(rule: Json) -> Selector:
+def _selector_as_written(rule: Json) -> Selector:
     """Return the selector without the `matchLabelKeys` that the API server merged in, which differ by pod."""
     merged = {(key, "In", 1) for key in rule.get("matchLabelKeys") or ()}
     merged |= {(key, "NotIn", 1) for key in rule.get("mismatchLabelKeys") or ()}
@@ -189,7 +189,7 @@ def _written_selector(rule: Json) -> Selector:
 def _topology_spread(rule: Json) -> TopologySpread:
     return TopologySpread(
         rule["topologyKey"],
-        _written_selector(rule),
+        _selector_as_written(rule),
         tuple(rule.get("matchLabelKeys") or ()),
         rule["maxSkew"],
         rule.get("minDomains") or 1,

@@ -1,4 +1,4 @@
-from stowage.model.requests import effective, read_limit_range, with_defaults
+from stowage.model.requests import pod_resources, read_limit_range, with_defaults
 
 
 def container(cpu=None, name="app", limits=None, **fields):
@@ -10,7 +10,7 @@ def sidecar(cpu):
 
 
 def cpu_of(status=None, **spec):
-    return effective(spec, status or {})["cpu"]
+    return pod_resources(spec, status or {})["cpu"]
 
 
 def test_containers_and_sidecars_add_up():
@@ -36,10 +36,10 @@ def test_a_missing_request_comes_from_the_limit_and_only_then_from_a_limit_range
     item = {"type": "Container", "defaultRequest": {"cpu": "200m"}, "default": {"cpu": "1", "memory": "1Ki"}}
     ranges = [read_limit_range({"spec": {"limits": [item]}})]
     spec = with_defaults({"containers": [container(limits={"cpu": "2"}), container()]}, ranges)
-    assert effective(spec, {}) == {"cpu": 2200, "memory": 2048}
-    assert effective(spec, {}, "limits") == {"cpu": 3000, "memory": 2048}
+    assert pod_resources(spec, {}) == {"cpu": 2200, "memory": 2048}
+    assert pod_resources(spec, {}, "limits") == {"cpu": 3000, "memory": 2048}
 
 
 def test_a_pod_level_limit_is_the_request_for_what_no_container_asks_for():
     spec = {"containers": [container("1")], "resources": {"limits": {"cpu": "2", "memory": "1Ki"}}}
-    assert effective(with_defaults(spec, []), {}) == {"cpu": 1000, "memory": 1024}
+    assert pod_resources(with_defaults(spec, []), {}) == {"cpu": 1000, "memory": 1024}

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from stowage.api import base
 from stowage.api.base import MAX_COUNT, MAX_RULES, MAX_SPREADS, Count, FieldError, Model, Text, cel, schema
 from stowage.api.placement.attributes import parse_attribute
 from stowage.api.placement.comparisons import Comparison, parse_comparison, parse_expression
@@ -13,22 +14,11 @@ ComparingOperator = Literal[
     "set_contains", "set_contains_all", "set_contains_any", "is_set", "is_not_set",
 ]  # fmt: skip
 
-
-def _check_attribute(text: str) -> str:
-    parse_attribute(text)
-    return text
-
-
-def _check_expression(text: str) -> str:
-    parse_expression(text)
-    return text
-
-
-AttributeName = Annotated[Text, AfterValidator(_check_attribute)]
+AttributeName = Annotated[Text, base.parsed_by(parse_attribute)]
 Expression = Annotated[
     Text,
     Field(json_schema_extra=cel(("self.matches('^[^=!]+[=!]=[^=]')", "must be KEY==VALUE or KEY!=VALUE"))),
-    AfterValidator(_check_expression),
+    base.parsed_by(parse_expression),
 ]
 
 
@@ -121,13 +111,8 @@ class Spread(Model):
     ] = []
     """Shares for named values; the other values share the rest evenly. Without targets, all shares are equal."""
 
-    model_config = ConfigDict(
-        json_schema_extra=cel(
-            (
-                "!has(self.targets) || self.targets.map(t, t.percent).sum() <= 100",
-                "the percents add up to more than 100",
-            )
-        )
+    model_config = base.cel_config(
+        ("!has(self.targets) || self.targets.map(t, t.percent).sum() <= 100", "the percents add up to more than 100")
     )
 
     @model_validator(mode="after")

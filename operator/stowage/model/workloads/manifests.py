@@ -89,9 +89,9 @@ def pod_spec(factory: PodFactory, slot: SlotId = 0, carried: Selector = ()) -> J
     for kind in spec.keys() & {"initContainers", "containers"}:
         # The kubelet then puts the end of a failed container's log in the pod's status.
         spec[kind] = [{"terminationMessagePolicy": "FallbackToLogsOnError", **container} for container in spec[kind]]
-    _outlast_disconnection(spec, factory)
+    _tolerate_disconnection(spec, factory)
     if carried:
-        _require(spec, carried)
+        _add_node_affinity(spec, carried)
     return spec
 
 
@@ -157,7 +157,7 @@ def _add_disk(spec: Json, size: str, source: Json) -> None:
             amounts[storage] = format_quantity(storage, total)
 
 
-def _outlast_disconnection(spec: Json, factory: PodFactory) -> None:
+def _tolerate_disconnection(spec: Json, factory: PodFactory) -> None:
     """Tolerate a dead node for as long as `disconnect` asks. By default Kubernetes evicts after five minutes."""
     disconnect = factory.group.disconnect
     stays = factory.spec.per_node or disconnect.replace is False
@@ -171,7 +171,7 @@ def _outlast_disconnection(spec: Json, factory: PodFactory) -> None:
     spec["tolerations"] = tolerations
 
 
-def _require(spec: Json, carried: Selector) -> None:
+def _add_node_affinity(spec: Json, carried: Selector) -> None:
     spec["affinity"] = copy.deepcopy(spec.get("affinity", {}))
     nodes = spec["affinity"].setdefault("nodeAffinity", {})
     required = nodes.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})

@@ -10,7 +10,7 @@ from stowage.api.base import MAX_COUNT
 from stowage.model.workloads.spec import digest_of
 
 SlotId = int | str
-_MOST_INDEXES = 4 * MAX_COUNT
+_MAX_INDEXES = 4 * MAX_COUNT
 
 
 def node_token(node_uid: str) -> str:
@@ -32,7 +32,7 @@ def decode_slots(text: str | None) -> frozenset[SlotId]:
     for part in filter(None, (text or "").split(",")):
         first, _, last = part.partition("-")
         if first.isdecimal() and (last or first).isdecimal() and len(part) < 20:
-            start, reached = max(int(first), reached), max(reached, min(int(last or first) + 1, _MOST_INDEXES))
+            start, reached = max(int(first), reached), max(reached, min(int(last or first) + 1, _MAX_INDEXES))
             slots.update(range(start, reached))
         else:
             slots.add(part)

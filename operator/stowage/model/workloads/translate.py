@@ -17,7 +17,7 @@ from stowage.model.workloads.settings import Dependency, Schedule
 from stowage.model.workloads.spec import Cap, Disk, Group, Spec, Spread, digest_of
 
 DISK_VOLUME = "ephemeral-disk"
-_DEEPEST = 40
+_MAX_DEPTH = 40
 _HOST = Attribute(HOSTNAME)
 _BLOCKS = ("update", "restart", "reschedule", "migrate", "disconnect", "placement")
 UNVERSIONED = {"replicas", "stop", "rebalance", "depends_on", "periodic"}
@@ -171,13 +171,13 @@ def _canonical(spec: api.ServiceSpec | api.JobSpec) -> Json:
 
 def _check_nesting(raw: Any) -> None:
     level = [raw]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         containers = (
             item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
         )
         if not (level := [child for children in containers for child in children]):
             return
-    raise InvalidSpec([f"spec: nested more than {_DEEPEST} levels deep"])
+    raise InvalidSpec([f"spec: nested more than {_MAX_DEPTH} levels deep"])
 
 
 def _without_nulls(value: Any) -> Any:

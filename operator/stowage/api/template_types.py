@@ -4,7 +4,7 @@ from typing import Any
 
 from stowage.api.base import FieldError
 
-# An outline is a type, a list of one outline, or a mapping of them. A key ending in ! is required; * is any key.
+# A schema is a type, a list of one schema, or a mapping of them. A key ending in ! is required; * is any key.
 _TEXTS = {"*": str}
 _REQUIREMENTS = [{"key!": str, "operator!": str, "values": [str]}]
 _SELECTOR = {"matchLabels": _TEXTS, "matchExpressions": _REQUIREMENTS}
@@ -57,18 +57,18 @@ POD = {
 _NOUNS = {str: "text", int: "a whole number", list: "a list", dict: "a mapping"}
 
 
-def check_form(value: Any, outline: Any, path: str = "") -> None:
-    kind: Any = outline if isinstance(outline, type) else type(outline)
+def check_types(value: Any, schema: Any, path: str = "") -> None:
+    kind: Any = schema if isinstance(schema, type) else type(schema)
     if not isinstance(value, kind):
         raise FieldError(path, f"must be {_NOUNS[kind]}")
     if kind is list:
         for position, item in enumerate(value):
-            check_form(item, outline[0], f"{path}[{position}]")
+            check_types(item, schema[0], f"{path}[{position}]")
     elif kind is dict:
-        for key, inner in outline.items():
+        for key, inner in schema.items():
             for name in value if key == "*" else (key.rstrip("!"),):
                 below = f"{path}.{name}".lstrip(".")
                 if value.get(name) is not None:
-                    check_form(value[name], inner, below)
+                    check_types(value[name], inner, below)
                 elif key.endswith("!"):
                     raise FieldError(below, "required")
