@@ -3,12 +3,11 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
-from pydantic.alias_generators import to_camel
 
 from stowage.api import names
 from stowage.api.names import Json
@@ -18,6 +17,7 @@ from stowage.errors import StowageError
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import parse_documents, plain
 from stowage.kube.resources import LEASES, NODES, PODS, REVISIONS, SNAPSHOT_KINDS, Resource
+from stowage.model.scheduler_config import decode_scheduler_config
 from stowage.model.times import format_time, parse_time
 
 if TYPE_CHECKING:
@@ -55,16 +55,10 @@ class Survey:
             return SchedulerConfig()
         latest = max(leases, key=lambda lease: str((lease.get("spec") or {}).get("renewTime")))
         try:
-            stored = orjson.loads(_notes(latest)[names.CONFIG_ANNOTATION])
-            values = {
-                f.name: stored.get(f.name, stored.get(to_camel(f.name), f.default)) for f in fields(SchedulerConfig)
-            }
-            if all(type(values[f.name]) is type(f.default) for f in fields(SchedulerConfig)):
-                return SchedulerConfig(**values)
-        except _MALFORMED:
-            pass
-        self.warnings.append("the operator's settings cannot be read from its Lease, so the defaults are assumed")
-        return SchedulerConfig()
+            return decode_scheduler_config(_notes(latest)[names.CONFIG_ANNOTATION])
+        except ValueError:
+            self.warnings.append("the operator's settings cannot be read from its Lease, so the defaults are assumed")
+            return SchedulerConfig()
 
 
 def put(snapshot: Snapshot, document: Json, source: str) -> None:

@@ -7,11 +7,9 @@ import os
 import socket
 import sys
 import uuid
-from dataclasses import asdict
 from typing import Any, cast
 
 import kopf
-import orjson
 
 from stowage import __version__
 from stowage.api import names
@@ -72,7 +70,7 @@ class _Operator:
             "name": LEASE_NAME,
             "namespace": settings.lease_namespace or client.namespace,
             "labels": {names.LEASE_LABEL: "leader"},
-            "annotations": {names.CONFIG_ANNOTATION: orjson.dumps(asdict(settings.scheduler_config)).decode()},
+            "annotations": {names.CONFIG_ANNOTATION: settings.scheduler_config.encode()},
         }
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._election = Election(client, lease, self._identity, parse_duration(settings.lease_duration))
