@@ -11,8 +11,9 @@ from stowage.model.storage import SELECTED_NODE, read_claim, read_volume
 from stowage.model.workloads.naming import ClaimOwner
 from stowage.scheduler.plan import ClaimBinding
 from tests.support.cluster import condition
-from tests.support.objects import group, job, service
-from tests.support.placing import claim, claim_template, storage_class, volume
+from tests.support.objects import foreign_pod, group, job, service
+from tests.support.placing import claim, claim_template, mounting, storage_class, volume
+from tests.support.rollouts import wait_for_reason
 from tests.support.waiting import wait_for
 
 DATA = {"volumeClaimTemplates": [claim_template()]}
@@ -71,6 +72,20 @@ def test_a_claim_stays_with_its_workload_until_it_is_handed_over(cluster, operat
     cluster.kubectl("label", "pvc", "data-db-main-0", f"{names.WORKLOAD_LABEL}-")
     cluster.wait_for_ready_pods("db", 1)
     assert cluster.get("pvc", "data-db-main-0")["metadata"]["labels"][names.KIND_LABEL] == "Job"
+
+
+def test_the_status_names_another_pod_for_as_long_as_it_writes_to_the_workloads_claim(cluster, operator):
+    def warnings():
+        return cluster.get("stsvc", "db")["status"].get("warnings")
+
+    add_volumes(cluster, "a")
+    cluster.apply(service("db", update={"minHealthyTime": "0s"}, **DATA))
+    wait_for_reason(cluster, "stsvc", "db", "Ready")
+    other = cluster.create(foreign_pod("db-0", "a", namespace=cluster.namespace, **mounting("data-db-0")))
+    wait_for(warnings, "the warning")
+    assert warnings()[0].startswith("claim data-db-0 is written to by db-0, ")
+    cluster.delete("pods", other)
+    wait_for(lambda: not warnings(), "the warning to go")
 
 
 def test_the_status_says_how_to_free_a_claim_that_names_anothers_volume(cluster, operator):

@@ -192,6 +192,8 @@ class Triggers:
                     self._queue.add(pod.controller, "pod")
             elif pod.ours and (workload := self._adopter(pod)):
                 self._queue.add(workload.uid, "pod")
+            for claim_owner in self._snapshot.claim_owners(pod):  # It warns of another pod that writes to its claim.
+                self._queue.add(claim_owner.uid, "pod")
         if new and new.has_finalizer and new.deleting:
             self._janitor.check(new)
         if old and new and old.ready and not (new.ready or new.deleting or new.finished):
