@@ -16,7 +16,7 @@ _SECONDS_TO_OBEY = 0.25
 
 
 async def end_all(tasks: Iterable[Task]) -> None:
-    """If it is cancelled itself, it finishes first."""
+    """Cancel the tasks and wait until they have ended, even if this is cancelled itself."""
     left, interruption = set(tasks), None
     while left := {task for task in left if task.cancel()}:
         try:
@@ -28,7 +28,7 @@ async def end_all(tasks: Iterable[Task]) -> None:
 
 
 async def run_all(works: Iterable[Work]) -> None:
-    """Like `asyncio.gather`, but an error or a cancellation leaves none of them running."""
+    """Work like `asyncio.gather`, but leave no task running after an error or a cancellation."""
     tasks = [asyncio.create_task(work) for work in works]
     try:
         await asyncio.gather(*tasks)
@@ -43,7 +43,7 @@ class Tasks:
         self._failure: BaseException | None = None
 
     async def run(self, main: Work, *others: Work) -> None:
-        """Until `main` returns or any task raises. Ends all the rest, then raises the first error."""
+        """Run until `main` returns or any task raises. Then end the other tasks, and raise the first error."""
         self._start(main).add_done_callback(lambda _: self._over.set())
         for work in others:
             self._start(work)

@@ -71,16 +71,16 @@ def test_a_winner_can_tell_whether_anyone_has_led_since_it_found_the_lease_free(
         async with connect(Target(kubeconfig=str(cluster.kubeconfig))) as client:
             lease = {"name": "tried", "namespace": cluster.namespace}
             first, second = (Election(client, lease, name, 3600) for name in ("first", "second"))
-            assert await first.vacancy() == await first.win() == ""
-            assert await second.vacancy() == ""
-            await first.resign()
-            assert await second.vacancy() == await second.win() != ""
-            await second.resign()
+            assert await first.released_version() == await first.acquire() == ""
+            assert await second.released_version() == ""
+            await first.release()
+            assert await second.released_version() == await second.acquire() != ""
+            await second.release()
 
-            vacancy = await second.vacancy()
-            await first.win()
-            await first.resign()
-            assert await second.win() not in (vacancy, "")
+            released_version = await second.released_version()
+            await first.acquire()
+            await first.release()
+            assert await second.acquire() not in (released_version, "")
 
     asyncio.run(elect())
 
@@ -93,15 +93,15 @@ def test_the_wait_for_a_dead_holder_counts_from_the_first_look_and_anew_from_eac
         async with connect(Target(kubeconfig=str(cluster.kubeconfig))) as client:
             lease = {"name": "tried", "namespace": cluster.namespace}
             holder, early, late = (Election(client, lease, name, 3600) for name in ("holder", "early", "late"))
-            await holder.win()
-            assert await early.vacancy() == ""
+            await holder.acquire()
+            assert await early.released_version() == ""
             renewal = {"spec": {"renewTime": "2030-01-01T00:00:00.000000Z"}}
             await client.patch(LEASES.path(cluster.namespace, "tried"), renewal)
-            assert await late.vacancy() == ""
+            assert await late.released_version() == ""
             clock.now += 3601
             with pytest.raises(TimeoutError):
-                await asyncio.wait_for(early.win(), 1)
-            await asyncio.wait_for(late.win(), 60)
+                await asyncio.wait_for(early.acquire(), 1)
+            await asyncio.wait_for(late.acquire(), 60)
 
     asyncio.run(elect())
 

@@ -15,7 +15,7 @@ from tests.support.waiting import holds, wait_for, wait_until_equal
 
 STABLE = {"stowage.dev/workload": "web", "stowage.dev/track": "stable"}
 # As if each leader were killed between writing a plan's pods and its Deployments.
-CUT_SHORT = Injection("stowage.controller.apply.reporter.Reporter.write_deployments", "async def fault(*_): pass")
+CUT_SHORT = Injection("stowage.controller.apply.deployments.write_all", "async def fault(*_): pass")
 
 
 def web(image, behavior=None, replicas=3, **update):

@@ -1,1 +1,1 @@
-"""The operator: it feeds the cache, queues evaluations and carries out plans."""
+"""The operator: it feeds the cache, queues evaluations and executes plans. Start at `handlers`, then `leader`."""

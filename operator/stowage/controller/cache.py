@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.cluster.snapshot import Change, SchedulerConfig, Snapshot
+from stowage.cluster.snapshot import Admission, Change, SchedulerConfig, Snapshot
 from stowage.kube.client import ApiError, Client
 from stowage.kube.freshness import WatchMonitor
 from stowage.kube.resources import BUILT_IN_KINDS, LEASES, OWN_KINDS, SNAPSHOT_KINDS, Resource
 from stowage.kube.store import Key, Store, key_of
 from stowage.kube.watch import Watcher
+from stowage.model.workloads.manifests import PodFactory
 from stowage.tasks import run_all
 
 log = logging.getLogger(__name__)
@@ -29,27 +30,23 @@ class Cache:
             self.watchers.append(Watcher(client, self.stores[LEASES.kind]))
         self.on_change: Callable[[str, str, Change], None] = lambda kind, namespace, change: None
         # Revisions and Deployments that have lost their owner, by kind and key, with their UID.
-        self.disowned: dict[tuple[str, Key], str] = {}
+        self.orphans: dict[tuple[str, Key], str] = {}
         self.resync_wanted = asyncio.Event()
-        # Kopf does not report what was deleted before it listed a kind again.
         self.kopf_watches = WatchMonitor(OWN_KINDS, on_list=self.resync_wanted.set)
         self._client = client
 
     @property
-    def complete(self) -> bool:
-        return all(store.synced for store in self.stores.values())
-
-    @property
     def fresh(self) -> bool:
-        """Nothing may be decided while this is false."""
-        return self.complete and self.kopf_watches.fresh and all(watcher.fresh for watcher in self.watchers)
+        """Whether every watch is known to be up to date. Nothing may be decided while this is false."""
+        listed = all(store.synced for store in self.stores.values())
+        return listed and self.kopf_watches.fresh and all(watcher.fresh for watcher in self.watchers)
 
     def put(self, document: Json) -> None:
         kind, (namespace, name) = document["kind"], key_of(document)
-        if _is_disowned(document):
-            self.disowned[kind, (namespace, name)] = document["metadata"]["uid"]
+        if _is_orphan(document):
+            self.orphans[kind, (namespace, name)] = document["metadata"]["uid"]
         else:
-            self.disowned.pop((kind, (namespace, name)), None)
+            self.orphans.pop((kind, (namespace, name)), None)
         try:
             change = self.snapshot.put(document)
         except Exception:
@@ -59,34 +56,38 @@ class Cache:
         self.on_change(kind, namespace, change)
 
     def remove(self, kind: str, namespace: str, name: str) -> None:
-        self.disowned.pop((kind, (namespace, name)), None)
+        self.orphans.pop((kind, (namespace, name)), None)
         self.on_change(kind, namespace, self.snapshot.remove(kind, namespace, name))
 
-    def learn(self, reply: Json | None) -> None:
-        """Take in the reply to a write, so that the next evaluation sees it before the watch shows it."""
+    def put_reply(self, reply: Json | None) -> None:
+        """Store the reply to a write, so that the next evaluation sees it before the watch shows it."""
         if reply and reply.get("kind") in self.stores:
             self.stores[reply["kind"]].put(reply)
 
+    def put_admission(self, factory: PodFactory, admission: Admission) -> None:
+        if factory.workload.uid in self.snapshot.workloads:
+            self.snapshot.admissions.setdefault(factory.workload.uid, {})[factory.fingerprint()] = admission
+
     def release(self, key: Key) -> None:
-        """End a reservation, if the pod has not taken its place already."""
+        """End a reservation, unless the bound pod has replaced it already."""
         reserved = self.snapshot.pods.get(key)
         self.snapshot.pods.release(key)
         if (left := self.snapshot.pods.get(key)) is not reserved:
             self.on_change("Pod", key[0], Change(reserved, left))
 
     async def refresh(self, resource: Resource, key: Key, uid: str = "") -> Json | None:
-        """Read one object anew. If the one with this UID is gone, the cache learns that too."""
+        """Read one object again. If the one with this UID is gone, drop it from the cache."""
         document = await self._client.find(resource.path(*key))
         if document is None and uid:
             self.stores[resource.kind].delete(key, uid)
-        self.learn(document)
+        self.put_reply(document)
         return document
 
     async def catch_up(self, resources: tuple[Resource, ...] = SNAPSHOT_KINDS) -> None:
         await run_all(self._relist(self.stores[resource.kind]) for resource in resources)
 
     async def check_own_kinds(self, period: float) -> None:
-        """Kopf does not report what was deleted while its watch was down."""
+        """List our own kinds periodically, since Kopf does not report what was deleted while its watch was down."""
         while True:
             self.resync_wanted.clear()
             await self.catch_up(OWN_KINDS)
@@ -107,7 +108,7 @@ class Cache:
                 await asyncio.sleep(max(error.retry_after, 0.5))
 
 
-def _is_disowned(document: Json) -> bool:
+def _is_orphan(document: Json) -> bool:
     metadata = document["metadata"]
     if document["kind"] not in ("ControllerRevision", "Deployment") or metadata.get("ownerReferences"):
         return False

@@ -1,6 +1,13 @@
-"""Kopf's part: the life cycle, and the handlers of the four kinds. A handler only tells the cache."""
+"""Kopf's handlers: the operator's life cycle, and one handler for each of Stowage's kinds.
+
+A handler puts the object in the cache, which calls `Triggers.on_change` on the leader. Replies to writes and periodic
+lists enter the cache too, so a change has the same effect whichever way it arrives first. From there:
+
+    Triggers -> EvaluationQueue -> Leader.run -> evaluate (reconcile, then allocate) -> Plan -> PlanExecutor -> Binder
+"""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import kopf
@@ -8,18 +15,41 @@ import kopf
 from stowage.api import names
 from stowage.controller.cache import Cache
 from stowage.kube.client import Client
-from stowage.kube.resources import OWN_KINDS
+from stowage.kube.resources import DEPLOYMENTS, JOBS, NODE_LABELS, SERVICES
+from stowage.kube.session import signed_session
 
-Step = Callable[[], Awaitable[None]]
+Hook = Callable[[], Awaitable[None]]
 
 
-def registry(client: Client, cache: Cache, start: Step, stop: Step) -> kopf.OperatorRegistry:
+def registry(client: Client, cache: Cache, start: Hook, stop: Hook) -> kopf.OperatorRegistry:
     handlers = kopf.OperatorRegistry()
+    # `on.event` is the only kind of handler for which Kopf writes nothing to the object.
+    on_event = partial(kopf.on.event, names.GROUP, names.VERSION, registry=handlers)
+
+    @on_event(SERVICES.plural)
+    async def on_service(event: Any, **_: Any) -> None:
+        """Evaluate a Service that was applied or scaled, or clean up after a deleted one: `Triggers.on_workload`."""
+        cache.stores[SERVICES.kind].apply_event(event)
+
+    @on_event(JOBS.plural)
+    async def on_job(event: Any, **_: Any) -> None:
+        """Evaluate a Job and the workloads that depend on it, exactly as for a Service: `Triggers.on_workload`."""
+        cache.stores[JOBS.kind].apply_event(event)
+
+    @on_event(NODE_LABELS.plural)
+    async def on_node_label(event: Any, **_: Any) -> None:
+        """Label, taint or drain the covered nodes, and evaluate the workloads concerned: `Triggers.on_node_label`."""
+        cache.stores[NODE_LABELS.kind].apply_event(event)
+
+    @on_event(DEPLOYMENTS.plural)
+    async def on_deployment(event: Any, **_: Any) -> None:
+        """Evaluate the workload whose rollout was paused, resumed, promoted or failed: `Triggers.on_deployment`."""
+        cache.stores[DEPLOYMENTS.kind].apply_event(event)
 
     @kopf.on.login(registry=handlers)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         # Our session signs its own requests, so a rotated token needs no new login.
-        session = client.new_session(cache.kopf_watches)
+        session = signed_session(client.credentials, cache.kopf_watches)
         return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=session)
 
     @kopf.on.startup(registry=handlers)
@@ -30,13 +60,6 @@ def registry(client: Client, cache: Cache, start: Step, stop: Step) -> kopf.Oper
     async def on_cleanup(**_: Any) -> None:
         await stop()
 
-    # `on.event` is the one kind of handler for which Kopf writes nothing to the object.
-    async def on_event(event: Any, **_: Any) -> None:
-        document = event["object"]
-        cache.stores[document["kind"]].apply_event(event["type"], document)
-
-    for resource in OWN_KINDS:
-        kopf.on.event(names.GROUP, names.VERSION, resource.plural, id=resource.plural, registry=handlers)(on_event)
     return handlers
 
 

@@ -36,7 +36,7 @@ _LONGEST_SHUTDOWN = 10.0
 
 
 async def run(target: Target, settings: Settings) -> None:
-    """Returns after SIGTERM or SIGINT. Raises if any part stops working, so that the process is restarted whole."""
+    """Run until SIGTERM or SIGINT. Raise if any part stops working, so that the whole process is restarted."""
     logs.configure(settings.log_level, settings.log_format)
     gc.set_threshold(*GC_THRESHOLDS)
     # The API server stores objects nested 10,000 deep. One that cannot be read would stop the listing of its kind.
@@ -82,7 +82,8 @@ class _Operator:
 
     async def run(self) -> None:
         log.info("stowage %s is starting as %s", __version__, self._identity)
-        async with http.serve(self._settings, alive=lambda: not self._stop.is_set(), ready=lambda: self._cache.fresh):
+        stopping = self._stop.is_set
+        async with http.serve(self._settings, lambda: not stopping(), lambda: not stopping() and self._cache.fresh):
             await kopf.operator(
                 registry=handlers.registry(self._client, self._cache, self._start, self._shut_down),
                 settings=handlers.kopf_settings(_LONGEST_SHUTDOWN),
@@ -101,7 +102,7 @@ class _Operator:
         self._stop.set()
         if self._work:
             await end_all([self._work])
-        await self._election.resign()
+        await self._election.release()
 
     async def _supervise(self) -> None:
         try:
@@ -113,24 +114,24 @@ class _Operator:
             asyncio.get_running_loop().call_later(_LONGEST_SHUTDOWN, os._exit, 1)
 
     async def _lead_when_elected(self) -> None:
-        spawn, vacancy = self._tasks.spawn, await self._election.vacancy()
+        spawn, released_version = self._tasks.spawn, await self._election.released_version()
         for watcher in self._cache.watchers:
             spawn(watcher.run())
         spawn(self._cache.check_own_kinds(parse_duration(self._settings.resync_period)))
         while not self._cache.fresh:
             await asyncio.sleep(0.05)
         log.info("the cache is complete; standing for election")
-        taken_over = await self._election.win()
+        taken_over = await self._election.acquire()
         log.info("leading")
-        spawn(self._election.hold())
+        spawn(self._election.keep_renewing())
         # Watches may lag behind the last leader's writes, unless nobody has led since before the first listing.
-        if not vacancy or taken_over != vacancy:
+        if not released_version or taken_over != released_version:
             await self._cache.catch_up()
         writer = Writer(self._client, self._cache, self._election, self._settings.write_concurrency)
         await Leader(writer, self._settings, spawn).run()
 
 
 def _count_error(error: ApiError) -> None:
-    # Looking for what may not exist is a question, and 404 its answer.
+    # A 404 is the normal answer to a look-up of what may not exist.
     if error.code != 404:
         metrics.API_ERRORS.labels(str(error.code)).inc()

@@ -1,5 +1,6 @@
 """The operator's settings. Each is a flag of `stowage operator`, and a value of the chart under `operator`."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -9,19 +10,13 @@ from stowage.api.units import parse_duration
 from stowage.cluster.snapshot import SchedulerConfig
 
 
-def _at_least_two_seconds(text: str) -> str:
-    if parse_duration(text) < 2:
-        raise ValueError("must be at least 2s")
+def _at_least(shortest: str, text: str) -> str:
+    if parse_duration(text) < parse_duration(shortest):
+        raise ValueError(f"must be at least {shortest}")
     return text
 
 
-def _at_least_a_tenth(text: str) -> str:
-    if parse_duration(text) < 0.1:
-        raise ValueError("must be at least 100ms")
-    return text
-
-
-Period = Annotated[str, AfterValidator(_at_least_two_seconds)]
+Period = Annotated[str, AfterValidator(partial(_at_least, "2s"))]
 
 
 class Settings(BaseModel):
@@ -59,7 +54,7 @@ class Settings(BaseModel):
     """Create the pods of a large plan already bound, once the first has shown that admission leaves them as planned."""
     resync_period: Period = "1m"
     """How often Stowage's own kinds are checked against a full list."""
-    evaluation_limit: Annotated[str, AfterValidator(_at_least_a_tenth)] = "1s"
+    evaluation_limit: Annotated[str, AfterValidator(partial(_at_least, "100ms"))] = "1s"
     """The most processor time that one evaluation may take. It never gets more than a third of the Lease's duration."""
 
     @property

@@ -1,4 +1,4 @@
-"""Every write passes here: only while leading, only so many at a time, and its reply goes to the cache."""
+"""Sends every write: only while leading, and only so many at a time. Each reply goes to the cache."""
 
 import asyncio
 import copy
@@ -9,55 +9,76 @@ from weakref import WeakValueDictionary
 
 from stowage.api.names import Json
 from stowage.controller.cache import Cache
-from stowage.kube.client import ApiError, Client
+from stowage.kube.client import MERGE_PATCH, ApiError, Client
 from stowage.kube.lease import Election, LeadershipLost
+from stowage.kube.store import Key
 from stowage.tasks import run_all
 
 T = TypeVar("T")
+Reply = TypeVar("Reply", bound=Json | None)
 _ATTEMPTS = 4
 _NAMESPACE_SHARE = 7 / 8  # Of the writes in flight.
+
+
+class Outdated(Exception):
+    """The plan was made from a state that has changed since. The cache has the new state."""
 
 
 class Writer:
     def __init__(self, client: Client, cache: Cache, election: Election, concurrency: int) -> None:
         self.client, self.cache = client, cache
         self._election, self._concurrency = election, concurrency
-        self._turns = asyncio.Semaphore(concurrency)
+        self._slots = asyncio.Semaphore(concurrency)
         self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._share: asyncio.Semaphore | None = None
 
-    def within(self, namespace: str) -> "Writer":
-        """One that leaves some turns to other namespaces, since a slow webhook in this one may hold each for long."""
-        limited, turns = copy.copy(self), max(1, int(self._concurrency * _NAMESPACE_SHARE))
-        limited._share = self._shares.setdefault(namespace, asyncio.Semaphore(turns))
+    def for_namespace(self, namespace: str) -> "Writer":
+        """Return a writer that leaves some slots to other namespaces, as a slow webhook here may hold each for long."""
+        limited, slots = copy.copy(self), max(1, int(self._concurrency * _NAMESPACE_SHARE))
+        limited._share = self._shares.setdefault(namespace, asyncio.Semaphore(slots))
         return limited
 
-    async def once(self, call: Callable[[], Awaitable[Json | None]]) -> Json | None:
-        async with self._share or nullcontext(), self._turns:
+    async def create(self, path: str, body: Json) -> Json:
+        return await self.write(lambda: self.client.create(path, body))
+
+    async def patch(self, path: str, body: Json, content_type: str = MERGE_PATCH) -> None:
+        await self.write(lambda: self.client.patch(path, body, content_type))
+
+    async def delete(self, path: str, uid: str = "") -> None:
+        await self.write(lambda: self.client.delete(path, uid=uid))
+
+    async def delete_cached(self, kind: str, key: Key, uid: str) -> None:
+        """Delete the object with this UID, and drop it from the cache without waiting for the watch."""
+        store = self.cache.stores[kind]
+        await self.delete(store.resource.path(*key), uid)
+        store.delete(key, uid)
+
+    async def write_once(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
+        async with self._share or nullcontext(), self._slots:
             if not self._election.leading:
                 raise LeadershipLost("the Lease ran out")
             try:
                 reply = await call()
             except ApiError as error:
                 if error.code == 429 and not is_budget_refusal(error):
-                    await asyncio.sleep(min(error.retry_after, 10))  # Keeping the turn slows all writes down.
+                    await asyncio.sleep(min(error.retry_after, 10))  # Keeping the slot slows all writes down.
                 raise
-        self.cache.learn(reply)
+        self.cache.put_reply(reply)
         return reply
 
-    async def write(self, call: Callable[[], Awaitable[Json | None]]) -> Json | None:
-        """For calls that are safe to repeat."""
+    async def write(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Send a write that is safe to repeat, and retry it after a transient error."""
         for attempt in range(_ATTEMPTS - 1):
             try:
-                return await self.once(call)
+                return await self.write_once(call)
             except ApiError as error:
                 if not error.transient:
                     raise
                 await asyncio.sleep(0.1 * 2**attempt)
-        return await self.once(call)
+        return await self.write_once(call)
 
     async def each(self, items: Iterable[T], action: Callable[[T], Awaitable[object]]) -> None:
-        """A few workers share the items, so that a large plan takes turns with the others. Stops at the first error."""
+        """Run the action on the items concurrently, until the first error. Few workers, so that plans take turns."""
         pending = list(items)[::-1]
         errors: list[Exception] = []
 

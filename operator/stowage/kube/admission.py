@@ -1,4 +1,4 @@
-"""Asking the API server what it would make of a template: a strict dry run."""
+"""Asks the API server, in a strict dry run, what it would make of a template."""
 
 from stowage.api import names
 from stowage.api.names import Json
@@ -14,7 +14,7 @@ _RECORD_ROOM = 1024  # Bytes of a pod's annotations that its record may come to 
 
 
 async def admit(client: Client, factory: PodFactory) -> Admission:
-    """Raises ApiError when the answer says nothing about the template, as when the caller may not create pods."""
+    """Dry-run a pod and its claims. Raise ApiError if the answer is not about the template, as with missing rights."""
     namespace, group = factory.workload.namespace, factory.group
     for position, template in enumerate(group.claim_templates):
         try:
@@ -76,7 +76,7 @@ def outage(error: ApiError) -> str:
 
 
 def refusal(error: ApiError, path: str) -> str:
-    """The server's objection, in terms of the workload's own fields. Any other error is raised again."""
+    """Word the server's objection in terms of the workload's own fields. Raise any other error again."""
     message = str(error)
     if is_outage(error) or error.code in (404, 409) or (error.code == 403 and " cannot create resource " in message):
         raise error

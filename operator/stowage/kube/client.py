@@ -1,4 +1,4 @@
-"""Raw JSON calls. The typed client refuses legal fields and is ten times slower at parsing."""
+"""Calls the API server with raw JSON. The typed client refuses legal fields and is ten times slower at parsing."""
 
 import asyncio
 import json
@@ -19,7 +19,6 @@ Params = Mapping[str, str]
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 FIELD_MANAGER = "stowage"
-_TIMEOUT = 30.0
 _PAGE_SIZE = "500"
 
 
@@ -34,17 +33,22 @@ class ApiError(StowageError):
 
     @property
     def refused(self) -> bool:
-        """The server said no, so nothing was written. After any other failure the write may have landed."""
+        """Whether the server said no and wrote nothing. After any other failure the write may have landed."""
         return self.webhook_failed or (400 <= self.code < 500 and self.code != 408)
 
     @property
+    def outdated(self) -> bool:
+        """Whether the object is gone, has changed, or exists already: the caller's view of it is out of date."""
+        return self.code in (404, 409)
+
+    @property
     def webhook_failed(self) -> bool:
-        """An admission webhook gave no answer, so the refusal says nothing about the object."""
+        """Whether an admission webhook gave no answer, so that the refusal says nothing about the object."""
         return self.code == 500 and "failed calling webhook" in str(self)
 
     @property
     def transient(self) -> bool:
-        """The same call may well succeed in a moment."""
+        """Whether the same call may well succeed in a moment."""
         return self.code in (401, 429) or not self.refused
 
 
@@ -53,11 +57,7 @@ class Client:
         self.credentials = credentials
         self.namespace = credentials.namespace
         self.on_error: Callable[[ApiError], None] = lambda error: None
-        self.session = self.new_session()
-
-    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """A session that signs its own requests."""
-        return signed_session(self.credentials, *middlewares)
+        self.session = signed_session(credentials)
 
     @asynccontextmanager
     async def stream(
@@ -70,7 +70,7 @@ class Client:
         content_type: str = "application/json",
         timeout: aiohttp.ClientTimeout | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response whose body is still unread. Every failure becomes an ApiError."""
+        """Send a request, and yield the successful response with its body unread. Every failure is an ApiError."""
         try:
             async with self.session.request(
                 method,
@@ -93,28 +93,18 @@ class Client:
             self.on_error(lost)
             raise lost from cause
 
-    async def call(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        *,
-        params: Params | None = None,
-        content_type: str = "application/json",
-        timeout: float = _TIMEOUT,
-    ) -> Json:
+    async def call(self, method: str, path: str, body: Any = None, *, timeout: float = 30.0, **options: Any) -> Json:
+        """Send a request and decode the reply. `options` are those of `stream`."""
         limit = aiohttp.ClientTimeout(total=timeout, sock_connect=10)
-        async with self.stream(
-            method, path, body=body, params=params, content_type=content_type, timeout=limit
-        ) as reply:
+        async with self.stream(method, path, body=body, timeout=limit, **options) as reply:
             return _decode(await reply.read())
 
     async def get(self, path: str) -> Json:
         return await self.call("GET", path)
 
-    async def find(self, path: str) -> Json | None:
+    async def find(self, path: str, **options: Any) -> Json | None:
         try:
-            return await self.get(path)
+            return await self.call("GET", path, **options)
         except ApiError as error:
             if error.code == 404:
                 return None
@@ -127,12 +117,12 @@ class Client:
         return await self.call("PATCH", path, body, params=_write_params(False), content_type=content_type)
 
     async def apply(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
-        """Server-side apply, taking over fields that others manage."""
+        """Apply on the server's side, and take over fields that others manage."""
         params = {**_write_params(dry_run), "force": "true"}
         return await self.call("PATCH", path, body, params=params, content_type="application/apply-patch+yaml")
 
     async def delete(self, path: str, *, uid: str = "") -> Json | None:
-        """None when the object, or the one with this UID, was already gone."""
+        """Delete an object. Return None if it, or the one with this UID, was already gone."""
         try:
             return await self.call("DELETE", path, {"preconditions": {"uid": uid}} if uid else {})
         except ApiError as error:
@@ -141,7 +131,7 @@ class Client:
             raise
 
     async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Json]:
-        """One consistent listing, a page at a time. Items get their kind, which the server leaves out."""
+        """Yield one consistent listing, a page at a time. Items get their kind, which the server leaves out."""
         query = {**(params or {}), "limit": _PAGE_SIZE}
         while True:
             page = await self.call("GET", path, params=query)
@@ -160,14 +150,9 @@ class Client:
     async def watch(
         self, path: str, version: str, params: Params | None = None, *, seconds: int = 300
     ) -> AsyncIterator[Json]:
-        """Events after `version`, until the server ends the stream. That end says nothing about the events."""
-        query = {
-            **(params or {}),
-            "watch": "true",
-            "resourceVersion": version,
-            "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(seconds),
-        }
+        """Yield the events after `version`, until the server ends the stream, which it may do at any time."""
+        query = {**(params or {}), "watch": "true", "resourceVersion": version}
+        query |= {"allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         limit = aiohttp.ClientTimeout(total=seconds + 5, sock_connect=10)
         async with self.stream("GET", path, params=query, timeout=limit) as response:
             unfinished = b""
@@ -198,7 +183,7 @@ def _decode(text: bytes) -> Json:
 
 
 def _encode(body: Any) -> bytes:
-    """Byte for byte as Go would: the API server takes any other spelling of a revision's data for a change to it."""
+    """Encode JSON byte for byte as Go does. The API server takes any other form of a revision's data for a change."""
     text = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
     for character in "<>&\u2028\u2029":
         text = text.replace(character.encode(), b"\\u%04x" % ord(character))

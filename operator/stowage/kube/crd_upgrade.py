@@ -1,4 +1,4 @@
-"""Applying CRDs forwards only. An older schema would prune the fields that newer objects have stored."""
+"""Applies CRDs, but never an older revision: its schema would prune the fields that newer objects have stored."""
 
 import asyncio
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Outcome:
 
 
 async def upgrade(client: Client, manifest: Json) -> Outcome:
-    """Returns once the API server serves the kind."""
+    """Create or upgrade a CRD, and wait until the API server serves its kind."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             outcome = await _apply_if_newer(client, manifest)
@@ -47,7 +47,7 @@ async def upgrade(client: Client, manifest: Json) -> Outcome:
 
 
 async def _apply_if_newer(client: Client, manifest: Json) -> Outcome:
-    """A write that races with another, perhaps of a newer revision, fails with 409."""
+    """Write the CRD unless the stored one is as new. A write that races with another fails with 409."""
     name = manifest["metadata"]["name"]
     stored = await client.find(CRDS.path(name=name))
     if stored and "deletionTimestamp" in stored["metadata"]:

@@ -1,4 +1,4 @@
-"""Knowing whether a watch still delivers what happens in the cluster."""
+"""Tracks whether a watch still delivers what happens in the cluster."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ _GRACE_AFTER_ERROR = 2.0
 
 
 class Freshness:
-    """How long one kind's watch can be trusted."""
+    """Says until when one kind's watch can be trusted."""
 
     def __init__(self) -> None:
         self.failures = 0  # Since the last stream that ended on time.
@@ -27,17 +27,17 @@ class Freshness:
 
     @property
     def stream_seconds(self) -> int:
-        """After a failure, one short stream shows soonest that all is well again."""
+        """Return how long the next stream should last. After a failure a short one shows recovery soonest."""
         return 1 if self.failures else _STREAM_SECONDS
 
-    def note_news(self) -> None:
+    def note_activity(self) -> None:
         self._trusted_until = time.monotonic() + _LONGEST_SILENCE
 
     def note_end(self, opened: float) -> bool:
         """Record the end of a stream, and return whether it lasted long enough to count."""
         if lasted := time.monotonic() - opened >= _SHORTEST_STREAM:
             self.failures = 0
-            self.note_news()
+            self.note_activity()
         return lasted
 
     def note_failure(self, *, events_lost: bool = False) -> None:
@@ -46,7 +46,7 @@ class Freshness:
 
 
 class WatchMonitor:
-    """A middleware for the session of a library that runs watches and does not say how they fare."""
+    """Tracks Kopf's watches, as a middleware of its HTTP session. Kopf itself does not report their health."""
 
     def __init__(self, resources: Iterable[Resource], on_list: Callable[[], None]) -> None:
         self._by_path = {resource.path(): Freshness() for resource in resources}
@@ -79,7 +79,7 @@ class WatchMonitor:
                 self._unfinished.discard(freshness)
                 freshness.note_end(opened)
             else:
-                freshness.note_news()
+                freshness.note_activity()
                 self._on_list()
 
         if response.status == 200:

@@ -20,7 +20,7 @@ _TRUSTED_SHARE = 2 / 3
 
 
 class LeadershipLost(StowageError):
-    pass
+    """This process no longer holds the Lease, and must stop writing."""
 
 
 class Election:
@@ -28,6 +28,7 @@ class Election:
         """`metadata` names the Lease, and holds the labels and annotations that a leader puts on it."""
         self._client, self._metadata, self._identity, self._duration = client, metadata, identity, duration
         self._path = LEASES.path(metadata["namespace"], metadata["name"])
+        self._timeout = max(duration / 5, 1.0)
         self._lease: Json | None = None
         self._leads_until = 0.0
         self._seen: Json = {}  # The Lease's spec when it was last read.
@@ -35,11 +36,11 @@ class Election:
 
     @property
     def leading(self) -> bool:
-        """Read from the clock, so that a process which was frozen knows as soon as it runs again."""
+        """Whether this process leads. It is read from the clock, so that a frozen process knows as soon as it runs."""
         return time.monotonic() < self._leads_until
 
-    async def vacancy(self) -> str:
-        """The Lease's resource version if its last holder has given it up, and otherwise nothing.
+    async def released_version(self) -> str:
+        """Return the Lease's resource version if its last holder has released it, and otherwise an empty string.
 
         The wait for a dead holder counts from this call.
         """
@@ -49,8 +50,8 @@ class Election:
                 return str(lease["metadata"]["resourceVersion"])
         return ""
 
-    async def win(self) -> str:
-        """Returns once this process leads, with the resource version of the Lease that it took over.
+    async def acquire(self) -> str:
+        """Wait until this process leads, and return the resource version of the Lease that it took over.
 
         A holder is dead when its Lease has not changed for its whole duration.
         """
@@ -71,8 +72,8 @@ class Election:
             await asyncio.sleep(_POLL_SECONDS)
         return taken_over
 
-    async def hold(self) -> None:
-        """Renews until that fails for too long, then raises LeadershipLost."""
+    async def keep_renewing(self) -> None:
+        """Renew the Lease until that fails for too long, then raise LeadershipLost."""
         pause = self._duration / 7
         while True:
             await asyncio.sleep(min(pause, max(0.0, self._leads_until - time.monotonic())))
@@ -85,8 +86,8 @@ class Election:
                 log.warning("renewing the Lease: %s", error)
                 pause = _POLL_SECONDS / 2
 
-    async def resign(self) -> None:
-        """Lets a standby take over at once."""
+    async def release(self) -> None:
+        """Give up the Lease, so that a standby can take over at once."""
         if not self.leading:
             return
         self._leads_until = 0.0
@@ -96,15 +97,11 @@ class Election:
                 lease["spec"]["holderIdentity"] = ""
                 await self._client.call("PUT", self._path, lease, timeout=self._timeout)
 
-    @property
-    def _timeout(self) -> float:
-        return max(self._duration / 5, 1.0)
-
     async def _renew(self) -> None:
         try:
             await self._write()
         except ApiError as error:
-            if error.code not in (404, 409):
+            if not error.outdated:
                 raise
             # Perhaps only the reply to the last renewal was lost.
             self._lease = await self._read()
@@ -114,12 +111,7 @@ class Election:
             await self._write()
 
     async def _read(self) -> Json | None:
-        try:
-            lease = await self._client.call("GET", self._path, timeout=self._timeout)
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            lease = None
+        lease = await self._client.find(self._path, timeout=self._timeout)
         if (spec := lease.get("spec", {}) if lease else {}) != self._seen:
             self._seen, self._unchanged_since = spec, time.monotonic()
         return lease

@@ -14,7 +14,7 @@ def is_starting(pod: Pod) -> bool:
 
 
 async def start_failures(client: Client, namespace: str) -> dict[str, str]:
-    """Returns the latest cause for each pod of the namespace that has one, by the pod's UID."""
+    """Return the latest cause for each pod of the namespace that has one, by the pod's UID."""
     events = await client.items(EVENTS.path(namespace), {"fieldSelector": "type=Warning,involvedObject.kind=Pod"})
     # A volume's own error is followed by one that only says that the wait for it timed out.
     events.sort(key=lambda event: ("timed out" not in event.get("message", ""), event.get("lastTimestamp") or ""))

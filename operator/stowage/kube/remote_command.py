@@ -1,11 +1,11 @@
-"""Running a command in a container, over the API server's websocket protocol.
+"""Runs a command in a container, over the API server's websocket protocol.
 
 Each message starts with one byte that names its channel.
 """
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -57,7 +57,7 @@ class RemoteCommand:
         await self._send(_RESIZE, orjson.dumps({"Width": columns, "Height": lines}))
 
     async def wait(self, stdout: Sink, stderr: Sink) -> int:
-        """Passes on the output, and returns the exit code."""
+        """Pass on the output, and return the exit code."""
         result = bytearray()
         sinks: dict[int, Sink] = {_STDOUT: stdout, _STDERR: stderr, _RESULT: result.extend}
         keeping_alive = asyncio.create_task(self._keep_alive())
@@ -73,19 +73,15 @@ class RemoteCommand:
             raise StowageError("the connection ended before the command did") from None
 
     async def _send(self, channel: int, data: bytes) -> None:
-        try:
+        with suppress(ConnectionError):  # The command has ended, and `wait` says how.
             await self._socket.send_bytes(bytes([channel]) + data)
-        except ConnectionError:
-            return  # The command has ended, and `wait` says how.
 
     async def _keep_alive(self) -> None:
-        """Load balancers drop idle connections. No pong is awaited: none comes while input lies unread."""
-        try:
+        """Ping, since load balancers drop idle connections. No pong is awaited: none comes while input is unread."""
+        with suppress(ConnectionError):
             while True:
                 await asyncio.sleep(_KEEP_ALIVE)
                 await self._socket.ping()
-        except ConnectionError:
-            return
 
 
 @asynccontextmanager
@@ -116,7 +112,7 @@ async def output_of(client: Client, container: Container, command: Sequence[str]
 
 
 async def _reason(client: Client, path: str, code: int) -> ApiError:
-    """A refused handshake comes without its message. A plain request, which runs nothing, gets the same one."""
+    """Find out why a handshake was refused. A plain request, which runs nothing, gets the message that it lacks."""
     try:
         await client.get(path)
     except ApiError as error:

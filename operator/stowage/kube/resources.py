@@ -16,7 +16,7 @@ class Resource:
     home: str = ""  # If set, the only namespace that is looked at.
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        """Without a namespace, the collection across all of them."""
+        """Return the URL's path. Without a namespace, it is that of the collection across all namespaces."""
         parts = ["/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"]
         if (namespace := namespace or self.home) and self.namespaced:
             parts += ["namespaces", _segment(namespace)]

@@ -1,4 +1,4 @@
-"""Putting news of one kind in order, whether it comes from a list, a watch or the reply to a write."""
+"""Orders the updates of one kind, whether they come from a list, a watch or the reply to a write."""
 
 from collections import OrderedDict
 from typing import Protocol
@@ -17,7 +17,7 @@ class Sink(Protocol):
 
 
 class Store:
-    """The newest resource version wins, and what was deleted stays deleted. The objects themselves are the sink's."""
+    """Passes on to the sink only what is newer than what it has. What was deleted stays deleted."""
 
     def __init__(self, resource: Resource, sink: Sink) -> None:
         self.resource = resource
@@ -32,7 +32,7 @@ class Store:
         return str(known[1]) if known and known[0] == uid else None
 
     def put(self, document: Json) -> None:
-        # The last list had whatever is older and still exists.
+        # An older object that still exists was in the last list.
         if int(document["metadata"]["resourceVersion"]) > self._listed_at:
             self._put(document)
 
@@ -44,14 +44,14 @@ class Store:
             del self._known[key]
             self._sink.remove(self.resource.kind, *key)
 
-    def apply_event(self, kind: str | None, document: Json) -> None:
-        if kind == "DELETED":
-            self.delete(key_of(document), document["metadata"]["uid"])
+    def apply_event(self, event: Json) -> None:
+        if event["type"] == "DELETED":
+            self.delete(key_of(event["object"]), event["object"]["metadata"]["uid"])
         else:
-            self.put(document)
+            self.put(event["object"])
 
     async def relist(self, client: Client) -> str:
-        """Catch up, deletions included. Returns the version to watch from."""
+        """List the kind, apply changes and deletions, and return the version to watch from."""
         listed: set[Key] = set()
         version = 0
         async for page in client.pages(self.resource.path()):
@@ -69,7 +69,7 @@ class Store:
         return str(version)
 
     async def _fail_if_restored(self, client: Client) -> None:
-        """An older list is usually one that another overtook. If a new one is older too, etcd was restored."""
+        """Raise if etcd was restored. One old list may just have been overtaken by another, so this lists again."""
         page = await client.call("GET", self.resource.path(), params={"limit": "1"})
         if int(page["metadata"]["resourceVersion"]) < self._listed_at:
             raise RuntimeError(f"the cluster's {self.resource.plural} went back in time, as after a restore of etcd")

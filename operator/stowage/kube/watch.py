@@ -1,4 +1,4 @@
-"""Keeping a store up to date with list and watch."""
+"""Keeps a store up to date with list and watch."""
 
 import asyncio
 import logging
@@ -29,13 +29,13 @@ class Watcher:
             try:
                 if not version:
                     version = await self.store.relist(self._client)
-                    freshness.note_news()
+                    freshness.note_activity()
                 opened = time.monotonic()
                 async for event in self._client.watch(resource.path(), version, seconds=freshness.stream_seconds):
                     version = event["object"]["metadata"]["resourceVersion"]
                     if event["type"] != "BOOKMARK":
-                        self.store.apply_event(event["type"], event["object"])
-                    freshness.note_news()
+                        self.store.apply_event(event)
+                    freshness.note_activity()
                 if not freshness.note_end(opened):
                     await asyncio.sleep(0.1)
             except ApiError as error:

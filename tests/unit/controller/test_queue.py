@@ -33,16 +33,16 @@ def test_busy_work_of_the_highest_priority_holds_up_the_lowest_for_ten_seconds_a
     assert clock.now == 10
 
 
-def is_offered_after_rest(trigger, *, others=()):
+def is_offered_after_cooldown(trigger, *, others=()):
     async def run():
         queue = EvaluationQueue(int)
         queue.add("1", "leader")
         queue.take()
-        queue.rest("1", 3600, if_edited=0)
+        queue.cool_down("1", 3600, if_edited=0)
         for uid in others:
             queue.add(uid, "pod")
         queue.add("1", trigger)
-        # Timers fire in order, so by this one a rest that was cut short is over.
+        # Timers fire in order, so by this one a cooldown that was cut short is over.
         later = asyncio.Event()
         asyncio.get_running_loop().call_later(0.001, later.set)
         await later.wait()
@@ -54,7 +54,7 @@ def is_offered_after_rest(trigger, *, others=()):
     return asyncio.run(run())
 
 
-def test_an_edit_cuts_a_rest_short_only_while_no_other_work_waits():
-    assert is_offered_after_rest("workload")
-    assert not is_offered_after_rest("pod")
-    assert not is_offered_after_rest("workload", others=["2"])
+def test_an_edit_cuts_a_cooldown_short_only_while_no_other_work_waits():
+    assert is_offered_after_cooldown("workload")
+    assert not is_offered_after_cooldown("pod")
+    assert not is_offered_after_cooldown("workload", others=["2"])

@@ -29,9 +29,9 @@ def test_a_namespace_that_took_long_waits_as_long_while_the_others_go_first():
         queue.charge("calm", 0.01)
         order = []
         while len(queue):
-            queue.stirred.clear()
+            queue.wakeup.clear()
             if queue.next_priority() is None:
-                await queue.stirred.wait()
+                await queue.wakeup.wait()
             else:
                 order.append(queue.take().uid)
         return order

@@ -14,7 +14,7 @@ from tests.support.world import World
 
 def listening_to(snapshot):
     queue = EvaluationQueue(lambda uid: 50)
-    return Triggers(snapshot, queue, nodes=Mock(), janitor=Mock()), queue
+    return Triggers(snapshot, queue, nodes=Mock(), finalizers=Mock()), queue
 
 
 def in_turn(snapshot, queue):

@@ -23,7 +23,7 @@ class Operator:
 
     def __init__(self):
         self.snapshot, self._queue = Snapshot(), EvaluationQueue(lambda uid: 50)
-        self._triggers = Triggers(self.snapshot, self._queue, nodes=Mock(), janitor=Mock())
+        self._triggers = Triggers(self.snapshot, self._queue, nodes=Mock(), finalizers=Mock())
 
     def put(self, document):
         self._triggers.on_change(

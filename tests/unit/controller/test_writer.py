@@ -6,7 +6,7 @@ from stowage.controller.cache import Cache
 from stowage.controller.writer import Writer
 
 
-def test_slow_writes_of_one_namespace_leave_turns_to_the_others():
+def test_slow_writes_of_one_namespace_leave_slots_to_the_others():
     async def scene():
         writer = Writer(None, Cache(None, SchedulerConfig()), SimpleNamespace(leading=True), concurrency=8)
         answered, sent = asyncio.Event(), []
@@ -16,7 +16,9 @@ def test_slow_writes_of_one_namespace_leave_turns_to_the_others():
             await answered.wait()
 
         namespaces = ["slow"] * 20 + ["other"] * 2
-        writes = asyncio.gather(*(writer.within(name).once(lambda name=name: call(name)) for name in namespaces))
+        writes = asyncio.gather(
+            *(writer.for_namespace(name).write_once(lambda name=name: call(name)) for name in namespaces)
+        )
         await asyncio.sleep(0)
         assert sent == ["slow"] * 7 + ["other"]
         answered.set()

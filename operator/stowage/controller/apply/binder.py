@@ -1,4 +1,4 @@
-"""Accepting a plan's placements: reserving their room, then creating and binding the pods."""
+"""Allocates a plan's placements: reserves their room, checks each again, creates its pod and posts the Binding."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ from stowage.scheduler.placement.autoscalers import scale_down_annotations
 from stowage.scheduler.plan import Placement, Plan, WantedPod
 from stowage.tasks import Spawn
 
-_DIRECT_FROM = 8  # Pods of one recipe in a plan. Below that, the second write is not worth saving.
+_DIRECT_FROM = 8  # Pods of one recipe in a plan. For fewer, saving the Binding is not worth it.
 # The API server gives up on a request after a minute. A pod that is absent later than that will not appear.
 _LONGEST_REQUEST = 65.0
 # Kubernetes allows 256 KiB. A Binding is not checked against that, and a pod beyond it can never be updated again.
@@ -34,28 +34,25 @@ _ANNOTATION_ROOM = 254 * 1024
 
 
 class Refused(StowageError):
-    """The API server will not create a pod. The snapshot knows why now, so the next plan can say so."""
+    """The API server refused to create a pod. The snapshot has the cause, so the next plan can report it."""
 
 
 class Binder:
-    """One per plan. It reserves in its constructor, so that no other evaluation runs between deciding and reserving."""
+    """Binds one plan. The constructor reserves the room, so that no other evaluation can take it first."""
 
     def __init__(
         self, writer: Writer, nodes: NodeReconciler, spawn: Spawn, plan: Plan, since: float, direct: bool
     ) -> None:
-        self._writer = writer.within(plan.workload.namespace)
+        self._writer = writer.for_namespace(plan.workload.namespace)
         self._cache, self._snapshot = writer.cache, writer.cache.snapshot
-        self._node_keeper, self._spawn, self._workload, self._since = nodes, spawn, plan.workload, since
+        self._node_reconciler, self._spawn, self._workload, self._since = nodes, spawn, plan.workload, since
         self._direct_allowed = direct
         self._unwritten = {placement.pod.key: placement for placement in plan.place if not placement.waits_for}
         self._nodes = {p.node: self._snapshot.nodes[p.node] for p in self._unwritten.values()}
-        # A guest's annotations are its owner's to choose.
-        factories = (
-            {} if is_guest_owner(plan.workload.uid) else {_kind(p): p.want.factory for p in self._unwritten.values()}
-        )
-        self._scale_down = {
-            kind: scale_down_annotations(self._snapshot.table, each) for kind, each in factories.items()
-        }
+        factories = {_factory_key(placement): placement.want.factory for placement in self._unwritten.values()}
+        if is_guest_owner(plan.workload.uid):
+            factories = {}  # A guest's annotations are its owner's to choose.
+        self._scale_down = {key: scale_down_annotations(self._snapshot.table, each) for key, each in factories.items()}
         self.placed = 0
         self.rejected = 0
         for placement in self._unwritten.values():
@@ -64,76 +61,77 @@ class Binder:
     async def bind_all(self) -> None:
         by_factory: dict[tuple[str, int], list[Placement]] = {}
         for placement in self._unwritten.values():
-            by_factory.setdefault(_kind(placement), []).append(placement)
-        await self._writer.each(by_factory.values(), self._bind_alike)
+            by_factory.setdefault(_factory_key(placement), []).append(placement)
+        await self._writer.each(by_factory.values(), self._bind_group)
 
     def abandon(self, which: Callable[[Placement], bool] = lambda _: True) -> None:
-        """Give back the room of placements for which nothing has been sent."""
+        """Release the reservations of placements for which nothing has been sent."""
         for placement in list(filter(which, self._unwritten.values())):
             del self._unwritten[placement.pod.key]
             self._release(placement)
 
     async def create(self, want: WantedPod, manifest: Json | None = None) -> Pod:
-        """Safe to repeat: a pod that already has the name is the one that an earlier try made."""
+        """Create a pod. This is safe to repeat: a pod that already has the name was made by an earlier try."""
         manifest = manifest or pod_manifest(want.factory, want.name, want.record, want.canary)
         namespace = self._workload.namespace
         try:
-            document = await self._writer.write(lambda: self._writer.client.create(PODS.path(namespace), manifest))
-            assert document
+            document = await self._writer.create(PODS.path(namespace), manifest)
             change = forbidden_change(manifest, document)
         except ApiError as error:
             # At a quota's limit, a name that is taken answers 403 and not 409.
-            if error.transient or not (document := await self._cache.refresh(PODS, (namespace, want.name))):
-                raise self._explained(error, want, direct="nodeName" in manifest["spec"]) from error
+            if error.transient or not (found := await self._cache.refresh(PODS, (namespace, want.name))):
+                raise self._explain_error(error, want, direct="nodeName" in manifest["spec"]) from error
+            document = found
             # An earlier try may have been relabelled or bound since, but no pod's scheduler ever changes.
             owners = [owner["uid"] for owner in document["metadata"].get("ownerReferences") or ()]
             diverted = self._workload.uid in owners and document["spec"].get("schedulerName") != names.SCHEDULER_NAME
             change = forbidden_change(manifest, document) if diverted else ""
         if change:
-            await self._take_back(want, read_pod(document), f"{want.factory.group.path}.template: {change}")
+            await self._delete_unmanageable(want, read_pod(document), f"{want.factory.group.path}.template: {change}")
         stored = self._snapshot.pods.observed((namespace, want.name))
         pod = stored if stored and stored.uid == document["metadata"]["uid"] else read_pod(document)
         if pod.owner != self._workload.uid:
             raise Refused(f"the name {want.name} is taken by a pod that this workload does not own")
         return pod
 
-    async def _take_back(self, want: WantedPod, pod: Pod, message: str) -> NoReturn:
-        """Delete a pod that admission has put out of the workload's reach. Otherwise each plan would add one."""
-        self._admit(want, Admission(refusal=message))
-        await pods.release(self._writer, pod)
+    async def _delete_unmanageable(self, want: WantedPod, pod: Pod, message: str) -> NoReturn:
+        """Delete a pod that admission changed so that the workload cannot find it. Else each plan would add one."""
+        self._cache.put_admission(want.factory, Admission(refusal=message))
+        await pods.remove_finalizer(self._writer, pod)
         await pods.delete(self._writer, pod)
         raise Refused(message)
 
-    def _explained(self, error: ApiError, want: WantedPod, direct: bool) -> StowageError:
+    def _explain_error(self, error: ApiError, want: WantedPod, direct: bool) -> StowageError:
         if error.transient or error.code == 409 or (direct and not is_over_quota(error)):
             return error
         if is_over_quota(error):
             return Refused(f"over quota: {str(error).partition('forbidden: ')[2]}")
         if error.webhook_failed:
-            self._admit(want, Admission(outage=outage(error)))
+            self._cache.put_admission(want.factory, Admission(outage=outage(error)))
             return Refused(outage(error))
         message = refusal(error, f"{want.factory.group.path}.template")
-        self._admit(want, Admission(refusal=message))
+        self._cache.put_admission(want.factory, Admission(refusal=message))
         return Refused(message)
 
-    async def _bind_alike(self, placements: list[Placement]) -> None:
+    async def _bind_group(self, placements: list[Placement]) -> None:
         direct = False
         if self._direct_allowed and len(placements) >= _DIRECT_FROM and not placements[0].want.pod:
             direct, placements = await self._place(placements[0], direct=False), placements[1:]
         await self._writer.each(placements, lambda placement: self._place(placement, direct and self._direct_allowed))
 
     async def _place(self, placement: Placement, direct: bool) -> bool:
+        """Check one placement again and write it. With `direct`, the pod is created with its node, in one write."""
         shape = placement.pod.shape
         if shape.node_selector or shape.node_terms or placement.want.record.carried:
-            await self._node_keeper.sync(placement.node)
+            await self._node_reconciler.sync(placement.node)
         del self._unwritten[placement.pod.key]
-        if not self._still_holds(placement):
+        if not self._is_still_valid(placement):
             return self._reject(placement, "the node or the workload has changed")
         try:
             return await self._write(placement, direct)
         except ApiError as error:
             if error.transient:
-                self._spawn(self._resolve_doubt(placement, direct))
+                self._spawn(self._resolve_unanswered(placement, direct))
             else:
                 self._release(placement)
             raise
@@ -145,11 +143,11 @@ class Binder:
         return self._snapshot.pods.get(placement.pod.key) is placement.pod
 
     def _release(self, placement: Placement) -> None:
-        """A doubt outlasts its plan, and by its end a later plan may have reserved room for a pod of the same name."""
+        """End this placement's reservation, but not one that a later plan has made for a pod of the same name."""
         if self._is_reserved(placement):
             self._cache.release(placement.pod.key)
 
-    def _still_holds(self, placement: Placement) -> bool:
+    def _is_still_valid(self, placement: Placement) -> bool:
         node, used = self._snapshot.nodes.get(placement.node), self._snapshot.pods.used.get(placement.node, {})
         if node is None or node != self._nodes[placement.node] or self._is_superseded():
             return False
@@ -160,7 +158,7 @@ class Binder:
         )
 
     def _is_superseded(self) -> bool:
-        """An edit that only raises counts leaves a plan good, or a busy autoscaler would keep any from finishing."""
+        """Whether an edit voids the plan. Higher counts do not, or under a busy autoscaler no plan would finish."""
         if is_guest_owner(self._workload.uid):
             return False
         planned, latest = self._workload, self._snapshot.workloads.get(self._workload.uid)
@@ -171,7 +169,7 @@ class Binder:
     async def _write(self, placement: Placement, direct: bool) -> bool:
         want, pod = placement.want, placement.want.pod
         annotations = node_annotations(want.factory.group, self._nodes[placement.node])
-        annotations |= self._scale_down.get(_kind(placement), {})
+        annotations |= self._scale_down.get(_factory_key(placement), {})
         explanation = orjson.dumps(placement.explanation.to_json())
         written = (want.factory.group.template.get("metadata") or {}).get("annotations") or {}
         taken = max(annotation_bytes(written | annotations), pod.annotation_bytes if pod else 0)
@@ -180,7 +178,9 @@ class Binder:
         if pod is None:
             pod = await (self._create_bound(placement, annotations) if direct else self.create(want))
             if pod.shape != placement.pod.shape:
-                self._admit(want, Admission(replace(pod.shape, claims=placement.pod.shape.claims)))
+                self._cache.put_admission(
+                    want.factory, Admission(replace(pod.shape, claims=placement.pod.shape.claims))
+                )
                 self._direct_allowed = False
                 if pod.node and pod.phase == "Pending":
                     await pods.delete(self._writer, pod)
@@ -189,7 +189,7 @@ class Binder:
             self._release(placement)
         elif not await self._bind(pod, placement, annotations):
             return self._reject(placement, "the pod has changed")
-        self._count(placement)
+        self._record_placement(placement)
         return True
 
     async def _create_bound(self, placement: Placement, annotations: dict[str, str]) -> Pod:
@@ -206,16 +206,16 @@ class Binder:
             return await self.create(want)
 
     async def _bind(self, pod: Pod, placement: Placement, annotations: dict[str, str]) -> bool:
-        """The reservation stays until the cache shows the pod as bound."""
+        """Post the Binding, and return whether the pod is on its node. The reservation lasts until the cache agrees."""
         node = placement.node
         binding = {
             "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
             "target": {"kind": "Node", "name": node},
         }
         try:
-            await self._writer.write(lambda: self._writer.client.create(PODS.path(*pod.key, "binding"), binding))
+            await self._writer.create(PODS.path(*pod.key, "binding"), binding)
         except ApiError as error:
-            if error.code not in (404, 409):
+            if not error.outdated:
                 raise
             found = await self._cache.refresh(PODS, pod.key, pod.uid)
             return bool(found and found["metadata"]["uid"] == pod.uid and found["spec"].get("nodeName") == node)
@@ -223,15 +223,15 @@ class Binder:
             self._release(placement)  # It has been deleted already.
         return True
 
-    async def _resolve_doubt(self, placement: Placement, direct: bool) -> None:
-        """The write may have landed, or may yet. The room stays reserved until the API server says which."""
+    async def _resolve_unanswered(self, placement: Placement, direct: bool) -> None:
+        """Keep the room reserved until it is known whether a write that got no answer has landed."""
         key, last_sent = placement.pod.key, time.monotonic()
         while True:
             await asyncio.sleep(1)
             if not self._is_reserved(placement):
                 return
             try:
-                if self._still_holds(placement):
+                if self._is_still_valid(placement):
                     last_sent = time.monotonic()
                     await self._write(placement, direct)
                     return
@@ -249,10 +249,6 @@ class Binder:
                 break
         self._release(placement)
 
-    def _admit(self, want: WantedPod, admission: Admission) -> None:
-        if self._workload.uid in self._snapshot.workloads:
-            self._snapshot.admissions.setdefault(self._workload.uid, {})[want.factory.fingerprint()] = admission
-
     def _reject(self, placement: Placement, reason: str) -> bool:
         self._release(placement)
         self.rejected += 1
@@ -260,7 +256,7 @@ class Binder:
         logs.decision("placement rejected", self._workload, pod=placement.pod.name, node=placement.node, reason=reason)
         return False
 
-    def _count(self, placement: Placement) -> None:
+    def _record_placement(self, placement: Placement) -> None:
         waited = placement.want.pod
         self.placed += 1
         metrics.PLACEMENTS.inc()
@@ -268,6 +264,6 @@ class Binder:
         logs.decision("placed", self._workload, pod=placement.pod.name, node=placement.node)
 
 
-def _kind(placement: Placement) -> tuple[str, int]:
-    """Placements with the same group and version are made from one recipe."""
+def _factory_key(placement: Placement) -> tuple[str, int]:
+    """Return what tells a plan's pod factories apart: the group and the version."""
     return placement.want.factory.group.name, placement.want.factory.version

@@ -1,4 +1,4 @@
-"""Writes to claims and volumes. A change names the resource version that the plan saw, so it overwrites nobody's."""
+"""Writes claims and volumes. A patch names the resource version that the plan saw, so it overwrites no change."""
 
 from stowage.api.names import Json
 from stowage.controller.writer import Writer
@@ -12,9 +12,9 @@ _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
 async def create(writer: Writer, namespace: str, manifest: Json) -> bool:
-    """Returns whether the claim now belongs to the workload. Someone else may have taken the name first."""
+    """Create a claim, and return whether it is the workload's. Someone else may have taken the name first."""
     try:
-        await writer.write(lambda: writer.client.create(CLAIMS.path(namespace), manifest))
+        await writer.create(CLAIMS.path(namespace), manifest)
     except ApiError as error:
         # At a quota's limit, a name that is taken answers 403 and not 409.
         found = not error.transient and await writer.cache.refresh(CLAIMS, (namespace, manifest["metadata"]["name"]))
@@ -25,7 +25,7 @@ async def create(writer: Writer, namespace: str, manifest: Json) -> bool:
 
 
 async def adopt(writer: Writer, namespace: str, claim: Claim, owner: ClaimOwner) -> bool:
-    """Returns whether the claim now belongs to the workload."""
+    """Label a claim as the workload's, and return whether it is now."""
     change = {"metadata": {"labels": owner.labels, "resourceVersion": claim.resource_version}}
     if await _patch(writer, CLAIMS.path(namespace, claim.name), change):
         return True
@@ -34,7 +34,7 @@ async def adopt(writer: Writer, namespace: str, claim: Claim, owner: ClaimOwner)
 
 
 async def bind(writer: Writer, namespace: str, binding: ClaimBinding, node: str) -> None:
-    """Points the volume at the claim, or asks for a new one. Kubernetes' volume controller does the rest.
+    """Point the volume at the claim, or ask for a new one. Kubernetes' volume controller does the rest.
 
     A write that is left out or loses a race needs no retry: the change to the claim or volume wakes the workload.
     """
@@ -55,11 +55,11 @@ async def bind(writer: Writer, namespace: str, binding: ClaimBinding, node: str)
 
 
 async def _patch(writer: Writer, path: str, change: Json) -> bool:
-    """Returns False if the object has changed or gone."""
+    """Return False if the object has changed or is gone."""
     try:
-        await writer.write(lambda: writer.client.patch(path, change))
+        await writer.patch(path, change)
     except ApiError as error:
-        if error.code not in (404, 409):
+        if not error.outdated:
             raise
         return False
     return True

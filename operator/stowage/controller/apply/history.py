@@ -1,4 +1,4 @@
-"""The last evaluations, as they stand in a workload's status. One that changes nothing leaves no trace."""
+"""Keeps the last ten evaluations in a workload's status. One that changes nothing is not added."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     stopped: int = 0
     pending: bool = False
     error: str = ""
-    unfinished: bool = False  # Some placements were rejected, and are evaluated again.
+    rejected: int = 0  # Placements that were no longer valid, and are evaluated again.
 
     def state(self, plan: Plan) -> str:
         if self.pending:
@@ -33,27 +33,22 @@ class Outcome(NamedTuple):
 def with_evaluation(plan: Plan, outcome: Outcome, status: Json) -> list[Json]:
     earlier: list[Json] = status.get("evaluations") or []
     blocked = sum(item.count for item in plan.blocked)
-    deeds = [
-        f"{verb} {counted(n, 'pod')}" for verb, n in (("placed", outcome.placed), ("stopped", outcome.stopped)) if n
-    ]
+    counts = {"placed": outcome.placed, "stopped": outcome.stopped}
+    changes = [f"{verb} {counted(count, 'pod')}" for verb, count in counts.items() if count]
     obstacle = outcome.error or blocked_message(plan) or plan.problem
     entry: Json = {
         "id": digest_of([plan.workload.uid, outcome.time], 8),
         "trigger": outcome.trigger,
         "state": outcome.state(plan),
         "time": format_time(outcome.time),
-        "message": ("; ".join(filter(None, [*deeds, obstacle])) or "nothing to change")[:_LONGEST_MESSAGE],
-        "placed": outcome.placed,
-        "stopped": outcome.stopped,
+        "message": ("; ".join(filter(None, [*changes, obstacle])) or "nothing to change")[:_LONGEST_MESSAGE],
+        **counts,
         "blocked": blocked,
     }
-    if earlier and not deeds and status.get("observedGeneration") == plan.workload.generation:
+    if earlier and not changes and status.get("observedGeneration") == plan.workload.generation:
         last = earlier[-1]
         if (last["state"], last["blocked"]) == (entry["state"], blocked) and obstacle[:100] in last["message"]:
             return earlier
-    kept = [
-        e | {"state": "cancelled"} if e["state"] in ("blocked", "pending") else e
-        for e in earlier
-        if e["id"] != entry["id"]
-    ]
+    kept = [each for each in earlier if each["id"] != entry["id"]]
+    kept = [each | {"state": "cancelled"} if each["state"] in ("blocked", "pending") else each for each in kept]
     return [*kept, entry][-_KEPT:]

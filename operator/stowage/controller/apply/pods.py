@@ -1,4 +1,6 @@
-"""The writes to one existing pod. Each names the pod's UID, so a late one cannot hit its successor."""
+"""The writes to one existing pod. Each names the pod's UID, so a late one cannot reach a newer pod of that name."""
+
+import time
 
 from stowage.api import names
 from stowage.api.names import Json
@@ -11,7 +13,7 @@ from stowage.model.workloads.workload import Workload
 from stowage.scheduler.plan import PodPatch
 
 
-async def mark(writer: Writer, change: PodPatch) -> None:
+async def patch(writer: Writer, change: PodPatch) -> None:
     metadata: Json = {"labels": change.labels} if change.labels else {}
     if change.record:
         metadata["annotations"] = {names.RECORD_ANNOTATION: change.record.encode()}
@@ -38,17 +40,17 @@ async def adopt(writer: Writer, pod: Pod, workload: Workload) -> None:
     await _patch(writer, pod, {"ownerReferences": [workload.owner_reference]})
 
 
-async def release(writer: Writer, pod: Pod) -> None:
-    unguarded = {"$deleteFromPrimitiveList/finalizers": [names.RESULT_FINALIZER]}
-    await _patch(writer, pod, unguarded | _while_unfinished(writer, pod))
+async def remove_finalizer(writer: Writer, pod: Pod) -> None:
+    removal = {"$deleteFromPrimitiveList/finalizers": [names.RESULT_FINALIZER]}
+    await _patch(writer, pod, removal | _while_unfinished(writer, pod))
 
 
-async def say_why_waiting(
-    writer: Writer, pod: Pod, message: str, nominated: str, now: float, reason: str = "Unschedulable"
+async def set_unschedulable(
+    writer: Writer, pod: Pod, message: str, nominated: str, reason: str = "Unschedulable"
 ) -> None:
     condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
     if not pod.waiting_message:
-        condition["lastTransitionTime"] = format_time(now)
+        condition["lastTransitionTime"] = format_time(time.time())
     # Without the version, a late write would say this of a pod that has been bound since.
     if version := writer.cache.stores["Pod"].version_of(pod.key, pod.uid):
         status = {"conditions": [condition], "nominatedNodeName": nominated or None}
@@ -60,12 +62,12 @@ async def delete(writer: Writer, pod: Pod) -> None:
     try:
         await writer.write(lambda: writer.client.call("DELETE", PODS.path(*pod.key), options))
     except ApiError as error:
-        if error.code not in (404, 409) or await _still_exists(writer, pod):
+        if not error.outdated or await _still_exists(writer, pod):
             raise
 
 
 async def evict(writer: Writer, pod: Pod) -> None:
-    """Tried once: a budget's 429 or 500 is an answer, not a fault."""
+    """Evict a pod, in a single try: a disruption budget's 429 or 500 is an answer, not a fault."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
@@ -73,16 +75,16 @@ async def evict(writer: Writer, pod: Pod) -> None:
         "deleteOptions": {"preconditions": {"uid": pod.uid, **_while_unfinished(writer, pod)}},
     }
     try:
-        await writer.once(lambda: writer.client.create(PODS.path(*pod.key, "eviction"), eviction))
+        await writer.write_once(lambda: writer.client.create(PODS.path(*pod.key, "eviction"), eviction))
     except ApiError as error:
-        if error.code not in (404, 409) or await _still_exists(writer, pod):
+        if not error.outdated or await _still_exists(writer, pod):
             raise
     # The reply holds no pod, and the next evaluation must not pick a second victim.
     await writer.cache.refresh(PODS, pod.key, pod.uid)
 
 
 def _while_unfinished(writer: Writer, pod: Pod) -> Json:
-    """A batch pod may have succeeded unseen since the plan took it for running. Giving it up would lose that."""
+    """Return a precondition that fails if a batch pod has finished since the plan, as its result would be lost."""
     if not pod.has_finalizer or not pod.holds_room:
         return {}
     latest = writer.cache.snapshot.pods.observed(pod.key)
@@ -95,7 +97,7 @@ def _while_unfinished(writer: Writer, pod: Pod) -> Json:
 async def _patch(writer: Writer, pod: Pod, metadata: Json, rest: Json | None = None, subresource: str = "") -> None:
     body = {"metadata": {**metadata, "uid": pod.uid}, **(rest or {})}
     try:
-        await writer.write(lambda: writer.client.patch(PODS.path(*pod.key, subresource), body, STRATEGIC_PATCH))
+        await writer.patch(PODS.path(*pod.key, subresource), body, STRATEGIC_PATCH)
     except ApiError as error:
         if error.code not in (404, 409, 422):
             raise

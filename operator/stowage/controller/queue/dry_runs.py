@@ -1,11 +1,8 @@
-"""Dry runs, once per recipe, ahead of the evaluations that need their answers."""
+"""Dry-runs each pod template once, before the evaluation that needs to know what admission makes of it."""
 
 import asyncio
 import time
-from collections.abc import Coroutine
-from typing import Any
 
-from stowage.api.names import Json
 from stowage.cluster.snapshot import Admission
 from stowage.controller.writer import Writer
 from stowage.kube.admission import admit, is_outage, outage
@@ -13,39 +10,41 @@ from stowage.kube.client import ApiError
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.evaluate import factories_to_admit
+from stowage.tasks import Work
 
 # How long lower priorities wait for a higher one's dry run. A slow webhook must not hold everybody up.
-_RIGHT_OF_WAY = 1.0
+_LONGEST_WAIT = 1.0
 
 
 class DryRuns:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._snapshot = writer, writer.cache.snapshot
-        self._under_way: dict[str, tuple[int, float]] = {}  # Priority, and when its right of way ends.
+        self._in_flight: dict[str, tuple[int, float]] = {}  # Priority, and until when lower ones wait.
         self._expiries: dict[str, asyncio.TimerHandle] = {}
 
     def missing(self, workload: Workload) -> dict[str, PodFactory]:
-        """By fingerprint. Answers that are no longer needed are dropped on the way."""
+        """Return the factories that lack a dry run, by fingerprint. Drop the results that are no longer needed."""
         needed = {factory.fingerprint(): factory for factory in factories_to_admit(self._snapshot, workload)}
         known = self._snapshot.admissions.get(workload.uid, {})
         self._snapshot.admissions[workload.uid] = {key: known[key] for key in known.keys() & needed.keys()}
         return {key: factory for key, factory in needed.items() if key not in known}
 
-    def is_ahead_of(self, priority: int) -> bool:
+    def must_wait(self, priority: int) -> bool:
+        """Whether work of this priority must wait for the dry run of a higher one."""
         now = time.monotonic()
-        return any(theirs > priority and now < until for theirs, until in self._under_way.values())
+        return any(theirs > priority and now < until for theirs, until in self._in_flight.values())
 
-    def admit(self, factories: dict[str, PodFactory], priority: int) -> Coroutine[Any, Any, None]:
-        """Takes the right of way at once, and returns the work."""
+    def admit(self, factories: dict[str, PodFactory], priority: int) -> Work:
+        """Return the dry runs to await. Lower priorities wait for them from this call on."""
         uid = next(iter(factories.values())).workload.uid
-        self._under_way[uid] = priority, time.monotonic() + _RIGHT_OF_WAY
+        self._in_flight[uid] = priority, time.monotonic() + _LONGEST_WAIT
         return self._admit_all(uid, factories)
 
     def has_refusals(self, uid: str) -> bool:
         return any(each.refusal or each.outage for each in self._snapshot.admissions.get(uid, {}).values())
 
     def expire_refusals(self, uid: str, delay: float | None) -> None:
-        """What was missing, such as a service account, may have come since. Nothing watches those."""
+        """Forget refusals before a retry. What was missing, such as a service account, is not watched."""
         if timer := self._expiries.pop(uid, None):
             timer.cancel()
         if delay is not None and self.has_refusals(uid):
@@ -57,15 +56,10 @@ class DryRuns:
             del admissions[key]
 
     async def _admit_all(self, uid: str, factories: dict[str, PodFactory]) -> None:
-        async def dry_run(key: str) -> Json | None:
-            store(key, await admit(self._writer.client, factories[key]))
-            return None
+        async def dry_run(key: str) -> None:
+            self._writer.cache.put_admission(factories[key], await admit(self._writer.client, factories[key]))
 
-        def store(key: str, admission: Admission) -> None:
-            if uid in self._snapshot.workloads:
-                self._snapshot.admissions.setdefault(uid, {})[key] = admission
-
-        writer = self._writer.within(next(iter(factories.values())).workload.namespace)
+        writer = self._writer.for_namespace(next(iter(factories.values())).workload.namespace)
         try:
             await writer.each(factories, lambda key: writer.write(lambda: dry_run(key)))
         except ApiError as error:
@@ -73,6 +67,6 @@ class DryRuns:
                 raise
             # The workload is evaluated all the same: it may have pods to stop, to bind or to report on.
             for key in factories.keys() - self._snapshot.admissions.get(uid, {}).keys():
-                store(key, Admission(outage=outage(error)))
+                writer.cache.put_admission(factories[key], Admission(outage=outage(error)))
         finally:
-            del self._under_way[uid]
+            del self._in_flight[uid]

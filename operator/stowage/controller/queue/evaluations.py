@@ -1,4 +1,4 @@
-"""Which workload to evaluate next: a higher priority first, and never two evaluations of one at a time."""
+"""The evaluation queue: a higher priority goes first, and a workload has only one evaluation at a time."""
 
 import asyncio
 import heapq
@@ -7,21 +7,11 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-# In the order in which they are named, when several ask for one evaluation.
+# When several triggers cause one evaluation, the first of these is reported.
 TRIGGERS = (
-    "leader",
-    "workload",
-    "deployment",
-    "dependency",
-    "node",
-    "capacity",
-    "quota",
-    "storage",
-    "pod",
-    "timer",
-    "retry",
-)
-# Tenants set their own priorities. So a priority is only a head start, and busy work of a high one starves nobody.
+    "leader", "workload", "deployment", "dependency", "node", "capacity", "quota", "storage", "pod", "timer", "retry",
+)  # fmt: skip
+# Users set their own priorities. So a priority is only a head start, and busy work of a high one starves nobody.
 _HEAD_START_PER_PRIORITY = 0.1  # Seconds.
 # A namespace owes the others as much time as its evaluations took. Once it owes this many seconds, it is paused.
 _MOST_DEBT = 0.25
@@ -44,12 +34,12 @@ class EvaluationQueue:
         clock: Callable[[], float] = time.monotonic,
         namespace_of: Callable[[str], str] = lambda uid: "",
     ) -> None:
-        self.stirred = asyncio.Event()
+        self.wakeup = asyncio.Event()
         self._priority_of, self._clock, self._namespace_of = priority_of, clock, namespace_of
         self._requests: dict[str, Request] = {}
         self._heap: list[tuple[float, int, int, str]] = []  # Turn, arrival, priority and UID.
         self._taken: set[str] = set()
-        self._resting: dict[str, tuple[asyncio.TimerHandle, float]] = {}  # With when an edit may cut the rest short.
+        self._cooldowns: dict[str, tuple[asyncio.TimerHandle, float]] = {}  # With when an edit may end the cooldown.
         self._timers: dict[tuple[str, str], asyncio.TimerHandle] = {}
         self._arrivals = itertools.count()
         self._debt_free_at: dict[str, float] = {}  # By namespace, as is the next.
@@ -66,11 +56,11 @@ class EvaluationQueue:
             self._requests[uid] = Request(uid, frozenset((trigger,)), self._clock())
             if uid not in self._taken:
                 self._push(uid)
-        if trigger == "workload" and uid in self._resting:
-            self._shorten_rest(uid)
+        if trigger == "workload" and uid in self._cooldowns:
+            self._shorten_cooldown(uid)
 
     def add_later(self, uid: str, trigger: str, delay: float | None) -> None:
-        """Replaces the workload's earlier timer for this trigger. None only cancels that."""
+        """Set the workload's timer for this trigger, in place of any earlier one. None only cancels it."""
         if timer := self._timers.pop((uid, trigger), None):
             timer.cancel()
         if delay is not None:
@@ -88,7 +78,7 @@ class EvaluationQueue:
     def _resume(self, namespace: str) -> None:
         for entry in self._paused.pop(namespace):
             heapq.heappush(self._heap, entry)
-        self.stirred.set()
+        self.wakeup.set()
 
     def next_priority(self) -> int | None:
         while self._paused and self._heap and (namespace := self._namespace_of(self._heap[0][-1])) in self._paused:
@@ -96,7 +86,7 @@ class EvaluationQueue:
         return self._heap[0][2] if self._heap else None
 
     def take(self) -> Request:
-        """The workload is not offered again until `done` or `put_back`."""
+        """Take the next request. Its workload is not offered again until `done` or `put_back`."""
         uid = heapq.heappop(self._heap)[-1]
         self._taken.add(uid)
         return self._requests.pop(uid)
@@ -106,23 +96,23 @@ class EvaluationQueue:
         self._requests[request.uid] = request._replace(triggers=request.triggers | (newer.triggers if newer else set()))
         self.done(request.uid)
 
-    def rest(self, uid: str, seconds: float, if_edited: float) -> None:
-        """`done` after a while. Someone waits for the answer to an edit, so that has a shorter while of its own."""
+    def cool_down(self, uid: str, seconds: float, if_edited: float) -> None:
+        """Call `done` after `seconds`, or after `if_edited` if the workload is edited, since a person then waits."""
         loop = asyncio.get_running_loop()
-        self._resting[uid] = loop.call_later(seconds, self.done, uid), loop.time() + if_edited
+        self._cooldowns[uid] = loop.call_later(seconds, self.done, uid), loop.time() + if_edited
         if uid in self._requests and "workload" in self._requests[uid].triggers:
-            self._shorten_rest(uid)
+            self._shorten_cooldown(uid)
 
-    def _shorten_rest(self, uid: str) -> None:
-        timer, earliest = self._resting[uid]
-        # With others in the queue, the whole rest is their turn.
+    def _shorten_cooldown(self, uid: str) -> None:
+        timer, earliest = self._cooldowns[uid]
+        # With others in the queue, the whole cooldown is their turn.
         if earliest < timer.when() and not self._heap:
             timer.cancel()
-            self._resting[uid] = asyncio.get_running_loop().call_at(earliest, self.done, uid), earliest
+            self._cooldowns[uid] = asyncio.get_running_loop().call_at(earliest, self.done, uid), earliest
 
     def done(self, uid: str) -> None:
         self._taken.discard(uid)
-        self._resting.pop(uid, None)
+        self._cooldowns.pop(uid, None)
         if uid in self._requests:
             self._push(uid)
 
@@ -130,4 +120,4 @@ class EvaluationQueue:
         priority = self._priority_of(uid)
         turn = self._requests[uid].since - priority * _HEAD_START_PER_PRIORITY
         heapq.heappush(self._heap, (turn, next(self._arrivals), priority, uid))
-        self.stirred.set()
+        self.wakeup.set()

@@ -1,4 +1,4 @@
-"""Interrupting a computation that takes too long. Evaluations share one thread with the Lease and with each other."""
+"""Interrupts a computation that takes too long. Evaluations share one thread with the Lease and with each other."""
 
 import gc
 import signal
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class TimeLimitExceeded(BaseException):
-    """Not an Exception, so that no handler inside the computation can swallow it."""
+    """The time is up. This is not an Exception, so that no handler inside the computation can swallow it."""
 
 
 class TimeLimit:

@@ -1,4 +1,4 @@
-"""From a change in the cluster to the workloads that it concerns. A change says only whom to look at."""
+"""Queues the workloads that a change in the cluster concerns. Only `evaluate` decides what to do about it."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -12,28 +12,29 @@ from stowage.controller.reconcilers.finalizers import FinalizerReconciler
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.telemetry import metrics
 from stowage.model.limits import Budget, Quota
+from stowage.model.node import NodeLabel
 from stowage.model.pod import Pod
 from stowage.model.selectors import matches
-from stowage.model.workloads.workload import Workload
+from stowage.model.workloads.workload import Deployment, Workload
 from stowage.scheduler import wakeups
 from stowage.scheduler.blocked_index import BlockedIndex, BlockedWorkload
 from stowage.scheduler.plan import Blocked, Plan
 from stowage.scheduler.state.allocation import silent_majority
 
-_TIME_TO_JUDGE = TimeLimit(0.1)  # Whether a change could help one workload.
+_CHECK_LIMIT = TimeLimit(0.1)  # Whether a change could help one workload.
 
 
 class Triggers:
     def __init__(
-        self, snapshot: Snapshot, queue: EvaluationQueue, nodes: NodeReconciler, janitor: FinalizerReconciler
+        self, snapshot: Snapshot, queue: EvaluationQueue, nodes: NodeReconciler, finalizers: FinalizerReconciler
     ) -> None:
-        self._snapshot, self._queue, self._nodes, self._janitor = snapshot, queue, nodes, janitor
+        self._snapshot, self._queue, self._nodes, self._finalizers = snapshot, queue, nodes, finalizers
         self._blocked = BlockedIndex()
-        self._holds: dict[str, tuple[Hold, ...]] = {}  # The snapshot forgets a deleted workload's before we hear.
+        self._holds: dict[str, tuple[Hold, ...]] = {}  # The snapshot forgets a deleted workload's before `on_change`.
         self._node_watchers: set[str] = set()
         self._waiting_on: dict[str, set[tuple[str, str, str]]] = {}  # Kind, namespace and name of each dependency.
         self._silent: frozenset[str] = frozenset()
-        # Gathered until `flush`, since changes come in bursts and judging them takes a table of all nodes.
+        # Gathered until `flush`, since changes come in bursts and checking them takes a table of all nodes.
         self._changed_nodes: set[str] = set()
         self._freed: list[tuple[str, Pod | None]] = []
         self._pods_arrived = False
@@ -44,7 +45,7 @@ class Triggers:
     def on_new_leader(self) -> None:
         self._changed_nodes.update(self._snapshot.nodes)
         self._nodes.refresh_statuses()
-        self._janitor.check_all()
+        self._finalizers.check_all()
         workloads = self._snapshot.workloads.values()
         for workload in sorted(workloads, key=lambda each: (_is_settled(self._snapshot, each), each.created)):
             self._queue.add(workload.uid, "leader")
@@ -84,7 +85,7 @@ class Triggers:
     def on_change(self, kind: str, namespace: str, change: Change) -> None:
         old, new = change
         if kind in ("Service", "Job"):
-            self._on_workload(old, new)
+            self.on_workload(old, new)
         elif old == new:
             return
         elif kind == "Pod":
@@ -92,11 +93,9 @@ class Triggers:
         elif kind == "Node":
             self._changed_nodes.add((new or old).name)
         elif kind == "NodeLabel":
-            self._changed_nodes |= self._snapshot.nodes_covered(old, new)
-            self._nodes.refresh_statuses()
+            self.on_node_label(old, new)
         elif kind == "Deployment":
-            if old or new.paused or new.promote or new.fail:
-                self._queue.add((new or old).owner, "deployment")
+            self.on_deployment(old, new)
         elif kind == "ControllerRevision":
             self._queue.add((new or old).owner, "retry")  # Nearly always the echo of our own write.
         elif kind == "ResourceQuota":
@@ -120,9 +119,43 @@ class Triggers:
                 self._wake_namespace(new.get("kubernetes.io/metadata.name", ""), "capacity")
         else:
             self._on_storage(namespace)
-        self._queue.stirred.set()
+        self._queue.wakeup.set()
+
+    def on_workload(self, old: Workload | None, new: Workload | None) -> None:
+        """Evaluate a changed Service or Job, and those that depend on it or could now preempt it."""
+        if new and old != new:
+            self._queue.add(new.uid, "workload")
+        elif new and new.status.get("observedGeneration") != new.generation:
+            self._queue.add(new.uid, "retry")  # Its status was overwritten.
+        if old and (not new or new.deleting):
+            self._finalizers.check_all()
+        if old and not new:
+            self._queue.add(old.uid, "workload")
+            self._end_holds(self._holds.pop(old.uid, ()))
+            was_blocked = old.uid in self._blocked
+            self._forget(old.uid)
+            if was_blocked:
+                self._wake_namespace(old.namespace, "quota")
+            self._queue.wakeup.set()
+        if changed := new or old:
+            for uid, dependencies in self._waiting_on.items():
+                if uid != changed.uid and (changed.kind, changed.namespace, changed.name) in dependencies:
+                    self._queue.add(uid, "dependency")
+        if old and new and old.spec and new.spec and (priority := new.spec.priority) < old.spec.priority:
+            self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, priority), "capacity")
+
+    def on_node_label(self, old: NodeLabel | None, new: NodeLabel | None) -> None:
+        """Mark the covered nodes as changed. `flush` then updates them, and evaluates the workloads concerned."""
+        self._changed_nodes |= self._snapshot.nodes_covered(old, new)
+        self._nodes.refresh_statuses()
+
+    def on_deployment(self, old: Deployment | None, new: Deployment | None) -> None:
+        """Evaluate the Deployment's workload, unless the Deployment is new and asks for nothing."""
+        if (changed := new or old) and (old or changed.paused or changed.promote or changed.fail):
+            self._queue.add(changed.owner, "deployment")
 
     async def flush(self) -> None:
+        """Act on the node and pod changes gathered since the last call."""
         snapshot = self._snapshot
         nodes, freed, self._changed_nodes, self._freed = self._changed_nodes, self._freed, set(), []
         if nodes:
@@ -145,39 +178,13 @@ class Triggers:
             self._pods_arrived = False
             await self._wake_paced(self._blocked.dependent_on_other_pods(), wakeups.new_pod_could_help, "pod")
 
-    def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
-        if new and old != new:
-            self._queue.add(new.uid, "workload")
-        elif new and new.status.get("observedGeneration") != new.generation:
-            self._queue.add(new.uid, "retry")  # Its status was overwritten.
-        if old and (not new or new.deleting):
-            self._janitor.check_all()
-        if old and not new:
-            self._queue.add(old.uid, "workload")
-            self._end_holds(self._holds.pop(old.uid, ()))
-            was_blocked = old.uid in self._blocked
-            self._forget(old.uid)
-            if was_blocked:
-                self._wake_namespace(old.namespace, "quota")
-            self._queue.stirred.set()
-        if changed := new or old:
-            for uid, dependencies in self._waiting_on.items():
-                if uid != changed.uid and (changed.kind, changed.namespace, changed.name) in dependencies:
-                    self._queue.add(uid, "dependency")
-        if old and new and old.spec and new.spec and (priority := new.spec.priority) < old.spec.priority:
-            self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, priority), "capacity")
-
     def _on_budget(self, namespace: str, old: Budget | None, new: Budget | None) -> None:
         if not (old and new and old.terms == new.terms):
             for workload in self._snapshot.workloads.values():
                 if workload.namespace == namespace:
                     self._queue.add(workload.uid, "quota")
-        if old and (
-            not new
-            or new.allowed > old.allowed
-            or new.lets_unready_go > old.lets_unready_go
-            or new.selector != old.selector
-        ):
+        relaxed = old and new and (new.allowed > old.allowed or new.lets_unready_go > old.lets_unready_go)
+        if old and (not new or relaxed or new.selector != old.selector):
             self._wake_preemptors()
 
     def _wake_preemptors(self) -> None:
@@ -190,12 +197,12 @@ class Triggers:
             elif pod.guest is not None:
                 if not pod.node or pod.controller in self._blocked:
                     self._queue.add(pod.controller, "pod")
-            elif pod.ours and (workload := self._adopter(pod)):
+            elif pod.ours and (workload := self._adopting_workload(pod)):
                 self._queue.add(workload.uid, "pod")
             for claim_owner in self._snapshot.claim_owners(pod):  # It warns of another pod that writes to its claim.
                 self._queue.add(claim_owner.uid, "pod")
         if new and new.has_finalizer and new.deleting:
-            self._janitor.check(new)
+            self._finalizers.check(new)
         if old and new and old.ready and not (new.ready or new.deleting or new.finished):
             budgets = self._snapshot.budgets(new.namespace)
             if any(budget.lets_unready_go and matches(budget.selector, new.labels) for budget in budgets):
@@ -204,11 +211,7 @@ class Triggers:
         old, new = (pod._replace(node=pod.nominated, uid="") if pod and pod.is_nominee else pod for pod in (old, new))
         if old and old.holds_room:
             left = not new or not new.holds_room or new.node != old.node
-            if (
-                left
-                or not new
-                or (new.shape.requests, new.labels, new.deleting) != (old.shape.requests, old.labels, old.deleting)
-            ):
+            if left or _as_others_see(new) != _as_others_see(old):
                 self._freed.append((old.node, old))
             if left and (node := self._snapshot.nodes.get(old.node)) and node.drain:
                 self._nodes.refresh_statuses()
@@ -216,7 +219,7 @@ class Triggers:
         if new and new.holds_room and (not old or not old.holds_room or not old.uid or old.labels != new.labels):
             self._pods_arrived = True
 
-    def _adopter(self, pod: Pod) -> Workload | None:
+    def _adopting_workload(self, pod: Pod) -> Workload | None:
         kind = pod.labels.get(names.KIND_LABEL, "")
         return self._snapshot.workload(kind, pod.namespace, pod.workload_name) if kind in ("Service", "Job") else None
 
@@ -235,7 +238,7 @@ class Triggers:
                 self._queue.add(uid, "node")
 
     def _on_storage(self, namespace: str) -> None:
-        """`namespace` is empty for volumes, classes and attach limits."""
+        """Wake the workloads that wait for storage. `namespace` is empty for volumes, classes and attach limits."""
         self._wake(
             lambda b: namespace in ("", b.factory.workload.namespace) and wakeups.storage_could_help(b), "storage"
         )
@@ -258,31 +261,30 @@ class Triggers:
                 self._queue.add(uid, trigger)
 
     async def _wake_paced(
-        self, waiters: Iterable[BlockedWorkload], could_help: Callable[[Blocked], bool], trigger: str
+        self, among: Iterable[BlockedWorkload], could_help: Callable[[Blocked], bool], trigger: str
     ) -> None:
-        """For questions that grow with the size of a burst."""
-        async for uid, blocked in paced(waiters):
+        """Work like `_wake`, but with breaks and a time limit, for checks whose cost grows with a burst's size."""
+        async for uid, blocked in paced(among):
             try:
-                helps = _TIME_TO_JUDGE.run(partial(any, map(could_help, blocked)))
+                helps = _CHECK_LIMIT.run(partial(any, map(could_help, blocked)))
             except TimeLimitExceeded:
                 helps = True
             if helps:
                 self._queue.add(uid, trigger)
 
 
+def _as_others_see(pod: Pod | None) -> object:
+    return pod and (pod.shape.requests, pod.labels, pod.deleting)
+
+
 def _is_settled(snapshot: Snapshot, workload: Workload) -> bool:
-    """It had all its pods and still has them, so it will ask for no room and can wait for the others."""
+    """Whether the workload still has all its pods placed. It will ask for no room, so others can go first."""
     status, pods = workload.status, snapshot.pods_of(workload)
-    was_placed = status.get("observedGeneration") == workload.generation and any(
-        (condition.get("type"), condition.get("status")) == ("Placed", "True")
-        for condition in status.get("conditions") or ()
-    )
+    conditions = {each.get("type"): each.get("status") for each in status.get("conditions") or ()}
+    was_placed = status.get("observedGeneration") == workload.generation and conditions.get("Placed") == "True"
+    has_them = len(pods) == sum(group.get("placed", 0) for group in status.get("groups") or ())
     nodes = (snapshot.nodes.get(pod.node) if pod.holds_room and not pod.deleting else None for pod in pods)
-    return (
-        was_placed
-        and len(pods) == sum(group.get("placed", 0) for group in status.get("groups") or ())
-        and all(node and node.ready and node.available for node in nodes)
-    )
+    return was_placed and has_them and all(node and node.ready and node.available for node in nodes)
 
 
 def _allows_more(old: Quota, new: Quota) -> bool:

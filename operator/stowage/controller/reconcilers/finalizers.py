@@ -1,4 +1,4 @@
-"""Clearing up after a workload that is gone: its pods' finalizers, and what an orphaning deletion leaves."""
+"""Cleans up after a deleted workload: its pods' finalizers, and the objects that an orphaning deletion leaves."""
 
 import asyncio
 import logging
@@ -6,33 +6,35 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from stowage.api import names
+from stowage.cluster.snapshot import Snapshot
 from stowage.controller.apply import pods
 from stowage.controller.writer import Writer
 from stowage.kube.client import ApiError
 from stowage.kube.resources import WORKLOADS
-from stowage.model.pod import Key, Pod
+from stowage.model.pod import Pod
 
 log = logging.getLogger(__name__)
 
 
 class FinalizerReconciler:
     def __init__(self, writer: Writer) -> None:
-        # A share of its own: sweeps follow each other, so none may queue behind one namespace's backlog.
-        self._writer, self._snapshot = writer.within(""), writer.cache.snapshot
-        self._stirred = asyncio.Event()
+        # Sweeps run one at a time, so they get write slots of their own and never wait behind one namespace.
+        self._writer, self._snapshot = writer.for_namespace(""), writer.cache.snapshot
+        self._wakeup = asyncio.Event()
+        self._is_abandoned = partial(is_abandoned, self._snapshot)
         self._failed = False
 
     def check(self, pod: Pod) -> None:
         if self._is_abandoned(pod):
-            self._stirred.set()
+            self._wakeup.set()
 
     def check_all(self) -> None:
-        self._stirred.set()
+        self._wakeup.set()
 
     async def run(self) -> None:
         while True:
-            await self._stirred.wait()
-            self._stirred.clear()
+            await self._wakeup.wait()
+            self._wakeup.clear()
             try:
                 await self._sweep()
             except ApiError as error:
@@ -44,36 +46,30 @@ class FinalizerReconciler:
         if not self._failed:
             log.warning("clearing up: %s", error)
         self._failed = True
-        self._stirred.set()
+        self._wakeup.set()
 
     async def _sweep(self) -> None:
-        abandoned = list(filter(self._is_abandoned, self._snapshot.pods.has_finalizer()))
-        # The cache may simply not have heard of the workload yet.
-        for kind, namespace, name in {
-            (p.labels.get(names.KIND_LABEL), p.namespace, p.workload_name) for p in abandoned
-        }:
+        writer, abandoned = self._writer, list(filter(self._is_abandoned, self._snapshot.pods.has_finalizer()))
+        owners = {(pod.labels.get(names.KIND_LABEL), pod.namespace, pod.workload_name) for pod in abandoned}
+        for kind, namespace, name in owners:
             if kind in WORKLOADS and name:
-                await self._writer.cache.refresh(WORKLOADS[kind], (namespace, name))
-        chores = [partial(pods.release, self._writer, pod) for pod in filter(self._is_abandoned, abandoned)]
-        chores += [partial(self._discard, *item) for item in self._writer.cache.disowned.items()]
-        await self._writer.each(chores, self._attempt)
+                await writer.cache.refresh(WORKLOADS[kind], (namespace, name))  # The cache may not have it yet.
+        writes = [partial(pods.remove_finalizer, writer, pod) for pod in filter(self._is_abandoned, abandoned)]
+        # Orphaned pods can be adopted. Revisions and Deployments are named by their workload's UID, and cannot.
+        writes += [partial(writer.delete_cached, kind, key, uid) for (kind, key), uid in writer.cache.orphans.items()]
+        await self._writer.each(writes, self._try)
 
-    async def _discard(self, which: tuple[str, Key], uid: str) -> None:
-        """Orphaned pods can be adopted. Revisions and Deployments are named by their workload's UID, and cannot."""
-        kind, key = which
-        store = self._writer.cache.stores[kind]
-        await self._writer.write(lambda: self._writer.client.delete(store.resource.path(*key), uid=uid))
-        store.delete(key, uid)
-
-    async def _attempt(self, chore: Callable[[], Awaitable[None]]) -> None:
-        """Objects that a policy lets nobody change must not hold up those of other namespaces."""
+    async def _try(self, write: Callable[[], Awaitable[None]]) -> None:
+        """Go on after a refusal, so that objects which a policy protects do not hold up those of other namespaces."""
         try:
-            await chore()
+            await write()
         except ApiError as error:
             if error.transient:
                 raise
             self._retry_later(error)
 
-    def _is_abandoned(self, pod: Pod) -> bool:
-        owner = self._snapshot.owner_of(pod)
-        return pod.deleting and (owner is None or owner.deleting)
+
+def is_abandoned(snapshot: Snapshot, pod: Pod) -> bool:
+    """Whether the pod is being deleted, and has no workload left to record its result."""
+    owner = snapshot.owner_of(pod)
+    return pod.deleting and (owner is None or owner.deleting)

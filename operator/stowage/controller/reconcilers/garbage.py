@@ -1,4 +1,4 @@
-"""Deleting what a deleted workload owned, where Kubernetes' garbage collector has not.
+"""Deletes what a deleted workload owned, where Kubernetes' garbage collector has not.
 
 A starting API server may briefly list no custom kinds, and the garbage collector then stops watching ours for half a
 minute. It never learns of a deletion in that time, so that workload's pods would run for ever.
@@ -23,7 +23,7 @@ _PERIOD = 5.0  # Only what two rounds in a row find is deleted, so the garbage c
 class GarbageCollector:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._cache = writer, writer.cache
-        self._left_alone: set[Dependent] = set()
+        self._ignored: set[Dependent] = set()
         self._gone: set[tuple[str, str, str, str]] = set()  # Owners, by namespace, kind, name and UID.
         self._error: ApiError | None = None
 
@@ -32,34 +32,32 @@ class GarbageCollector:
         while True:
             await asyncio.sleep(_PERIOD)
             earlier, found = found, self._cache.snapshot.left_behind() if self._cache.fresh else set()
-            self._left_alone &= found
+            self._ignored &= found
             self._gone, self._error = set(), None
-            await self._writer.each((found & earlier) - self._left_alone, self._attempt)
+            await self._writer.each((found & earlier) - self._ignored, self._try)
             if self._error:
                 log.warning("clearing up: %s", self._error)
 
-    async def _attempt(self, dependent: Dependent) -> None:
+    async def _try(self, dependent: Dependent) -> None:
         try:
             await self._collect(dependent)
         except ApiError as error:
-            if error.code not in (404, 409):
+            if not error.outdated:
                 self._error = error
         except StowageError:
-            self._left_alone.add(dependent)  # Its owner has a name that nothing can have.
+            self._ignored.add(dependent)  # Its owner has a name that nothing can have.
 
     async def _collect(self, dependent: Dependent) -> None:
-        """The cache only names suspects: it may not have heard of an orphaning, or of the owner."""
+        """Check a candidate against the API server, as the cache may have missed an orphaning or the owner itself."""
         kind, key, owner_uid = dependent
-        resource, writer = self._cache.stores[kind].resource, self._writer.within(key[0])
+        resource, writer = self._cache.stores[kind].resource, self._writer.for_namespace(key[0])
         document = await self._cache.refresh(resource, key)
         if document is None:
             return
         metadata = document["metadata"]
-        owners = metadata.get("ownerReferences") or []
-        is_only_owner = [each["uid"] for each in owners] == [owner_uid] and _is_workload(owners[0])
-        if not is_only_owner or "deletionTimestamp" in metadata:
-            self._left_alone.add(dependent)
-        elif await self._is_gone(key[0], owners[0]):
+        if not is_collectable(metadata, owner_uid):
+            self._ignored.add(dependent)
+        elif await self._is_gone(key[0], metadata["ownerReferences"][0]):
             options = {"preconditions": {name: metadata[name] for name in ("uid", "resourceVersion")}}
             await writer.write(lambda: writer.client.call("DELETE", resource.path(*key), options))
             log.info("deleted %s %s/%s, whose workload is gone", kind, *key)
@@ -74,5 +72,9 @@ class GarbageCollector:
         return True
 
 
-def _is_workload(owner: Json) -> bool:
-    return bool(owner["apiVersion"].startswith(f"{names.GROUP}/")) and owner["kind"] in WORKLOADS
+def is_collectable(metadata: Json, owner_uid: str) -> bool:
+    """Whether this workload is the object's only owner, and the object is not being deleted already."""
+    owners = metadata.get("ownerReferences") or []
+    if [each["uid"] for each in owners] != [owner_uid] or "deletionTimestamp" in metadata:
+        return False
+    return bool(owners[0]["apiVersion"].startswith(f"{names.GROUP}/")) and owners[0]["kind"] in WORKLOADS

@@ -1,11 +1,11 @@
-"""Finding out why a bound pod does not start, where only the kubelet's events say it: a missing Secret, for one."""
+"""Finds out why a bound pod does not start, where only the kubelet's events say it, as for a missing Secret."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
 
-from stowage.controller.cache import Cache
+from stowage.cluster.snapshot import Snapshot
 from stowage.kube.client import ApiError, Client
 from stowage.kube.pod_events import is_starting, start_failures
 from stowage.model.pod import Pod
@@ -20,12 +20,12 @@ _LONGEST_BACKOFF = 30.0
 class PodEvents:
     """Keeps `Snapshot.start_failures` up to date. Events are many, so they are listed only while a pod is stuck."""
 
-    def __init__(self, client: Client, cache: Cache, wake: Callable[[str], None]) -> None:
-        self._client, self._snapshot, self._wake = client, cache.snapshot, wake
+    def __init__(self, client: Client, snapshot: Snapshot, wake: Callable[[str], None]) -> None:
+        self._client, self._snapshot, self._wake = client, snapshot, wake
         self._starting: dict[str, dict[str, Pod]] = {}  # By namespace, then by UID.
         self._due: dict[str, float] = {}  # By namespace.
 
-    def notice(self, old: Pod | None, new: Pod | None) -> None:
+    def on_change(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.uid in self._starting.get(old.namespace, ()):
             del self._starting[old.namespace][old.uid]
         if new and _is_starting(new):
@@ -37,7 +37,7 @@ class PodEvents:
 
     async def run(self) -> None:
         for pod in self._snapshot.pods:
-            self.notice(None, pod)
+            self.on_change(None, pod)
         while True:
             await asyncio.sleep(_PERIOD)
             self._starting = {namespace: pods for namespace, pods in self._starting.items() if pods}

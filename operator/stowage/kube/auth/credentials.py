@@ -1,4 +1,4 @@
-"""Finding the cluster as kubectl does, and keeping its credentials fresh."""
+"""Finds the cluster as kubectl does, and keeps its credentials fresh."""
 
 import asyncio
 import logging
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REST_AFTER_FAILURE = 10.0
+_RETRY_DELAY = 10.0
 
 
 @dataclass(frozen=True)
 class Target:
-    """Which cluster: the `--kubeconfig` and `--context` flags."""
+    """The cluster that the `--kubeconfig` and `--context` flags choose."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -31,7 +31,7 @@ class Target:
 
 @dataclass(repr=False)
 class Credentials:
-    """The server, the way to it and whom to impersonate stay as they were loaded. Only the login is renewed."""
+    """How to reach the API server, and as whom. Only the login is ever renewed; the rest stays as it was loaded."""
 
     server: str
     namespace: str
@@ -77,7 +77,7 @@ class Credentials:
         return self._login.ssl_context
 
     async def login(self, *, rejected: "Login | None" = None) -> "Login":
-        """The current login. It is renewed first if it has expired, or is the one that was just `rejected`."""
+        """Return the current login. Renew it first if it has expired, or is the one that was just `rejected`."""
         if rejected is self._login or time.time() >= self._login.expires:
             if not self._renewal or self._renewal.done():
                 self._renewal = asyncio.create_task(self._renew())
@@ -91,4 +91,4 @@ class Credentials:
         except StowageError as error:
             # A file may be in mid-rotation, and the credentials that we have may still serve.
             log.warning("cannot renew the credentials: %s", error)
-            self._login = self._login._replace(expires=time.time() + _REST_AFTER_FAILURE)
+            self._login = self._login._replace(expires=time.time() + _RETRY_DELAY)

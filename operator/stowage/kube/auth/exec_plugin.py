@@ -1,6 +1,6 @@
-"""Running a kubeconfig's credential plugin as kubectl does.
+"""Runs a kubeconfig's credential plugin as kubectl does.
 
-The client library hides the plugin's prompts, tells it nothing of the cluster, and goes on as nobody when it fails.
+The client library hides the plugin's prompts, tells it nothing of the cluster, and goes on anonymously when it fails.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ class _Status(Section):
 
 
 async def run(plugin: Exec, cluster: Cluster) -> tuple[User, float]:
-    """Returns a user who has the plugin's credentials, and the time at which they expire."""
+    """Run the plugin. Return a user who has its credentials, and the time at which they expire."""
     who = f"the kubeconfig's exec plugin {plugin.command}"
     try:
         output = await _output(plugin, cluster, who)
@@ -85,7 +85,7 @@ def _cluster_info(cluster: Cluster) -> dict[str, Any]:
 
 
 def _parse(output: bytes, plugin: Exec, who: str) -> _Status:
-    """An error does not show the output, which may hold a secret."""
+    """Read the plugin's ExecCredential. An error does not show the output, which may hold a secret."""
     try:
         credential = orjson.loads(output)
     except orjson.JSONDecodeError:

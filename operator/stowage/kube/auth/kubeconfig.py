@@ -1,4 +1,4 @@
-"""Finding and merging kubeconfig files, and choosing a context, as kubectl does.
+"""Finds and merges kubeconfig files, and chooses a context, as kubectl does.
 
 The client library's own merge lets the last file choose the context, and fails on an empty file.
 """
@@ -37,13 +37,13 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_st
 
 
 def existing_files(listed: str) -> list[str]:
-    """The files of a list such as KUBECONFIG. `~` counts only where kubectl, which takes it literally, finds none."""
+    """Return the files of a list such as KUBECONFIG. `~` is expanded only if kubectl, which does not, finds none."""
     names = list(dict.fromkeys(listed.split(os.pathsep)))
     return list(filter(os.path.exists, names)) or list(filter(os.path.exists, map(os.path.expanduser, names)))
 
 
 def choose(files: Sequence[str], context_name: str | None) -> Choice:
-    """The first file to set the current context wins, and so does the first to have an entry of some name."""
+    """Merge the files and return one context. The first file to set the current context, or an entry, wins."""
     entries: dict[tuple[str, str], _Entry] = {}
     for file in files:
         document = _read(file)
@@ -56,8 +56,8 @@ def choose(files: Sequence[str], context_name: str | None) -> Choice:
             known = ", ".join(sorted(each for of, each in entries if of == kind)) or "none"
             raise StowageError(f"cannot use the kubeconfig {listed}: it has no {kind} {name!r}; it has: {known}")
         where = f"cannot use the kubeconfig {entry.file}: {kind} {name!r}"
-        if stray := sorted(entry.value.keys() - {"name", kind}):
-            raise StowageError(f"{where}: {stray[0]} stands beside `{kind}:`, where it has no effect")
+        if misplaced := sorted(entry.value.keys() - {"name", kind}):
+            raise StowageError(f"{where}: {misplaced[0]} stands beside `{kind}:`, where it has no effect")
         return model.read(entry.value.get(kind) or {}, where, os.path.dirname(os.path.abspath(entry.file)))
 
     if not context_name:

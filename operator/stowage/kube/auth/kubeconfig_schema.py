@@ -73,7 +73,7 @@ class Section(BaseModel):
         return {key: each for key, each in value.items() if each is not None} if isinstance(value, dict) else value
 
     def given(self) -> dict[str, Any]:
-        """The keys that are not empty, as the file spells them."""
+        """Return the keys that are not empty, as the file spells them."""
         return self.model_dump(by_alias=True, exclude_defaults=True)
 
     def _refuse_pairs(self, *pairs: tuple[str, str]) -> None:
@@ -160,7 +160,7 @@ class User(Section):
 
     @property
     def plugin(self) -> Exec | None:
-        """The plugin that gives the credentials. As in kubectl, any that the user has itself come first."""
+        """Return the plugin to run, if any. As in kubectl, credentials that the user has itself come first."""
         return None if self.token or self.token_file or self.username or self.has_certificate else self.exec
 
     @model_validator(mode="after")

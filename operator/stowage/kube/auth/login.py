@@ -1,4 +1,4 @@
-"""Turning a kubeconfig's user, or the pod's service account, into what a request needs."""
+"""Turns a kubeconfig's user, or the pod's service account, into what a request needs."""
 
 import base64
 import json
@@ -30,7 +30,7 @@ class Login(NamedTuple):
 
 
 def in_cluster() -> Choice:
-    """The pod's service account, as if a kubeconfig named it."""
+    """Return the pod's service account, as if a kubeconfig named it."""
     configuration, where = client.Configuration(), "cannot use the pod's service account"
     try:
         config.load_incluster_config(configuration, try_refresh_token=False)
@@ -76,7 +76,7 @@ async def log_in(cluster: Cluster, user: User, previous: Login | None = None) ->
 
 
 def _refuse_plain_http(cluster: Cluster, user: User) -> None:
-    """Kubectl sends no credentials without TLS. Stowage sends a token, but only to this machine."""
+    """Refuse credentials without TLS, as kubectl sends none. Only a token for a server on loopback is allowed."""
     url = URL(cluster.server)
     if url.scheme == "http":
         unusable = ["client-certificate", "client-certificate-data"]
@@ -87,7 +87,7 @@ def _refuse_plain_http(cluster: Cluster, user: User) -> None:
 
 
 def _token(user: User) -> str:
-    """A `token` beside a `tokenFile` serves only while the file cannot be read, as in kubectl."""
+    """Return the bearer token. As in kubectl, `token` is used only while `tokenFile` cannot be read."""
     if user.token_file:
         try:
             return _read_token(user.token_file)
@@ -108,7 +108,7 @@ def _read_token(file: str) -> str:
 
 
 def _id_token(provider: AuthProvider) -> str:
-    """The library would renew it without verifying the issuer's certificate, and lose the new refresh token."""
+    """Return a valid OIDC token. The library would renew it unverified, and lose the new refresh token."""
     token = provider.config.get("id-token", "").strip()
     with suppress(ValueError, LookupError, TypeError):
         if (

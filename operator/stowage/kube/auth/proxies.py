@@ -1,4 +1,4 @@
-"""Choosing the proxy for an API server by Go's rules. Python's differ in loopback, address ranges and precedence."""
+"""Chooses the proxy for an API server by Go's rules. Python's differ in loopback, address ranges and precedence."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +10,7 @@ from stowage.errors import StowageError
 
 
 def proxy_for(server: str, proxy_url: str, environment: Mapping[str, str]) -> URL | None:
-    """The kubeconfig's `proxy_url` if it has one, else the environment's proxy unless the server is exempt."""
+    """Return the kubeconfig's `proxy_url` if it has one, else the environment's proxy unless the server is exempt."""
     if proxy_url:
         return _parse(proxy_url, "the kubeconfig's proxy-url")
     url = URL(server)
@@ -27,7 +27,7 @@ def is_loopback(url: URL) -> bool:
 
 
 def _parse(text: str, source: str) -> URL:
-    """An error does not show the text, which may hold a password."""
+    """Parse a proxy's URL. An error does not show the text, which may hold a password."""
     with suppress(ValueError):
         url = URL(text)
         if url.scheme.startswith("socks"):

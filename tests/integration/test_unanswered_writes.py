@@ -16,20 +16,20 @@ from tests.faults.proxy import FaultyProxy
 from tests.support.objects import service
 
 
-def test_a_doubt_that_has_been_settled_leaves_a_later_reservation_of_the_same_name_alone(cluster, tmp_path):
+def test_an_unanswered_write_that_has_been_resolved_leaves_a_later_reservation_alone(cluster, tmp_path):
     cluster.add_node("a")
     uid = cluster.apply(service("web"))["metadata"]["uid"]
 
     async def scene(proxy):
         async with connect(Target(kubeconfig=str(proxy.kubeconfig))) as client:
-            cache, likely_mistakes = Cache(client, SchedulerConfig()), []
+            cache, resolving = Cache(client, SchedulerConfig()), []
             snapshot, writer = cache.snapshot, Writer(client, cache, SimpleNamespace(leading=True), 1)
             await cache.catch_up()
 
             def accept():
                 plan = evaluate(snapshot, snapshot.workloads[uid], time.time())
                 return plan.place[0].pod, Binder(
-                    writer, NodeReconciler(writer), likely_mistakes.append, plan, 0.0, direct=False
+                    writer, NodeReconciler(writer), resolving.append, plan, 0.0, direct=False
                 )
 
             first, binder = accept()
@@ -42,7 +42,7 @@ def test_a_doubt_that_has_been_settled_leaves_a_later_reservation_of_the_same_na
             cache.release(first.key)  # As when the watch shows that the pod came and went.
             second, _ = accept()
             assert second.key == first.key
-            await likely_mistakes[0]
+            await resolving[0]
             assert snapshot.pods.get(second.key) is second
 
     with FaultyProxy(cluster, tmp_path, seed=1) as proxy:
