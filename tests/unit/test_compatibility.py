@@ -7,7 +7,7 @@ import pytest
 from stowage.api.crds import manifests
 from stowage.cluster.snapshot import Snapshot
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.status.workload import workload_status
+from stowage.scheduler.status.workload import deployment_status, workload_status
 from tests.compatibility.schemas import breaks
 from tests.compatibility.stored import RELEASES, stored
 
@@ -34,6 +34,20 @@ def test_stored_workloads_carry_on_with_no_new_version_and_no_pod_touched(releas
         assert _reasons(status).items() >= _reasons(workload.status).items()
         for before, after in zip(workload.status["groups"], status["groups"], strict=True):
             assert after.items() >= before.items()
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_status_of_a_current_deployment_keeps_every_stored_key_and_count(release):
+    recording = stored(release, "objects")
+    snapshot, compared = Snapshot(recording["items"]), 0
+    for workload in snapshot.workloads.values():
+        plan = evaluate(snapshot, workload, recording["recordedAt"])
+        if deployment := snapshot.deployment(workload, plan.current.number):
+            status = deployment_status(plan, plan.current)
+            assert status.keys() >= deployment.status.keys()
+            assert status["groups"] == deployment.status["groups"]
+            compared += 1
+    assert compared >= 7
 
 
 def _reasons(status):

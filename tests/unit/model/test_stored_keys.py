@@ -10,6 +10,7 @@ import pytest
 
 from stowage.api import names
 from stowage.cluster.snapshot import Snapshot
+from stowage.disks.store import Attachment, DiskStore
 from stowage.model import stored_keys
 from stowage.model.disks import DiskUse, Grant, read_disk_lease
 from stowage.model.record import Record, decode_record
@@ -21,6 +22,7 @@ from stowage.model.workloads.runs import Run, ScheduleStatus, read_schedule_stat
 from stowage.model.workloads.settings import Schedule, Settings
 from stowage.model.workloads.slots import decode_slots, encode_slots, node_token
 from stowage.model.workloads.workload import read_workload
+from stowage.scheduler.explanation import Candidate, Explanation
 from tests.compatibility.stored import RELEASES, stored
 
 # In these three, no field is at its default, and no two fields of one type are equal unless they are booleans.
@@ -218,6 +220,21 @@ def test_a_disks_lease_is_stored_under_these_keys(slot, key, name):
     metadata["annotations"] |= {f"disks.stowage.dev/{key}": key.upper() for key in ("copy", "overfull", "ticket")}
     lease = read_disk_lease({"metadata": metadata})
     assert (lease.grant, lease.copy, lease.overfull, lease.ticket) == (grant, "COPY", "OVERFULL", "TICKET")
+
+
+def test_a_disks_attachment_is_stored_on_its_node_under_these_keys(tmp_path):
+    target = str(tmp_path / "link")
+    DiskStore(tmp_path).attach(Attachment(disk="d", copy="c", pod_uid="p", size=1, target=target))
+    written = json.loads((tmp_path / "uses" / "d.json").read_text())
+    assert written == {"disk": "d", "copy": "c", "pod_uid": "p", "size": 1, "target": target}
+
+
+def test_an_explanation_is_stored_under_these_keys():
+    candidate = Candidate(node="a", score=0.5, terms=[("binpack", 0.25)], spreads=(("east", 1),))
+    explanation = Explanation(nodes=3, feasible=2, spreads=("node.datacenter",), ranking=[candidate], note="why")
+    spread = {"attribute": "node.datacenter", "value": "east", "pods": 1}
+    ranking = [{"node": "a", "score": 0.5, "terms": {"binpack": 0.25}, "spreads": [spread]}]
+    assert explanation.to_json() == {"nodes": 3, "feasible": 2, "ranking": ranking, "note": "why"}
 
 
 def test_digests_and_the_names_that_contain_them_stay_the_same():
