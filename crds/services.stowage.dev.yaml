@@ -131,8 +131,8 @@ spec:
                     type: string
                   order:
                     description: Whether the old pod stops before its replacement starts, or after that is healthy. Default
-                      start-first, but stop-first for a pod that writes to a host path or an inline NFS volume. A pod with
-                      a single-writer claim or a sticky disk always stops first.
+                      start-first, but stop-first for a pod that writes to a host path or an inline network volume. A pod
+                      with a single-writer claim or a sticky disk always stops first.
                     enum:
                     - stop-first
                     - start-first

@@ -88,8 +88,8 @@ class Migrate(Model):
     order: Literal["stop-first", "start-first"] | None = None
     """Whether the old pod stops before its replacement starts, or after that is healthy.
 
-    Default start-first, but stop-first for a pod that writes to a host path or an inline NFS volume. A pod with a
-    single-writer claim or a sticky disk always stops first.
+    Default start-first, but stop-first for a pod that writes to a host path or an inline network volume. A pod with
+    a single-writer claim or a sticky disk always stops first.
     """
 
 

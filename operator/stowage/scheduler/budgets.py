@@ -38,7 +38,7 @@ def guard_manifest(workload: Workload) -> Json:
 
 
 def needs_guard(snapshot: Snapshot, report: Report) -> bool:
-    return any(_allows_too_many(report, budget) for budget, _ in _miscounting(snapshot, report))
+    return any(_allows_too_many(report, *each) for each in _miscounting(snapshot, report))
 
 
 def budget_warnings(snapshot: Snapshot, report: Report, groups: list[GroupState]) -> Iterator[str]:
@@ -48,7 +48,7 @@ def budget_warnings(snapshot: Snapshot, report: Report, groups: list[GroupState]
         return
     for budget, selected in _miscounting(snapshot, report):
         cure = f"for {counted(selected, 'pod')}, write minAvailable: {budget.required(selected)} instead"
-        if _allows_too_many(report, budget):
+        if _allows_too_many(report, budget, selected):
             fault = (
                 f"would allow too many evictions, as Kubernetes takes spec.replicas ({workload.scale}) for the number "
                 f"of pods, so the budget {guard_name(workload)} stops them all"
@@ -75,9 +75,9 @@ def _desired(report: Report) -> int:
     return sum(group.desired for group in report.groups)
 
 
-def _allows_too_many(report: Report, budget: Budget) -> bool:
+def _allows_too_many(report: Report, budget: Budget, selected: int) -> bool:
     scale = report.workload.scale
-    return scale is not None and scale < _desired(report) and budget.required(MAX_COUNT) > 0
+    return scale is not None and scale < _desired(report) and budget.required(selected) > 0
 
 
 def _miscounting(snapshot: Snapshot, report: Report) -> Iterator[tuple[Budget, int]]:

@@ -39,6 +39,7 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     # 3. Choose nodes for the pods that need one.
     state, changes = rollout.state, reconciled.changes
     placements = allocate(context, state.draft(changes.stop), changes.wants) if changes.wants else Placements()
+    placements = replace(placements, blocked=state.with_current_names(placements.blocked))
 
     # 4. Assemble the plan.
     return Plan(

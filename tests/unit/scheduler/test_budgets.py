@@ -52,6 +52,7 @@ def test_a_plan_says_what_to_write_in_place_of_a_budget_that_is_miscounted(workl
         (service(mode="global"), budget(minAvailable=2)),
         (service(mode="global", update={"canary": 1}), budget(minAvailable=2)),
         (service(mode="global"), budget(maxUnavailable="100%")),
+        (service(mode="global"), budget(maxUnavailable=5)),
         (service(mode="global"), budget({"app": "other"}, maxUnavailable=1)),
         (service(mode="global", stop=True), budget(maxUnavailable=1)),
         (service(replicas=3, update={"canary": 1}), budget({"stowage.dev/track": "stable"}, maxUnavailable=1)),

@@ -64,7 +64,8 @@ class Group:
         return any(
             not source.get("readOnly") and source.get("type") not in ("Socket", "CharDevice")
             for volume in spec.get("volumes", ())
-            if volume["name"] in written and isinstance(source := volume.get("hostPath") or volume.get("nfs"), dict)
+            for kind in ("hostPath", "nfs", "cephfs", "glusterfs", "azureFile", "csi")
+            if volume["name"] in written and isinstance(source := volume.get(kind), dict)
         )
 
 

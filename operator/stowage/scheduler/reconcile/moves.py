@@ -96,6 +96,9 @@ def _move_off_draining_node(
     changes, what = Changes(), group.stops_before_moving(old.pod)
     if what and group.spec.migrate.order != "stop-first":
         text = f"group {group.name}: a pod with {what} stops before it moves"
+        text += (
+            "" if group.is_single_writer(old.pod) else "; if two copies can share it, set migrate.order: start-first"
+        )
         changes.warnings.append(PlanWarning(text, this_step_only=True))
     stop, order = Stop(old.pod, "drain", _draining(old), evict=True), Order.INSTEAD if what else Order.EITHER
     changes += request_pod(group, slot, group.fill_factory, earlier, waiting, old=stop, order=order)

@@ -59,7 +59,8 @@ def request_pod(
         changes += _check_other_writers(group, slot, factory)
     if changes.held:
         return changes
-    if waiting and (waiting.record.template, waiting.record.run) != (factory.group.digest, group.run):
+    made_from = factory.group.name, factory.group.digest, group.run
+    if waiting and (waiting.record.group, waiting.record.template, waiting.record.run) != made_from:
         changes.add_stop(waiting, "update", "the pod template changed")
         waiting = None
     if waiting:

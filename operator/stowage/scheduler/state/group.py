@@ -41,6 +41,11 @@ class GroupState:
         return self.factory.group.name
 
     @property
+    def names(self) -> set[str]:
+        """The names that its new pods may have. Until a rename is promoted, empty slots keep the old one."""
+        return {self.name, self.fill_factory.group.name}
+
+    @property
     def spec(self) -> Group:
         return self.factory.group
 
@@ -98,7 +103,7 @@ class GroupState:
         if order := self.spec.migrate.order:
             return "migrate.order stop-first" if order == "stop-first" else ""
         shared = self.spec.writes_to_shared_path or self.fill_factory.group.writes_to_shared_path
-        return "a writable host path or NFS volume" if shared else ""
+        return "a writable host path or network volume" if shared else ""
 
     def replaces_lost(self, allocation: Allocation) -> bool:
         """Whether to replace a lost pod, which may still run. By default it is replaced unless it writes to a claim."""

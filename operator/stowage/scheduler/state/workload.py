@@ -16,7 +16,7 @@ from stowage.scheduler.context import Context
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.filters import eligibility
 from stowage.scheduler.placement.scale_down import Replica, choose_to_remove
-from stowage.scheduler.plan import Stop
+from stowage.scheduler.plan import Blocked, Stop
 from stowage.scheduler.state.allocation import Allocation, State, classify
 from stowage.scheduler.state.group import GroupState, run_of
 from stowage.scheduler.state.outdated import mark_outdated
@@ -48,6 +48,11 @@ class WorkloadState:
     def allocations(self) -> list[Allocation]:
         return [allocation for group in self.all_groups for allocation in group.allocations] + self.removed
 
+    def with_current_names(self, blocked: list[Blocked]) -> list[Blocked]:
+        """Count blocked pods of a renamed group's old version under the group's new name."""
+        current = {name: group.name for group in self.groups for name in group.names}
+        return [item._replace(group=current.get(item.group, item.group)) for item in blocked]
+
     def draft(self, stops: Iterable[Stop]) -> Draft:
         """Return a draft of the cluster in which spreads count one pod for each slot, and none that is stopped."""
         context = self.groups[0].context
@@ -55,7 +60,8 @@ class WorkloadState:
         draft.outgoing.update(stop.pod.key for stop in stops)
         for group in self.all_groups:
             nodes: dict[SlotId, str] = {}
-            draft.slots[group.name], draft.counts[group.name] = nodes, group.desired
+            for name in group.names:
+                draft.slots[name], draft.counts[name] = nodes, group.desired
             for slot in group.slots:
                 if running := slot.running:
                     nodes[slot.id] = running.pod.node
@@ -83,9 +89,7 @@ def _classify_all(context: Context, history: History, specs: dict[str, Group]) -
     spec, allocations = history.current.spec, []
     renamed = {revision.number: renamed_groups(revision.spec, spec) for revision in history.revisions}
     for pod in sorted(context.snapshot.pods_of(context.workload), key=lambda pod: pod.name):
-        group = specs.get(pod.record.group)
-        if group is None and pod.holds_room:
-            group = renamed.get(pod.version, {}).get(pod.record.group)
+        group = specs.get(pod.record.group) or renamed.get(pod.version, {}).get(pod.record.group)
         allocations.append(allocation := classify(context, spec, group or spec.groups[0], pod))
         if group:
             allocation.group = group.name
@@ -177,12 +181,9 @@ class _GroupReader:
         return PodFactory(self._context.workload, choices[0].spec, spec, choices[0].number)
 
     def _spec_in(self, earlier: Spec) -> Group | None:
-        """Return the group as an earlier version had it."""
-        name = self._spec.name
-        for old, new in renamed_groups(earlier, self._history.current.spec).items():
-            if new.name == name:
-                return replace(earlier.by_name[old], name=name)
-        return earlier.by_name.get(name)
+        """Return the group as an earlier version had it, which may be under another name."""
+        renamed = renamed_groups(earlier, self._history.current.spec).items()
+        return earlier.by_name.get(next((old for old, new in renamed if new is self._spec), self._spec.name))
 
     def _slot_ids(self, group: GroupState) -> tuple[list[SlotId], list[SlotId]]:
         """Return the slots to keep filled, and the ineligible ones."""

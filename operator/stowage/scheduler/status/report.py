@@ -89,7 +89,7 @@ def _count_pods(rollout: Advanced, reconciled: Reconciled, placed: Placements) -
     reports, warnings = [], []
     between_runs = bool(rollout.schedule and rollout.schedule.rule and not rollout.schedule.running)
     for group in rollout.state.groups:
-        bound = new[group.name, group.tick]
+        bound = {key: placement for name in group.names for key, placement in new[name, group.tick].items()}
         slots, exhausted = group.slots + group.ineligible, reconciled.exhausted[group.name]
         running = {slot.id: allocation for slot in slots if (allocation := slot.running)}
         nodes = {key: each.pod.node for key, each in running.items()} | {key: each.node for key, each in bound.items()}

@@ -23,6 +23,8 @@ def copies(world):
     [
         (mounting(HOST_PATH), None, 1),
         (mounting({"nfs": {"server": "files", "path": "/"}}), None, 1),
+        (mounting({"csi": {"driver": "smb.example.com"}}), None, 1),
+        (mounting({"csi": {"driver": "secrets.example.com", "readOnly": True}}), None, 2),
         (template(), "stop-first", 1),
         (template(), None, 2),
         (mounting(HOST_PATH), "start-first", 2),
@@ -60,10 +62,18 @@ def test_a_pod_that_has_nowhere_to_go_is_not_stopped_first():
     assert world.stops() == []
 
 
+def test_a_move_that_a_budget_holds_up_names_the_way_out():
+    world = running(service(template=mounting(HOST_PATH)))
+    world.refuses_eviction = lambda pod: True
+    world.drain("a")
+
+    assert "if two copies can share it, set migrate.order: start-first" in warnings(world)
+
+
 def test_a_rebalance_leaves_such_pods_and_says_why():
     world = running(service(replicas=2, template=mounting(HOST_PATH), rebalance="auto"), "a")
     world.apply(node("b"))
     world.settle()
 
     assert world.stops() == []
-    assert "pods with a writable host path or NFS volume are not rebalanced" in warnings(world)
+    assert "pods with a writable host path or network volume are not rebalanced" in warnings(world)
