@@ -61,7 +61,8 @@ class Cache:
 
     def put_reply(self, reply: Json | None) -> None:
         """Store the reply to a write, so that the next evaluation sees it before the watch shows it."""
-        if reply and reply.get("kind") in self.stores:
+        # A delete that lost a race with another is answered with a copy that has no resource version.
+        if reply and reply.get("kind") in self.stores and "resourceVersion" in reply["metadata"]:
             self.stores[reply["kind"]].put(reply)
 
     def put_admission(self, factory: PodFactory, admission: Admission) -> None:

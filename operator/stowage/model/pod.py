@@ -29,6 +29,7 @@ class Pod(NamedTuple):
     daemon: bool = False  # It runs on every node: a DaemonSet's pod, a static pod or a per-node pod.
     deletion_due: float | None = None  # When its grace period ends.
     deletion_asked: float | None = None
+    diverted: bool = False  # Made for a workload, and given to another scheduler by admission.
 
     # The rest is read only from pods that Stowage schedules.
     ours: bool = False
@@ -122,6 +123,8 @@ def read_pod(document: Json) -> Pod:
             # The namespace is included, so that a forged owner reference cannot reach into another one.
             owner_key = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
             own |= {"controller": owner_key, "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
+    elif controller.get("apiVersion", "").startswith(f"{names.GROUP}/"):
+        own["diverted"] = names.RECORD_ANNOTATION in (metadata.get("annotations") or {})
     return Pod(
         namespace=namespace,
         name=metadata["name"],

@@ -50,6 +50,8 @@ class Triggers:
         for workload in sorted(workloads, key=lambda each: (_is_settled(self._snapshot, each), each.created)):
             self._queue.add(workload.uid, "leader")
         for pod in self._snapshot.pods:
+            if pod.diverted:
+                self._finalizers.check(pod)
             if pod.guest is not None and not pod.node:
                 self._queue.add(pod.controller, "leader")
 
@@ -201,7 +203,7 @@ class Triggers:
                 self._queue.add(workload.uid, "pod")
             for claim_owner in self._snapshot.claim_owners(pod):  # It warns of another pod that writes to its claim.
                 self._queue.add(claim_owner.uid, "pod")
-        if new and new.has_finalizer and new.deleting:
+        if new and (new.diverted or (new.has_finalizer and new.deleting)):
             self._finalizers.check(new)
         if old and new and old.ready and not (new.ready or new.deleting or new.finished):
             budgets = self._snapshot.budgets(new.namespace)

@@ -1,4 +1,7 @@
-"""Cleans up after a deleted workload: its pods' finalizers, and the objects that an orphaning deletion leaves."""
+"""Cleans up after a deleted workload: its pods' finalizers, and the objects that an orphaning deletion leaves.
+
+It also removes the pods that admission gave to another scheduler, which no evaluation sees.
+"""
 
 import asyncio
 import logging
@@ -23,9 +26,12 @@ class FinalizerReconciler:
         self._wakeup = asyncio.Event()
         self._is_abandoned = partial(is_abandoned, self._snapshot)
         self._failed = False
+        self._diverted: dict[str, Pod] = {}
 
     def check(self, pod: Pod) -> None:
-        if self._is_abandoned(pod):
+        if pod.diverted:
+            self._diverted[pod.uid] = pod
+        if pod.diverted or self._is_abandoned(pod):
             self._wakeup.set()
 
     def check_all(self) -> None:
@@ -57,7 +63,15 @@ class FinalizerReconciler:
         writes = [partial(pods.remove_finalizer, writer, pod) for pod in filter(self._is_abandoned, abandoned)]
         # Orphaned pods can be adopted. Revisions and Deployments are named by their workload's UID, and cannot.
         writes += [partial(writer.delete_cached, kind, key, uid) for (kind, key), uid in writer.cache.orphans.items()]
+        writes += [partial(self._remove_diverted, pod) for pod in self._diverted.values()]
         await self._writer.each(writes, self._try)
+
+    async def _remove_diverted(self, pod: Pod) -> None:
+        """Remove a pod that the binder missed, because its write failed or the pod's creation landed late."""
+        await pods.remove_finalizer(self._writer, pod)
+        if not pod.deleting:
+            await pods.delete(self._writer, pod)
+        del self._diverted[pod.uid]
 
     async def _try(self, write: Callable[[], Awaitable[None]]) -> None:
         """Go on after a refusal, so that objects which a policy protects do not hold up those of other namespaces."""

@@ -1,0 +1,15 @@
+"""Replies that the API server gives when two deletions of a pod race."""
+
+from stowage.cluster.snapshot import SchedulerConfig
+from stowage.controller.cache import Cache
+from tests.support.objects import foreign_pod
+
+
+def test_a_reply_without_a_resource_version_changes_nothing_in_the_cache():
+    cache, pod = Cache(None, SchedulerConfig()), foreign_pod("web", "a")
+    pod["metadata"]["uid"] = "uid"
+    cache.put_reply(pod)
+    assert list(cache.snapshot.pods) == []
+    pod["metadata"]["resourceVersion"] = "1"
+    cache.put_reply(pod)
+    assert [each.name for each in cache.snapshot.pods] == ["web"]
