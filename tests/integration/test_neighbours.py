@@ -33,6 +33,8 @@ def test_a_guest_is_bound_once_the_pod_that_repelled_it_is_deleted(cluster, oper
     cluster.add_pod("blocker", "a", **repelled(selecting("shy")))
     cluster.add_pod("shy", labels={"app": "shy"}, schedulerName="stowage")
     wait_for(lambda: "anti-affinity" in condition(cluster.get("pods", "shy"), "PodScheduled")["message"], "the reason")
+    # Writing the reason triggers one more evaluation, which must be over before the deletion.
+    holds(lambda: "nodeName" not in cluster.get("pods", "shy")["spec"], "the guest waits", 1.5)
 
     cluster.delete("pods", "blocker")
 
