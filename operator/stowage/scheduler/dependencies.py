@@ -48,10 +48,10 @@ def _follow(snapshot: Snapshot, workload: Workload) -> tuple[tuple[_Name, ...], 
     start = workload.kind, workload.name
     reached_from: dict[_Name, _Name] = {}
     queue = [workload]
-    for waiter in queue:
-        for kind, name, _ in waiter.depends_on:
+    for dependent in queue:
+        for kind, name, _ in dependent.depends_on:
             if (kind, name) not in reached_from:
-                reached_from[kind, name] = waiter.kind, waiter.name
+                reached_from[kind, name] = dependent.kind, dependent.name
                 other = snapshot.workload(kind, workload.namespace, name)
                 if other and (kind, name) != start and not _has_started(snapshot, other):
                     queue.append(other)

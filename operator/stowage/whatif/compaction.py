@@ -1,5 +1,7 @@
-"""Which nodes could be emptied and powered down: each is taken away in turn, the emptiest first, and put back if its
-pods would fare worse elsewhere."""
+"""Finds the nodes that could be emptied and powered down.
+
+Each is taken away in turn, the emptiest first, and put back if its pods would be worse off elsewhere.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -25,7 +27,7 @@ class Compaction:
 
 
 def compact(snapshot: Snapshot, documents: Collection[Json], now: float) -> Compaction:
-    """`documents` are those that the snapshot was made of. It is left without the spare nodes."""
+    """Find the spare nodes, and take them out of the snapshot, which was made of `documents`."""
     node_documents, node_labels = (
         {each["metadata"]["name"]: each for each in documents if each["kind"] == kind} for kind in ("Node", "NodeLabel")
     )
@@ -71,7 +73,7 @@ def _pinned_by(snapshot: Snapshot, node: Node, pods: Collection[Pod]) -> str:
 
 
 def _held_by_budget(snapshot: Snapshot, pods: Collection[Pod], node_label: Json | None, now: float) -> str:
-    """Returns why a disruption budget would refuse to let a drain evict one of these pods of one node.
+    """Return why a disruption budget would refuse to let a drain evict one of these pods of one node.
 
     A drain takes as long as it needs, so a budget that allows one eviction at a time allows them all.
     """
@@ -96,7 +98,7 @@ def _held_by_budget(snapshot: Snapshot, pods: Collection[Pod], node_label: Json 
 
 
 def _evicted_at_once(snapshot: Snapshot, pods: list[Pod], node_label: Json | None, now: float) -> set[Key]:
-    """Returns the pods that a drain of their node would evict before they are replaced."""
+    """Return the pods that a drain of their node would evict before they are replaced."""
     name = pods[0].node
     spec = ((node_label or {}).get("spec") or {}) | {"availability": "drain"}
     snapshot.put({"kind": "NodeLabel", "metadata": {"name": name}, "spec": spec})
@@ -109,7 +111,7 @@ def _evicted_at_once(snapshot: Snapshot, pods: list[Pod], node_label: Json | Non
 
 
 def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], now: float) -> str:
-    """Returns why that cannot be done, and then leaves the pods as they were."""
+    """Place a node's pods elsewhere. If that cannot be done, leave them as they were and return why."""
     for pod in pods:
         simulation.finish(snapshot, pod)
     arrived: list[Pod] = []
@@ -147,7 +149,7 @@ def _change_to_spreads(snapshot: Snapshot, workload: Workload, node: Node, place
 
 
 def _shares(spread: Spread, nodes: list[Node]) -> Counter[tuple[object, int]]:
-    """Values with equal shares may trade their counts: 2/1/1 is as good as 1/2/1."""
+    """Summarize a spread, so that values with equal shares compare equal: 2/1/1 is as good as 1/2/1."""
     counts = Counter(tuple(node.attribute(level.key) for level in spread.path) for node in nodes)
     return Counter((domain if spread.targets else domain[-1] is None, count) for domain, count in counts.items())
 

@@ -27,7 +27,7 @@ _MOST_ROUNDS = 100  # Preemption only goes down the priorities, of which there a
 
 
 class Shift(NamedTuple):
-    """A pod that moves, or with only one side, that starts or stops."""
+    """A pod that moves. Without `old` it only starts, and without `new` it only stops."""
 
     old: Pod | None
     new: Pod | None

@@ -50,7 +50,7 @@ class Preview:
 def assume_history(snapshot: Snapshot, workload: Workload) -> bool:
     """Add the revisions that a snapshot lacks, assuming that all pods run the stored spec and that it is stable.
 
-    Returns False if the status gives reason to doubt that.
+    Return False if the status suggests otherwise.
     """
     latest = workload.status.get("version") or 0
     numbers = {latest, *(pod.version for pod in snapshot.pods_of(workload))} - {0}

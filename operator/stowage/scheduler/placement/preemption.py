@@ -176,7 +176,7 @@ class _Budgets:
         self._by_pod: dict[tuple[str, str], list[Budget]] = {}
 
     def allow(self, victims: Sequence[Pod]) -> bool:
-        """The API server refuses to evict a pod that two budgets cover."""
+        """Whether all these pods may be evicted. The API server evicts none that two budgets cover."""
         charges: list[tuple[str, str, int]] = []
         for pod in victims:
             if len(self._covering(pod)) > 1:
@@ -188,7 +188,7 @@ class _Budgets:
         self._spent.update(budget for pod in victims for budget in self._of(pod))
 
     def _of(self, pod: Pod) -> list[tuple[str, str, int]]:
-        """The namespace, name and allowance of each budget that evicting the pod counts against."""
+        """Return the namespace, name and allowance of each budget that evicting the pod counts against."""
         charged = (budget for budget in self._covering(pod) if pod.ready or not budget.lets_unready_go)
         return [(pod.namespace, budget.name, budget.allowed) for budget in charged]
 

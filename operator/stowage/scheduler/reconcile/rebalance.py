@@ -60,10 +60,11 @@ def rebalance(state: WorkloadState, earlier: list[Changes], stops: list[Stop], a
             return result
         draft, quota = state.draft(stops), QuotaLeft(context.snapshot.quotas(context.workload.namespace))
         planned = [_MovePlanner(group, changes, draft, quota).plan() for group, changes in groups]
+        balanced = all(is_balanced for _, is_balanced in planned)
         # The room and the quota of a pod that is stopping may allow another move.
-        stopping = [due for group in state.groups for due in _stopping_until(group)] if asked else []
+        stopping = [due for group in state.groups for due in _stopping_until(group)] if asked and balanced else []
         result = Rebalancing([changes for changes, _ in planned], Changes(timers=stopping))
-        if stopping or not all(balanced for _, balanced in planned):
+        if stopping or not balanced:
             return result
     if not asked:
         return result

@@ -16,7 +16,7 @@ from stowage.scheduler.placement.filters.eligibility import selector_mask, terms
 
 
 def reach(table: NodeTable, volume: Volume) -> Mask:
-    """Zone labels on a volume bind only nodes that have such labels at all."""
+    """Return the nodes that can mount the volume. Its zone labels restrict only nodes that have such labels."""
     mask = terms_mask(table, volume.node_terms)
     if volume.zones:
         unzoned = np.all([table.label(key).among([None]) for key in ZONE_LABELS], axis=0)
@@ -89,7 +89,7 @@ class Storage:
         return taken
 
     def claim(self, name: str) -> Claim | None:
-        """Returns the claim as this plan and those of other workloads will leave it."""
+        """Return the claim as this plan and those of other workloads will leave it."""
         claim, key = (
             self._planned.get(name) or self._snapshot.claims(self._namespace).get(name),
             (self._namespace, name),
@@ -115,7 +115,7 @@ class Storage:
         return storage_class.driver if storage_class else ""
 
     def has_capacity(self, claim: Claim) -> Mask:
-        """As with kube-scheduler, new claims are not subtracted: only the driver knows what they take."""
+        """Return the nodes where the driver can provision the claim. As in kube-scheduler, new claims do not count."""
         name, table = self.class_of(claim)[0], self.draft.table
         if name not in self._largest:
             capacities = self._snapshot.capacities(name)
@@ -133,7 +133,7 @@ class Storage:
         return self._installed[driver]
 
     def reserved_for(self, claim: Claim) -> Volume | None:
-        """Returns the volume that refers to the claim. Its class and labels then do not matter."""
+        """Return the volume that refers to the claim. Its class and labels then do not matter."""
         volumes = (v for v in self._reserved.get(claim.name, ()) if v.claim_uid in ("", claim.uid) and _fits(v, claim))
         return min(volumes, key=_smallest, default=None)
 
@@ -157,7 +157,7 @@ class Storage:
         return self._attachments[driver].allow({(self._namespace, name) for name in claims})
 
     def drivers_used(self, pod: Pod) -> dict[Key, str | None]:
-        """By claim or inline disk. None for a reserved pod's claim that the cache does not show yet: it may be any."""
+        """Return the driver of each claim and inline disk. It is None, meaning any, for a claim not in the cache yet."""
         drivers: dict[Key, str | None] = {("", disk.name): disk.driver for disk in pod.shape.inline_disks}
         for name in (use.name for use in pod.shape.claims):
             here = pod.namespace == self._namespace
@@ -194,7 +194,7 @@ class _Attachments:
         return allowed
 
     def _count_unused_attachments(self) -> None:
-        """An attachment that a pod uses is counted with that pod, so that its replacement can count on the slot."""
+        """Count the attachments that no pod uses. The others go with their pod, so its replacement can reuse them."""
         snapshot, row_of = self._storage.draft.snapshot, self._storage.draft.table.row_of
         for node, driver, name in snapshot.attachments.values():
             if driver == self._driver and node in row_of and (volume := snapshot.volumes.get(name)):

@@ -22,7 +22,7 @@ def has_claims(want: WantedPod, shape: Shape) -> bool:
 
 
 def plan_claims(storage: Storage, want: WantedPod) -> tuple[ClaimUse, ...]:
-    """The claims that the pod uses. Those that will be made for it count as existing from now on."""
+    """Return the claims that the pod uses. Those that will be made for it count as existing from now on."""
     for claim in map(read_claim, _claims_to_make(want)):
         if not storage.claim(claim.name):
             storage.plan(claim)
@@ -31,7 +31,7 @@ def plan_claims(storage: Storage, want: WantedPod) -> tuple[ClaimUse, ...]:
 
 class Volumes:
     def __init__(self, storage: Storage, uses: tuple[ClaimUse, ...], pod_uid: str | None = None) -> None:
-        """`pod_uid` is empty for a pod that does not exist yet, and None for one that is known to own its claims."""
+        """Check a pod's claims. `pod_uid` is empty for a new pod, and None for one known to own its claims."""
         self._storage, self._draft, self._table = storage, storage.draft, storage.draft.table
         self._stored = self._draft.snapshot.claims(self._draft.workload.namespace)
         self.uses = uses
@@ -62,7 +62,7 @@ class Volumes:
             self.filters.append(Filter("attach-limit", text, storage.can_attach(driver, claims)))
 
     def bind(self, node: str) -> tuple[ClaimBinding, ...]:
-        """For each claim that waits for a node: the smallest free volume there, or else a new one."""
+        """Choose for each unbound claim the smallest free volume on the node, or else a new one."""
         bindings = []
         for (claim, _, _), volume in zip(self._open, self._match(self._table.row_of[node]), strict=True):
             if volume:
@@ -101,7 +101,7 @@ class Volumes:
             self._open.append((claim, pool, can_make & has_capacity))
 
     def _why_not_bindable(self, claim: Claim) -> str:
-        """Says why a claim will not get the volume that it names, if it will not. That name cannot be changed."""
+        """Say why a claim will not get the volume that it names, if it will not. That name cannot be changed."""
         volume, asks = self._draft.snapshot.volumes.get(claim.volume), f"asks for volume {claim.volume}, which"
         if claim.lost:
             return f"has lost its volume {claim.volume}"
@@ -116,7 +116,7 @@ class Volumes:
         return ""
 
     def _missing_class(self, claim: Claim) -> str:
-        """Says why nothing provisions the claim, unless a volume that was made by hand is about to be bound to it."""
+        """Say why nothing provisions the claim, unless a volume that was made by hand is about to be bound to it."""
         name, storage_class = self._storage.class_of(claim)
         if storage_class or claim.volume or self._storage.reserved_for(claim) or self._storage.pool(claim).free.any():
             return ""
@@ -134,7 +134,7 @@ class Volumes:
             self.obstacle = f"the volume of claim {claim.name} does not exist"
 
     def _find_volumes(self) -> None:
-        """Each claim needs a volume of its own."""
+        """Add filters for the nodes where each unbound claim can have a volume of its own."""
         needed, possible = Counter[Pool](), np.ones(len(self._table), bool)
         for claim, pool, can_make in self._open:
             needed[pool] += 1
@@ -157,7 +157,7 @@ class Volumes:
 
 
 def _uses(want: WantedPod) -> tuple[ClaimUse, ...]:
-    """The template's own claims, and those that are named after this slot or this pod."""
+    """Return the template's own claims, and those that are named after this slot or this pod."""
     factory = want.factory
     written = (volume.get("persistentVolumeClaim") for volume in factory.group.template["spec"].get("volumes", ()))
     uses = [ClaimUse(claim["claimName"], not claim.get("readOnly")) for claim in filter(None, written)]
