@@ -6,7 +6,7 @@ import pytest
 
 from tests.faults.injection import Injection, injected
 from tests.faults.proxy import FaultyProxy
-from tests.faults.storm import GENTLE_FAULTS, PROCESS_FAULTS, WORK, Storm
+from tests.faults.storm import GENTLE_FAULTS, NEIGHBOURS, PROCESS_FAULTS, WORK, Storm
 from tests.support.objects import job, service, template
 from tests.support.waiting import wait_for
 
@@ -18,15 +18,15 @@ PLANTED_BUG = Injection("stowage.cluster.pod_index.PodIndex._account", "def faul
 def test_nothing_is_lost_or_doubled_and_everything_converges_after_one_fault_of_each_kind(
     cluster, start_operator, tmp_path
 ):
-    with Storm(cluster, start_operator, tmp_path, seed=1) as storm:
+    with Storm(cluster, start_operator, tmp_path, seed=1, pause=0.4, webhook_outage=1) as storm:
         cluster.wait_for_ready_pods("steady", 2)
         faults = [*GENTLE_FAULTS * 2, *PROCESS_FAULTS]
         storm.random.shuffle(faults)
-        storm.blow(chain.from_iterable(zip(cycle(WORK), faults)))
+        storm.blow(chain.from_iterable(zip(cycle(WORK), cycle(NEIGHBOURS), faults)))
+        storm.blow(storm.missing_actions())
         storm.settle()
     assert storm.faults["proxy"].total() > 20
-    for actor in ("proxy", "unseen changes", "processes"):
-        assert all(storm.faults[actor].values()), storm.faults[actor]
+    assert [fault for counts in storm.faults.values() for fault, count in counts.items() if not count] == []
 
 
 def test_a_success_that_the_watch_has_not_shown_survives_a_decision_to_stop_the_pod(cluster, start_operator, tmp_path):
