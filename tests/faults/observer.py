@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TextIO
 
 from stowage.api.names import Json
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import CLAIMS, PODS, WORKLOADS, Resource
 from tests.faults.binding_checker import BindingChecker
-from tests.faults.checker import Checker
+from tests.faults.checker import Checker, is_ready
 from tests.faults.volume_checker import VolumeChecker
 
 _VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", False)
@@ -17,11 +19,12 @@ See = Callable[[Json, bool, bool], None]
 
 
 async def observe(
-    client: Client, checker: Checker, binding_checker: BindingChecker, volume_checker: VolumeChecker
+    client: Client, checker: Checker, binding_checker: BindingChecker, volume_checker: VolumeChecker, trace: TextIO
 ) -> None:
-    """Runs until it is cancelled."""
+    """Runs until it is cancelled. `trace` gets a line for each change to a pod."""
 
     def see_pod(pod: Json, gone: bool, listed: bool) -> None:
+        print(_describe(pod, gone, listed), file=trace)
         checker.observe(pod, time.monotonic(), gone=gone, listed=listed)
         binding_checker.observe(pod, time.monotonic(), gone=gone, listed=listed)
         if not listed:
@@ -44,6 +47,24 @@ async def observe(
         tasks.create_task(check_durations())
         for resource, see in followed.items():
             tasks.create_task(_follow(client, resource.path(), see))
+
+
+def _describe(pod: Json, gone: bool, listed: bool) -> str:
+    metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
+    words = [
+        datetime.now(UTC).time().isoformat("milliseconds"),
+        f"{metadata['namespace']}/{metadata['name']}",
+        metadata["uid"][:8],
+        spec["schedulerName"],
+        spec.get("nodeName") or ("nominatedNodeName" in status and f"nominated:{status['nominatedNodeName']}"),
+        status["phase"],
+        status.get("reason"),
+        is_ready(pod) and "ready",
+        "deletionTimestamp" in metadata and "terminating",
+        gone and "gone",
+        listed and "listed",
+    ]
+    return " ".join(filter(None, words))
 
 
 async def _follow(client: Client, path: str, see: See) -> None:

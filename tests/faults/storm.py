@@ -1,9 +1,11 @@
 """Rollouts, drains and preemptions, with faults thrown in from a seed, and the checkers watching throughout."""
 
 import asyncio
+import io
 import math
 import random
 import re
+import shutil
 import signal
 import time
 from collections import Counter
@@ -59,6 +61,7 @@ class Storm:
         self.stateful = StatefulWork(cluster, self.checker, self.random)
         self.proxy.on_reply = self._notice_reply
         self._webhook_faults = []
+        self._folder, self._trace = folder, io.StringIO()
         self.done = Counter()
         self.operators = []
         self._services = {"rolling": [4, 1], "surging": [3, 1], "canary": [3, 1]}  # Replicas and image.
@@ -78,7 +81,7 @@ class Storm:
         for name in _NODES[:2]:
             cluster.add_pod(f"foreign-{name}", name, requests={"cpu": "500m"})
         cluster.wait_for_ready_pods(None, 2)
-        observing = observe(cluster.client, self.checker, self.binding_checker, self.volume_checker)
+        observing = observe(cluster.client, self.checker, self.binding_checker, self.volume_checker, self._trace)
         self._watching = asyncio.run_coroutine_threadsafe(observing, cluster.plane.api.loop)
         self._exit.callback(self._watching.cancel)
         self.other_scheduler.add_work()
@@ -96,7 +99,16 @@ class Storm:
         return self
 
     def __exit__(self, *failure):
+        if failure[0]:
+            self._keep_evidence()
         self._exit.__exit__(*failure)
+
+    def _keep_evidence(self):
+        """The control plane's folder goes with it, and a long run cannot be repeated exactly."""
+        (self._folder / "pods.log").write_text(self._trace.getvalue())
+        for operator in self.operators:
+            shutil.copy(operator.process.log, self._folder)
+        print(f"The operators' logs and each change to a pod are in {self._folder}")
 
     @property
     def _flags(self):
