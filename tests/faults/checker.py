@@ -126,7 +126,8 @@ class Checker:
         else:
             if stopping and not preempted and is_stowages(pod) and before and is_live(before) and is_ready(before):
                 self._check_cause(before, now)
-            self._check_successes(pod, before)
+            if is_stowages(pod):  # Stowage removes a pod that admission gave away, and reads no result from it.
+                self._check_successes(pod, before)
             self._check_claims(pod)
             if not (before or listed):
                 self._check_number(pod)

@@ -354,12 +354,10 @@ class Storm:
     def _has_converged(self):
         self._revive()
         pods = [pod for pod in self.cluster.pods() if not checker.is_foreign(pod)]
+        assert [name_of(pod) for pod in pods if not checker.is_stowages(pod)] == []
         self.other_scheduler.assert_converged()
         self.stateful.assert_converged()
         pods = [pod for pod in pods if not is_stateful(checker.label(pod, "workload"))]
-        assert [
-            name_of(pod) for pod in pods if not checker.is_stowages(pod) and pod["status"]["phase"] == "Pending"
-        ] == []
         assert [name_of(pod) for pod in pods if "deletionTimestamp" in pod["metadata"]] == []
         running = Counter(
             (checker.label(p, "workload"), checker.image(p), checker.is_ready(p)) for p in pods if checker.is_live(p)
