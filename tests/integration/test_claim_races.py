@@ -3,10 +3,10 @@
 from types import SimpleNamespace
 
 from stowage.api import names
-from stowage.cluster.snapshot import SchedulerConfig
 from stowage.controller.apply import claims
 from stowage.controller.cache import Cache
 from stowage.controller.writer import Writer
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.storage import SELECTED_NODE, read_claim, read_volume
 from stowage.model.workloads.naming import ClaimOwner
 from stowage.scheduler.plan import ClaimBinding

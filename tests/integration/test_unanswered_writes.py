@@ -4,13 +4,13 @@ import asyncio
 import time
 from types import SimpleNamespace
 
-from stowage.cluster.snapshot import SchedulerConfig
 from stowage.controller.apply.binder import Binder
 from stowage.controller.cache import Cache
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.writer import Writer
 from stowage.kube.auth.credentials import Target
 from stowage.kube.client import ApiError, connect
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.scheduler.evaluate import evaluate
 from tests.faults.proxy import FaultyProxy
 from tests.support.objects import service

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from stowage.cluster.simulated_writes import charge_quotas
 from stowage.model.workloads.manifests import pod_spec
 from stowage.whatif import simulation
 
@@ -68,7 +69,7 @@ class Kubelets:
 
     def end(self, pod, phase, reason=""):
         pod = self._snapshot.pods.get(pod.key)
-        self._snapshot.charge_quotas(pod, -1)
+        charge_quotas(self._snapshot, pod, -1)
         self._stop_running(pod, phase=phase, reason=reason, finished_at=self._world.now)
         if pod.deleting and not pod.has_finalizer:
             self._snapshot.pods.remove(pod.key)

@@ -273,9 +273,9 @@ class World:
             triggers += [dict(snapshot.nodes), {pod.key for node in draining for pod in snapshot.pods.on_node(node)}]
         if plan.blocked or plan.holds:
             namespace = workload.namespace
-            triggers += [dict(snapshot.nodes), {pod.key: pod for pod in snapshot.pods}, dict(snapshot.holds)]
+            triggers += [dict(snapshot.nodes), {pod.key: pod for pod in snapshot.pods}, dict(snapshot.memory.holds)]
             triggers += [snapshot.quotas(namespace), snapshot.budgets(namespace), dict(snapshot.claims(namespace))]
-            triggers += [dict(snapshot.short_of_quota), dict(snapshot.volumes)]
+            triggers += [dict(snapshot.memory.short_of_quota), dict(snapshot.volumes)]
         return triggers
 
     def _evaluate(self, workload):
@@ -300,7 +300,7 @@ class World:
                     return
 
     def _forget(self):
-        for memory in (self.snapshot.holds, self.snapshot.short_of_quota, self._latest):
+        for memory in (self.snapshot.memory.holds, self.snapshot.memory.short_of_quota, self._latest):
             memory.clear()
 
     def _stamp(self, document, before):

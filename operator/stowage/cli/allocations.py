@@ -15,7 +15,7 @@ from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.kube.pod_events import is_starting, start_failures
 from stowage.kube.resources import NODES, PODS, REVISIONS, WORKLOADS
-from stowage.model.exits import own_exit
+from stowage.model.failures import own_exit
 from stowage.model.node import read_node
 from stowage.model.pod import Pod, read_pod
 from stowage.model.record import decode_record
@@ -94,7 +94,7 @@ async def read_allocations(client: Client, documents: Sequence[Json]) -> list[Al
     for namespace in {pod.namespace for pod in starting}:
         with _unless_forbidden():
             causes = await start_failures(client, namespace)
-            snapshot.start_failures |= {pod.uid: causes[pod.uid] for pod in starting if pod.uid in causes}
+            snapshot.memory.start_failures |= {pod.uid: causes[pod.uid] for pod in starting if pod.uid in causes}
     allocations, statuses = [], PodStatuses(snapshot, time.time(), nodes_known=nodes is not None)
     for document, pod in sorted(pods, key=lambda pair: _order(pair[1])):
         status, node = statuses.of(pod), snapshot.nodes.get(pod.node)

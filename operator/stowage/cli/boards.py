@@ -8,7 +8,7 @@ import typer
 
 from stowage.cli import common, survey
 from stowage.cli.text import warn
-from stowage.cluster.snapshot import is_read
+from stowage.cluster.store import is_read
 from stowage.errors import StowageError
 from stowage.ui.board import Board
 

@@ -36,7 +36,7 @@ async def prepare(client: Client, manifests: list[Json]) -> tuple[Survey, Snapsh
 
 async def admit_all(client: Client, snapshot: Snapshot, workload: Workload) -> str:
     """Give the snapshot the dry runs of the workload's pods. Returns what stood in the way, if anything."""
-    known = snapshot.admissions.setdefault(workload.uid, {})
+    known = snapshot.memory.admissions.setdefault(workload.uid, {})
     for factory in factories_to_admit(snapshot, workload):
         if factory.fingerprint() not in known:
             try:

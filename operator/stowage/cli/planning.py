@@ -10,7 +10,8 @@ from stowage.cli.concealing import conceal_like, digests_in
 from stowage.cli.diffing import Difference, differences
 from stowage.cli.merging import in_order, is_workload, merged, patch_for
 from stowage.cli.survey import Survey, put
-from stowage.cluster.snapshot import Snapshot, is_read
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import is_read
 from stowage.errors import StowageError
 from stowage.importers.load import CLUSTER_SCOPED
 from stowage.model.limits import read_quota

@@ -12,12 +12,13 @@ import orjson
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.cli.common import NOT_INSTALLED, is_installed
-from stowage.cluster.snapshot import SchedulerConfig, Snapshot, is_read
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import is_read
 from stowage.errors import StowageError
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import parse_documents, plain
 from stowage.kube.resources import LEASES, NODES, PODS, REVISIONS, SNAPSHOT_KINDS, Resource
-from stowage.model.scheduler_config import decode_scheduler_config
+from stowage.model.scheduler_config import SchedulerConfig, decode_scheduler_config
 from stowage.model.times import format_time, parse_time
 
 if TYPE_CHECKING:

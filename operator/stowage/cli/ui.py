@@ -10,10 +10,10 @@ from stowage.api import names
 from stowage.cli import boards, common
 from stowage.cli.survey import Survey
 from stowage.cli.text import say, warn
-from stowage.cluster.snapshot import SchedulerConfig
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import LEASES, SNAPSHOT_KINDS
 from stowage.model.redaction import without_credentials
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.ui.board import Board
 from stowage.ui.feed import Feed
 from stowage.ui.server import serving

@@ -5,43 +5,30 @@ The operator keeps one snapshot up to date and evaluates between changes, so it 
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from stowage.api.names import Json
-from stowage.cluster.memory import Admission as Admission
-from stowage.cluster.memory import Hold as Hold
 from stowage.cluster.memory import LeaderMemory
 from stowage.cluster.node_index import NodeIndex
 from stowage.cluster.node_table import NodeTable
 from stowage.cluster.pod_index import PodIndex
-from stowage.cluster.store import CLUSTER_WIDE, READERS, ObjectStore
-from stowage.cluster.store import Change as Change
-from stowage.cluster.store import is_read as is_read
+from stowage.cluster.store import CLUSTER_WIDE, READERS, Change, ObjectStore, is_read
 from stowage.model import storage
 from stowage.model.disks import DiskLease
 from stowage.model.limits import Budget, Quota
 from stowage.model.node import NodeLabel, NodeObject
-from stowage.model.pod import Key, Pod, read_pod, with_first_deletion
+from stowage.model.pod import Pod, read_pod, with_first_deletion
 from stowage.model.requests import LimitRange
-from stowage.model.scheduler_config import SchedulerConfig as SchedulerConfig
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.selectors import Labels
 from stowage.model.workloads.revision import Revision
 from stowage.model.workloads.workload import Deployment, Workload, read_workload
-
-
-class Dependent(NamedTuple):
-    kind: str
-    key: Key
-    owner: str  # The workload's UID.
 
 
 class Snapshot:
     def __init__(self, documents: Iterable[Json] = (), scheduler_config: SchedulerConfig | None = None) -> None:
         self.scheduler_config = scheduler_config or SchedulerConfig()
         self.memory = LeaderMemory()
-        self.admissions, self.holds = self.memory.admissions, self.memory.holds
-        self.short_of_quota, self.start_failures = self.memory.short_of_quota, self.memory.start_failures
-        self.keep_promises = self.memory.record_plan
         self.store = ObjectStore()
         # These are live views of the store.
         self.node_objects: dict[str, NodeObject] = self.store.within("Node")
@@ -163,28 +150,3 @@ class Snapshot:
     def deployments(self, workload: Workload) -> list[Deployment]:
         owned = self.store.owned_by("Deployment", workload)
         return [deployment for name, deployment in owned.items() if name == workload.version_name(deployment.version)]
-
-    def left_behind(self) -> set[Dependent]:
-        """What belongs to a workload that is not here."""
-        ownerless = (pod for pod in self.pods if pod.owner and pod.owner not in self.workloads)
-        return {Dependent("Pod", pod.key, pod.owner) for pod in ownerless if pod.uid and not pod.deleting} | {
-            Dependent(kind, (namespace, name), each.owner)
-            for kind in ("ControllerRevision", "Deployment")
-            for namespace, named in self.store.by_kind[kind].items()
-            for name, each in named.items()
-            if each.owner not in self.workloads
-        }
-
-    def set_status(self, workload: Workload, status: Json) -> None:
-        """For simulations, which have no API server to do it."""
-        self.update(workload.kind, workload.namespace, workload.name, replace(workload, status=status))
-
-    def set_claim(self, namespace: str, claim: storage.Claim) -> None:
-        """For simulations, which have no API server to do it."""
-        self.update("PersistentVolumeClaim", namespace, claim.name, claim)
-
-    def charge_quotas(self, pod: Pod, sign: int) -> None:
-        """For simulations, which have no API server to do it."""
-        for quota in self.quotas(pod.namespace):
-            used = {key: quota.used.get(key, 0) + sign * amount for key, amount in quota.charges(pod.shape).items()}
-            self.update("ResourceQuota", pod.namespace, quota.name, quota._replace(used={**quota.used, **used}))

@@ -8,12 +8,15 @@ from dataclasses import replace
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.cluster.snapshot import Admission, Change, SchedulerConfig, Snapshot
+from stowage.cluster.memory import Admission
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import Change
 from stowage.kube.client import ApiError, Client
 from stowage.kube.freshness import WatchMonitor
 from stowage.kube.resources import BUILT_IN_KINDS, LEASES, OWN_KINDS, SNAPSHOT_KINDS, Resource
 from stowage.kube.store import Key, Store, key_of
 from stowage.kube.watch import Watcher
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.workloads.manifests import PodFactory
 from stowage.tasks import run_all
 
@@ -67,7 +70,7 @@ class Cache:
 
     def put_admission(self, factory: PodFactory, admission: Admission) -> None:
         if factory.workload.uid in self.snapshot.workloads:
-            self.snapshot.admissions.setdefault(factory.workload.uid, {})[factory.fingerprint()] = admission
+            self.snapshot.memory.admissions.setdefault(factory.workload.uid, {})[factory.fingerprint()] = admission
 
     def release(self, key: Key) -> None:
         """End a reservation, unless the bound pod has replaced it already."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from stowage.cluster.snapshot import Change
+from stowage.cluster.store import Change
 from stowage.controller.apply.binder import Binder
 from stowage.controller.apply.events import Events
 from stowage.controller.apply.executor import PlanExecutor

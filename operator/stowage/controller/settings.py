@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from stowage.api.names import DNS_LABEL
 from stowage.api.units import parse_duration
-from stowage.cluster.snapshot import SchedulerConfig
+from stowage.model.scheduler_config import SchedulerConfig
 
 
 def _at_least(shortest: str, text: str) -> str:

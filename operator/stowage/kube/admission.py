@@ -2,7 +2,7 @@
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.cluster.snapshot import Admission
+from stowage.cluster.memory import Admission
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import CLAIMS, PODS
 from stowage.model.pod import read_pod

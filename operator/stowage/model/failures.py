@@ -1,11 +1,11 @@
 """Says why a pod does not run, from its status, in one line that fits a condition or an event."""
 
 from stowage.api.names import Json
-from stowage.model.exits import own_exit
 from stowage.model.redaction import commands_of, without_credentials, without_values
 
 _LONGEST = 400
 _LOG_LINES = 3
+_BY_SIGNAL = (137, 143)  # SIGKILL and SIGTERM.
 _PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _START_ERRORS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "PostStartHookError")
 
@@ -23,6 +23,16 @@ def read_failure(status: Json, spec: Json | None = None, halted: bool = False) -
 def shorten(text: str) -> str:
     text = " ".join(text.split())
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+
+
+def own_exit(container: Json) -> Json:
+    """Return how a container ended before its pod was halted, or {}. `container` is the container's status."""
+    # The earlier exit comes first, as a container that is told to stop may exit with any code.
+    for state in (container.get("lastState"), container.get("state")):
+        ended: Json = (state or {}).get("terminated") or {}
+        if ended and (ended.get("exitCode") not in _BY_SIGNAL or ended.get("reason") == "OOMKilled"):
+            return ended
+    return {}
 
 
 def _container_failure(spec: Json | None, container: Json, killed: bool) -> str:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from stowage.cluster.snapshot import Admission, Snapshot
+from stowage.cluster.memory import Admission
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.redaction import confidential_values, without_values
 from stowage.model.requests import with_defaults
 from stowage.model.shape import Shape, read_shape
@@ -46,7 +47,7 @@ class Context:
     def _admission(self, factory: PodFactory) -> tuple[PodFactory, Shape, str, str]:
         key = factory.group.name, factory.version
         if key not in self._admitted or self._admitted[key][0].group is not factory.group:
-            namespace, known = self.workload.namespace, self.snapshot.admissions.get(self.workload.uid)
+            namespace, known = self.workload.namespace, self.snapshot.memory.admissions.get(self.workload.uid)
             shape, refusal, outage = (known and known.get(factory.fingerprint())) or Admission()
             if shape is None:
                 shape = read_shape(

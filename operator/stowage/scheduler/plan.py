@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from stowage.api.names import Json
-from stowage.cluster.snapshot import Hold
+from stowage.cluster.memory import Hold
 from stowage.model.pod import Pod
 from stowage.model.record import Record
 from stowage.model.selectors import Labels

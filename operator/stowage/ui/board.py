@@ -7,9 +7,11 @@ from collections import Counter
 from stowage.api.names import Json
 from stowage.api.placement.attributes import LABEL
 from stowage.api.units import format_quantity
-from stowage.cluster.snapshot import Change, SchedulerConfig, Snapshot
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import Change
 from stowage.model.node import Node
 from stowage.model.pod import Key
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.scheduler.status.pods import PodStatuses
 from stowage.ui.tenants import Tenant, read_tenant
 

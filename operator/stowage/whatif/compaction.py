@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from stowage.api.names import Json
+from stowage.cluster.simulated_writes import charge_quotas
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.node import Node
 from stowage.model.pod import Key, Pod
@@ -156,7 +157,7 @@ def _shares(spread: Spread, nodes: list[Node]) -> Counter[tuple[object, int]]:
 
 def _add(snapshot: Snapshot, pods: list[Pod], now: float) -> None:
     for pod in pods:
-        snapshot.charge_quotas(pod, 1)
+        charge_quotas(snapshot, pod, 1)
         snapshot.pods.put(pod)
         if not pod.uid:
             simulation.start(snapshot, pod, now)

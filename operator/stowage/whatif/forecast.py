@@ -11,6 +11,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from stowage.api import names
+from stowage.cluster.simulated_writes import charge_quotas, set_status
 from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
 from stowage.model.pod import Key, Pod
@@ -88,7 +89,7 @@ def after_rebalancing(snapshot: Snapshot, workloads: Iterable[Workload], token: 
         forecast.passes.clear()
         for workload in [snapshot.workloads[uid] for uid in uids]:
             asking = {**workload.annotations, names.REBALANCE_ANNOTATION: f"{token}-{number}"}
-            snapshot.set_status(replace(workload, annotations=asking), workload.status)
+            set_status(snapshot, replace(workload, annotations=asking), workload.status)
         _settle(snapshot, uids, now, forecast)
         if len(forecast.stops) == stopped:
             break
@@ -139,7 +140,7 @@ def _lose(snapshot: Snapshot, pod: Pod, forecast: Forecast) -> None:
         return
     if pod.guest is not None and pod.controller != f"{pod.namespace}/{pod.uid}":
         # Its owner makes another like it.
-        snapshot.charge_quotas(pod, 1)
+        charge_quotas(snapshot, pod, 1)
         snapshot.pods.put(pod._replace(node="", phase="Pending", ready=False))
     elif not (workload := snapshot.owner_of(pod)):
         forecast.unaccounted.append(pod)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.cluster.simulated_writes import set_status
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.workloads.revision import Revision, Rollout, revision_manifest
 from stowage.model.workloads.workload import Workload
@@ -71,7 +72,7 @@ def assume_complete(snapshot: Snapshot, workload: Workload) -> None:
             simulation.finish(snapshot, pod)
         complete = {"type": "Complete", "status": "True", "observedGeneration": workload.generation}
         others = [each for each in workload.status.get("conditions") or () if each["type"] != "Complete"]
-        snapshot.set_status(workload, workload.status | {"conditions": [*others, complete]})
+        set_status(snapshot, workload, workload.status | {"conditions": [*others, complete]})
 
 
 def wait_of(snapshot: Snapshot, workload: Workload, now: float) -> Wait | None:
@@ -100,7 +101,7 @@ def preview(snapshot: Snapshot, workload: Workload, now: float, *, to_the_end: b
         now, plan = later, evaluate(snapshot, snapshot.workloads[workload.uid], later)
     else:
         result.cut_short = True
-    snapshot.set_status(snapshot.workloads[workload.uid], workload_status(plan, now))
+    set_status(snapshot, snapshot.workloads[workload.uid], workload_status(plan, now))
     result.blocked = plan.blocked
     updates = {stop.pod.key for stop in result.stop if stop.cause == "update" and stop.pod.node}
     result.replaced = len(updates) + sum(max(0, group.placed - group.updated) for group in plan.groups)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stowage.api.names import Json
+from stowage.cluster.simulated_writes import charge_quotas, set_claim, set_status
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Key, Pod, read_pod
 from stowage.model.shape import Shape
@@ -24,7 +25,7 @@ def carry_out(snapshot: Snapshot, plan: Plan, now: float) -> None:
 def writes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[None]:
     """Make one write at each step, so that a plan can be cut off wherever the operator could be."""
     workload, pods = plan.workload, snapshot.pods
-    snapshot.keep_promises(workload, plan.holds, plan.short_of_quota)
+    snapshot.memory.record_plan(workload, plan.holds, plan.short_of_quota)
     for revision in plan.revisions:
         snapshot.put(revision_manifest(workload, revision))
         yield
@@ -35,7 +36,7 @@ def writes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[None]:
         _mark(snapshot, mark, now)
         yield
     for claim, owner in plan.adopt_claims.items():
-        snapshot.set_claim(workload.namespace, claim._replace(owner=owner))
+        set_claim(snapshot, workload.namespace, claim._replace(owner=owner))
         yield
     for manifest in plan.claims:
         snapshot.put(manifest)
@@ -48,7 +49,7 @@ def writes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[None]:
         yield
     for placement in plan.place:
         if not placement.waits_for:
-            snapshot.charge_quotas(placement.pod, 0 if placement.want.pod else 1)
+            charge_quotas(snapshot, placement.pod, 0 if placement.want.pod else 1)
             pods.put(placement.pod._replace(uid=placement.pod.uid or placement.pod.name))
         _provide_volumes(snapshot, placement)
         yield
@@ -56,7 +57,7 @@ def writes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[None]:
     for waiting in plan.waiting:
         _keep_waiting(snapshot, plan, waiting, now, held)
         yield
-    snapshot.set_status(workload, {**workload.status, **workload_status(plan, now)})
+    set_status(snapshot, workload, {**workload.status, **workload_status(plan, now)})
     yield
     for pod in plan.release:
         release(snapshot, pod)
@@ -93,7 +94,7 @@ def finish(snapshot: Snapshot, pod: Pod) -> None:
     """Complete a deletion."""
     snapshot.pods.remove(pod.key)
     if not pod.finished:
-        snapshot.charge_quotas(pod, -1)
+        charge_quotas(snapshot, pod, -1)
 
 
 def change(snapshot: Snapshot, pod: Pod, **changes: Any) -> None:
@@ -106,7 +107,7 @@ def _mark(snapshot: Snapshot, mark: PodPatch, now: float) -> None:
         return
     change(snapshot, pod, labels={**pod.labels, **(mark.labels or {})}, record=mark.record or pod.record)
     if mark.halt and not pod.finished:
-        snapshot.charge_quotas(pod, -1)
+        charge_quotas(snapshot, pod, -1)
         ended: Json = {"phase": "Failed", "reason": "DeadlineExceeded", "finished_at": now}
         change(snapshot, pod, ready=False, running_since=None, **ended)
 
@@ -117,7 +118,7 @@ def _keep_waiting(snapshot: Snapshot, plan: Plan, waiting: Waiting, now: float, 
     if not want.pod:
         shape = held.get(pod.key) or _blocked_shape(plan, pod)
         pod = pod._replace(created=now, shape=replace(shape, claims=pod.shape.claims))
-        snapshot.charge_quotas(pod, 1)
+        charge_quotas(snapshot, pod, 1)
         snapshot.pods.put(pod)
     change(snapshot, pod, waiting_message=waiting.message, nominated=waiting.nominated)
 
@@ -146,4 +147,4 @@ def _provide_volumes(snapshot: Snapshot, placement: Placement) -> None:
             snapshot.put({"kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec})
         if claim is None:  # An ephemeral volume's.
             claim = read_claim({"metadata": {"name": use.name}, "spec": {}})._replace(controller=pod.uid or pod.name)
-        snapshot.set_claim(namespace, claim._replace(volume=volume, bound=True))
+        set_claim(snapshot, namespace, claim._replace(volume=volume, bound=True))

@@ -26,7 +26,7 @@ def likely_mistakes(snapshot: Snapshot, plan: Plan, now: float) -> Iterator[str]
     if plan.current is None or plan.stopped or not snapshot.nodes:
         return
     context = Context(snapshot, plan.workload, now)
-    admitted = snapshot.admissions.get(plan.workload.uid, {})
+    admitted = snapshot.memory.admissions.get(plan.workload.uid, {})
     for factory in factories(plan.workload, plan.current.spec, plan.current.number):
         found = [*_rules_without_effect(snapshot.table, factory.group), *_missing_classes(snapshot, factory.group)]
         if factory.spec.per_node:

@@ -1,7 +1,7 @@
 """Replies that the API server gives when two deletions of a pod race."""
 
-from stowage.cluster.snapshot import SchedulerConfig
 from stowage.controller.cache import Cache
+from stowage.model.scheduler_config import SchedulerConfig
 from tests.support.objects import foreign_pod
 
 

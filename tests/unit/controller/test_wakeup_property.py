@@ -6,7 +6,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from stowage.cluster.snapshot import Change, Snapshot
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import Change
 from stowage.controller.queue.evaluations import EvaluationQueue
 from stowage.controller.queue.triggers import Triggers
 from stowage.scheduler.evaluate import evaluate

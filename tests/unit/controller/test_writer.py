@@ -1,9 +1,9 @@
 import asyncio
 from types import SimpleNamespace
 
-from stowage.cluster.snapshot import SchedulerConfig
 from stowage.controller.cache import Cache
 from stowage.controller.writer import Writer
+from stowage.model.scheduler_config import SchedulerConfig
 
 
 def test_slow_writes_of_one_namespace_leave_slots_to_the_others():

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from stowage.cluster.snapshot import Admission, SchedulerConfig
+from stowage.cluster.memory import Admission
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.workloads.manifests import pod_spec
 from stowage.scheduler.disks import plan_disks
 from stowage.scheduler.evaluate import factories_to_admit
@@ -229,7 +230,7 @@ def test_counts_in_a_spec_that_the_api_server_refuses_give_up_no_disk(world):
     with world.operator_down():
         world.edit(replicas=1, template=template("app:2"))
         factory = next(factories_to_admit(world.snapshot, world.workload()))
-        world.snapshot.admissions[world.workload().uid] = {factory.fingerprint(): Admission(refusal="forbidden")}
+        world.snapshot.memory.admissions[world.workload().uid] = {factory.fingerprint(): Admission(refusal="forbidden")}
 
     assert world.condition("Valid")["status"] == "False"
     assert disks(world) == before

@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from stowage.cluster.snapshot import SchedulerConfig, Snapshot
+from stowage.cluster.snapshot import Snapshot
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.scheduler.guests import evaluate_guests
 from tests.support.objects import foreign_pod, node
 

@@ -10,7 +10,7 @@ import orjson
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.cluster.snapshot import Admission
+from stowage.cluster.memory import Admission
 from stowage.controller.apply import pods
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.telemetry import logs, metrics

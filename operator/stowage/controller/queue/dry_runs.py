@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from stowage.cluster.snapshot import Admission
+from stowage.cluster.memory import Admission
 from stowage.controller.writer import Writer
 from stowage.kube.admission import admit, is_outage, outage
 from stowage.kube.client import ApiError
@@ -25,8 +25,8 @@ class DryRuns:
     def missing(self, workload: Workload) -> dict[str, PodFactory]:
         """Return the factories that lack a dry run, by fingerprint. Drop the results that are no longer needed."""
         needed = {factory.fingerprint(): factory for factory in factories_to_admit(self._snapshot, workload)}
-        known = self._snapshot.admissions.get(workload.uid, {})
-        self._snapshot.admissions[workload.uid] = {key: known[key] for key in known.keys() & needed.keys()}
+        known = self._snapshot.memory.admissions.get(workload.uid, {})
+        self._snapshot.memory.admissions[workload.uid] = {key: known[key] for key in known.keys() & needed.keys()}
         return {key: factory for key, factory in needed.items() if key not in known}
 
     def must_wait(self, priority: int) -> bool:
@@ -41,7 +41,7 @@ class DryRuns:
         return self._admit_all(uid, factories)
 
     def has_refusals(self, uid: str) -> bool:
-        return any(each.refusal or each.outage for each in self._snapshot.admissions.get(uid, {}).values())
+        return any(each.refusal or each.outage for each in self._snapshot.memory.admissions.get(uid, {}).values())
 
     def expire_refusals(self, uid: str, delay: float | None) -> None:
         """Forget refusals before a retry. What was missing, such as a service account, is not watched."""
@@ -51,7 +51,7 @@ class DryRuns:
             self._expiries[uid] = asyncio.get_running_loop().call_later(max(delay - 0.05, 0), self._drop_refusals, uid)
 
     def _drop_refusals(self, uid: str) -> None:
-        admissions = self._snapshot.admissions.get(uid, {})
+        admissions = self._snapshot.memory.admissions.get(uid, {})
         for key in [key for key, admission in admissions.items() if admission.refusal or admission.outage]:
             del admissions[key]
 
@@ -66,7 +66,7 @@ class DryRuns:
             if error.code < 500 or not is_outage(error):
                 raise
             # The workload is evaluated all the same: it may have pods to stop, to bind or to report on.
-            for key in factories.keys() - self._snapshot.admissions.get(uid, {}).keys():
+            for key in factories.keys() - self._snapshot.memory.admissions.get(uid, {}).keys():
                 writer.cache.put_admission(factories[key], Admission(outage=outage(error)))
         finally:
             del self._in_flight[uid]

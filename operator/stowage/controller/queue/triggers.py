@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from stowage.api import names
-from stowage.cluster.snapshot import Change, Hold, Snapshot
+from stowage.cluster.memory import Hold
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import Change
 from stowage.controller.queue.evaluations import EvaluationQueue
 from stowage.controller.queue.pacing import paced
 from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
@@ -58,10 +60,10 @@ class Triggers:
     def on_plan(self, plan: Plan) -> None:
         """Record what the plan asks others to respect, and wake those whom an earlier plan held back."""
         snapshot, workload = self._snapshot, plan.workload
-        held, was_short = self._holds.pop(workload.uid, ()), workload.uid in snapshot.short_of_quota
+        held, was_short = self._holds.pop(workload.uid, ()), workload.uid in snapshot.memory.short_of_quota
         if plan.holds:
             self._holds[workload.uid] = plan.holds
-        snapshot.keep_promises(workload, plan.holds, plan.short_of_quota)
+        snapshot.memory.record_plan(workload, plan.holds, plan.short_of_quota)
         self._forget(workload.uid)
         if plan.watches_nodes:
             self._node_watchers.add(workload.uid)
@@ -106,7 +108,7 @@ class Triggers:
         elif kind == "LimitRange":
             for workload in self._snapshot.workloads.values():
                 if workload.namespace == namespace:
-                    self._snapshot.admissions.pop(workload.uid, None)
+                    self._snapshot.memory.admissions.pop(workload.uid, None)
                     self._queue.add(workload.uid, "quota")
         elif kind == "CSIStorageCapacity":
             self._on_storage("")  # It lives in the driver's namespace, and serves all.
@@ -168,7 +170,7 @@ class Triggers:
             )
         if freed:
             names_freed = {node for node, _ in freed}
-            for uid, holds in snapshot.holds.items():
+            for uid, holds in snapshot.memory.holds.items():
                 if any(hold.node in names_freed for hold in holds) and any(pod for _, pod in freed):
                     self._queue.add(uid, "capacity")
         if freed and self._blocked:
@@ -235,7 +237,7 @@ class Triggers:
             self._queue.add(uid, "node")
         for name in changed:
             self._wake_owners_on(name)
-        for uid, holds in snapshot.holds.items():
+        for uid, holds in snapshot.memory.holds.items():
             if any(hold.node in changed for hold in holds):
                 self._queue.add(uid, "node")
 
@@ -244,7 +246,7 @@ class Triggers:
         self._wake(
             lambda b: namespace in ("", b.factory.workload.namespace) and wakeups.storage_could_help(b), "storage"
         )
-        for uid in self._snapshot.holds:
+        for uid in self._snapshot.memory.holds:
             workload = self._snapshot.workloads.get(uid)
             if workload is None or namespace in ("", workload.namespace):
                 self._queue.add(uid, "storage")

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import defaultdict
 
-from stowage.cluster.snapshot import Change
+from stowage.cluster.store import Change
 from stowage.controller.apply import pods
 from stowage.controller.apply.events import Events
 from stowage.controller.writer import Writer

@@ -9,7 +9,7 @@ import logging
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.cluster.snapshot import Dependent
+from stowage.cluster.ownerless import Dependent, ownerless_objects
 from stowage.controller.writer import Writer
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError
@@ -31,7 +31,7 @@ class GarbageCollector:
         found: set[Dependent] = set()
         while True:
             await asyncio.sleep(_PERIOD)
-            earlier, found = found, self._cache.snapshot.left_behind() if self._cache.fresh else set()
+            earlier, found = found, ownerless_objects(self._cache.snapshot) if self._cache.fresh else set()
             self._ignored &= found
             self._gone, self._error = set(), None
             await self._writer.each((found & earlier) - self._ignored, self._try)

@@ -18,7 +18,7 @@ _LONGEST_BACKOFF = 30.0
 
 
 class PodEvents:
-    """Keeps `Snapshot.start_failures` up to date. Events are many, so they are listed only while a pod is stuck."""
+    """Keeps `LeaderMemory.start_failures` up to date. Events are many, so they are listed only while a pod is stuck."""
 
     def __init__(self, client: Client, snapshot: Snapshot, wake: Callable[[str], None]) -> None:
         self._client, self._snapshot, self._wake = client, snapshot, wake
@@ -33,7 +33,7 @@ class PodEvents:
             if not (old and _is_starting(old)):
                 self._due.pop(new.namespace, None)
         elif old:
-            self._snapshot.start_failures.pop(old.uid, None)
+            self._snapshot.memory.start_failures.pop(old.uid, None)
 
     async def run(self) -> None:
         for pod in self._snapshot.pods:
@@ -56,8 +56,8 @@ class PodEvents:
             log.warning("listing the events of %s: %s", namespace, error)
             return
         for uid in latest.keys() & self._starting[namespace].keys():
-            if self._snapshot.start_failures.get(uid) != (message := latest[uid]):
-                self._snapshot.start_failures[uid] = message
+            if self._snapshot.memory.start_failures.get(uid) != (message := latest[uid]):
+                self._snapshot.memory.start_failures[uid] = message
                 self._wake(self._starting[namespace][uid].owner)
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
+from stowage.cluster.memory import Hold
 from stowage.cluster.node_table import Mask
-from stowage.cluster.snapshot import Hold
 from stowage.model.pod import Key, Pod
 from stowage.model.shape import Shape
 from stowage.scheduler.context import Context

@@ -43,7 +43,7 @@ class BlockedReporter:
         """Return `placed` with the blocked pods added, and the waiting pods to keep or to stop."""
         snapshot, workload = self.context.snapshot, self.context.workload
         short_of_quota = any(item.fits for item in unplaced)
-        others = (namespace for uid, namespace in snapshot.short_of_quota.items() if uid != workload.uid)
+        others = (namespace for uid, namespace in snapshot.memory.short_of_quota.items() if uid != workload.uid)
         quota_is_needed = short_of_quota or workload.namespace in others
         blocked, waiting, stops = [], list(placed.waiting), list(placed.stop)
         diagnosed = [(alike, *self._diagnose(alike)) for alike in _by_cause(unplaced)]

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from stowage.cluster.memory import Hold
 from stowage.cluster.node_table import Amounts
 from stowage.cluster.pod_index import OCCUPANTS, PodIndex
-from stowage.cluster.snapshot import Hold, Snapshot
+from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Key, Pod
 from stowage.model.shape import PodTerm
 from stowage.model.workloads.slots import SlotId
@@ -24,7 +25,7 @@ class Draft:
         self.outgoing: set[Key] = set()  # Pods that still run, but are being replaced or stopped.
         self.listeners: list[Callable[[Pod, int, int], None]] = []  # Called after each `account`.
         self.holds: dict[int, list[Hold]] = {}  # By row: room held for work of the same or a higher priority.
-        for uid, holds in snapshot.holds.items():
+        for uid, holds in snapshot.memory.holds.items():
             for hold in holds:
                 if uid != workload.uid and hold.priority >= priority and hold.node in self.table.row_of:
                     self.holds.setdefault(self.table.row_of[hold.node], []).append(hold)

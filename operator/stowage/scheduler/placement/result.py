@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stowage.cluster.snapshot import Hold
+from stowage.cluster.memory import Hold
 from stowage.scheduler.plan import Blocked, Placement, PlanWarning, Stop, Waiting
 
 

@@ -10,7 +10,7 @@ from stowage.scheduler.state.group import GroupState
 def cause_of(context: Context, allocation: Allocation) -> str:
     """Return why this pod is down, or nothing. The record keeps the cause that halting the pod has overwritten."""
     pod = allocation.pod
-    return allocation.record.cause or pod.failure or context.snapshot.start_failures.get(pod.uid, "")
+    return allocation.record.cause or pod.failure or context.snapshot.memory.start_failures.get(pod.uid, "")
 
 
 def with_cause(message: str, context: Context, allocation: Allocation) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from stowage.cluster.snapshot import SchedulerConfig
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.workloads.manifests import SAFE_TO_EVICT, pod_manifest
 from stowage.scheduler.placement.autoscalers import carried_rules
 from tests.support.objects import foreign_pod, node, node_label, service

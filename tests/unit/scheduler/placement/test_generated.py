@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from stowage.cluster.snapshot import SchedulerConfig
 from stowage.model.pod import Pod
 from stowage.model.record import Record
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.scheduler import wakeups
 from stowage.scheduler.blocked_index import BlockedIndex
 from stowage.scheduler.evaluate import evaluate

@@ -1,7 +1,7 @@
 import pytest
 
 from stowage.api import names
-from stowage.cluster.snapshot import SchedulerConfig
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.whatif import simulation
 from tests.support.objects import foreign_pod, node, template
 from tests.support.placing import (

@@ -31,7 +31,7 @@ def with_metadata(document, **fields):
 def accepted(snapshot, document):
     """Returns the nodes of a plan that the leader has accepted, and of which nothing is written yet."""
     plan = plan_for(snapshot, document)
-    snapshot.keep_promises(plan.workload, plan.holds, plan.short_of_quota)
+    snapshot.memory.record_plan(plan.workload, plan.holds, plan.short_of_quota)
     return [placement.node for placement in plan.place]
 
 

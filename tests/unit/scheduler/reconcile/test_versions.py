@@ -1,6 +1,7 @@
 import pytest
 
-from stowage.cluster.snapshot import Admission, SchedulerConfig
+from stowage.cluster.memory import Admission
+from stowage.model.scheduler_config import SchedulerConfig
 from stowage.scheduler.evaluate import evaluate, factories_to_admit
 from stowage.whatif import simulation
 from tests.support.objects import group, job, node, node_label, service, template
@@ -104,7 +105,9 @@ def test_a_template_that_the_api_server_refuses_leaves_counts_and_groups_as_they
     with world.operator_down():
         world.edit(groups=[group("api", 1, template=template(V2))])
         factory = next(factories_to_admit(world.snapshot, world.workload()))
-        world.snapshot.admissions[world.workload().uid] = {factory.fingerprint(): Admission(refusal="no such field")}
+        world.snapshot.memory.admissions[world.workload().uid] = {
+            factory.fingerprint(): Admission(refusal="no such field")
+        }
     world.settle()
     assert world.images() == {V1: 5}
     assert world.condition("Valid")["message"] == "no such field"

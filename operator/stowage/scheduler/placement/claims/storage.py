@@ -59,7 +59,7 @@ class Storage:
         self._planned: dict[str, Claim] = {}  # As this plan makes them or leaves them.
         self._held = {  # The node and the volume that other workloads' plans have chosen for claims.
             claim: (hold.node, volume)
-            for uid, holds in self._snapshot.holds.items()
+            for uid, holds in self._snapshot.memory.holds.items()
             if uid != draft.workload.uid
             for hold in holds
             for claim, volume in hold.volumes

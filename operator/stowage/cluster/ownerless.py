@@ -1,0 +1,24 @@
+"""Finds the objects whose workload no longer exists, for garbage collection."""
+
+from typing import NamedTuple
+
+from stowage.cluster.snapshot import Snapshot
+from stowage.cluster.store import OWNED_KINDS
+from stowage.model.pod import Key
+
+
+class Dependent(NamedTuple):
+    kind: str
+    key: Key
+    owner: str  # The workload's UID.
+
+
+def ownerless_objects(snapshot: Snapshot) -> set[Dependent]:
+    pods = (pod for pod in snapshot.pods if pod.owner and pod.owner not in snapshot.workloads)
+    return {Dependent("Pod", pod.key, pod.owner) for pod in pods if pod.uid and not pod.deleting} | {
+        Dependent(kind, (namespace, name), each.owner)
+        for kind in OWNED_KINDS
+        for namespace, named in snapshot.store.by_kind[kind].items()
+        for name, each in named.items()
+        if each.owner not in snapshot.workloads
+    }
