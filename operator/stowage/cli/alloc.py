@@ -95,7 +95,7 @@ def status(
             "address": found.document.get("status", {}).get("podIP"),
             "requests": {name: format_quantity(name, n) for name, n in pod.shape.requests.items() if name != "pods"},
             "replaces": pod.record.replaces or None,
-            "failuresInARow": pod.record.streak,
+            "failuresInARow": pod.record.failures_in_a_row,
             "tasks": tasks_of(found.document),
             "events": [each for each in events if not (pod.record.failed_at and each["reason"] == "DeadlineExceeded")],
         }

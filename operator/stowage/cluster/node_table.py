@@ -49,7 +49,7 @@ class NodeTable:
     def __len__(self) -> int:
         return len(self.nodes)
 
-    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Cache a result that depends only on the nodes. Callers share it, and must not change it."""
         if key not in self._cache:
             if len(self._cache) >= _MAX_CACHED:
@@ -64,13 +64,13 @@ class NodeTable:
         return mask
 
     def attribute(self, key: str) -> Column:
-        return self.remember(("attribute", key), lambda: column_of(node.attribute(key) for node in self.nodes))
+        return self.cached(("attribute", key), lambda: column_of(node.attribute(key) for node in self.nodes))
 
     def label(self, key: str) -> Column:
-        return self.remember(("label", key), lambda: column_of(node.label(key) for node in self.nodes))
+        return self.cached(("label", key), lambda: column_of(node.label(key) for node in self.nodes))
 
     def allocatable(self, resource: str) -> Amounts:
-        return self.remember(
+        return self.cached(
             ("allocatable", resource), lambda: np.array([n.allocatable.get(resource, 0) for n in self.nodes], np.int64)
         )
 

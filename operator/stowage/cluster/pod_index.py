@@ -10,7 +10,7 @@ from stowage.model.selectors import NOTHING, Selector
 from stowage.model.shape import PodTerm, Port
 
 # This is counted like a resource: the pods on a node, without those that every node has.
-OCCUPANTS = "@occupants"
+NON_DAEMON_PODS = "@non-daemon-pods"
 
 
 class PodIndex:
@@ -143,7 +143,8 @@ class PodIndex:
         if not pod.holds_room:
             return
         used = self.used.setdefault(pod.node, {})
-        for resource, amount in (pod.shape.requests if pod.daemon else {**pod.shape.requests, OCCUPANTS: 1}).items():
+        amounts = pod.shape.requests if pod.daemon else {**pod.shape.requests, NON_DAEMON_PODS: 1}
+        for resource, amount in amounts.items():
             used[resource] = used.get(resource, 0) + sign * amount
             self._on_use(pod.node, resource)
         if pod.node not in self._indexes["node"]:
@@ -157,7 +158,7 @@ def _entries_of(pod: Pod, label_keys: set[str]) -> Iterable[tuple[str, Hashable]
         entries.append(("owner", (pod.namespace, pod.controller)))
     elif pod.ours:
         entries.append(("orphan", (pod.namespace, pod.labels.get(names.KIND_LABEL), pod.workload_name)))
-    if pod.is_nominee:
+    if pod.is_nominated:
         entries.append(("nominee", None))
     if pod.has_finalizer:
         entries.append(("finalizer", None))
@@ -169,7 +170,7 @@ def _entries_of(pod: Pod, label_keys: set[str]) -> Iterable[tuple[str, Hashable]
         entries += (("claim", (pod.namespace, claim.name)) for claim in shape.claims)
         if shape.claims or shape.inline_disks:
             entries.append(("volumes", None))
-        entries += (("term", term) for term in shape.terms_binding_others(pod.labels))
+        entries += (("term", term) for term in shape.terms_affecting_others(pod.labels))
         entries += (("label", label) for label in pod.labels.items() if label[0] in label_keys)
         if pod.deleting:
             entries.append(("terminating", None))

@@ -29,7 +29,7 @@ class Budget(NamedTuple):
     allowed: int
     min_available: int | str | None = None  # Here and in the next field, a string is a percentage.
     max_unavailable: int | str | None = None
-    lets_unready_go: bool = False  # Evicting a pod that is not ready needs no allowance, and uses none up.
+    unready_evictable: bool = False  # Evicting a pod that is not ready needs no allowance, and uses none up.
     is_met: bool = False  # As many pods are healthy as it asks for.
 
     @property
@@ -74,7 +74,7 @@ def read_budget(document: Json) -> Budget:
         allowed=status.get("disruptionsAllowed", 0),
         min_available=_amount(spec, "minAvailable"),
         max_unavailable=_amount(spec, "maxUnavailable"),
-        lets_unready_go=is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+        unready_evictable=is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
         is_met=is_met,
     )
 

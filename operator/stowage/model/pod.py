@@ -71,7 +71,7 @@ class Pod(NamedTuple):
         return bool(self.node) and not self.finished
 
     @property
-    def is_nominee(self) -> bool:
+    def is_nominated(self) -> bool:
         """Whether another scheduler has made room for it on the `nominated` node, and has yet to bind it."""
         return bool(self.nominated) and not (self.ours or self.node or self.deleting or self.finished)
 
@@ -105,7 +105,7 @@ def read_pod(document: Json) -> Pod:
         own["nominated"] = status.get("nominatedNodeName", "")
     if spec.get("schedulerName") == names.SCHEDULER_NAME:
         record = _record(metadata, labels)
-        shape = without_carried(shape, record.carried)
+        shape = without_copied_rules(shape, record.copied_rules)
         own = _read_progress(status) | {
             "ours": True,
             "failure": read_failure(status, spec, halted=bool(record.failed_at)),
@@ -150,14 +150,14 @@ def with_first_deletion(pod: Pod, before: Pod | None) -> Pod:
     return pod
 
 
-def without_carried(shape: Shape, carried: Selector) -> Shape:
+def without_copied_rules(shape: Shape, copied_rules: Selector) -> Shape:
     """Remove the constraints that were copied into the node affinity for autoscalers. Stowage uses the originals."""
-    if not carried:
+    if not copied_rules:
         return shape
 
     def own_part(term: Selector) -> Selector:
         rest = list(term)
-        for requirement in carried:
+        for requirement in copied_rules:
             if requirement in rest:
                 del rest[len(rest) - 1 - rest[::-1].index(requirement)]
         return tuple(rest)

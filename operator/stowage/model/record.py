@@ -21,21 +21,21 @@ class Record(NamedTuple):
     run: str = ""  # For work that runs to completion: which results this pod counts towards.
     attempt: int = 0
     replaces: str = ""  # The name of the pod to stop once this one is healthy.
-    carried: Selector = ()  # Constraints copied into the node affinity of a waiting pod, for autoscalers.
+    copied_rules: Selector = ()  # Constraints copied into the node affinity of a waiting pod, for autoscalers.
     # The slot's failures, which each pod inherits from the one that it replaces.
     retries: tuple[float, ...] = ()  # When the latest pods failed.
-    streak: int = 0  # Failures in a row. They set the reschedule delay.
-    setbacks: int = 0  # Evictions and kubelet rejections in a row. They use up no reschedule attempt.
+    failures_in_a_row: int = 0  # They set the reschedule delay.
+    disruptions_in_a_row: int = 0  # Evictions and kubelet rejections. They use up no reschedule attempt.
     avoid: tuple[str, ...] = ()  # The nodes where either happened.
     # For the restart policy. The kubelet counts container exits, but does not keep their times.
     exits_seen: int = 0
-    exits_before: int = 0  # The count when the current restart interval began.
-    exits_since: float = 0.0  # When that interval began.
+    exits_before_interval: int = 0  # The count when the current restart interval began.
+    interval_started: float = 0.0  # When that interval began.
     failed_at: float = 0.0  # When the pod ran out of restarts.
-    watched_since: float = 0.0  # When it turned healthy, if the rollout then waits for `update.delay`.
-    tick: int = 0  # For periodic work: when its run was due.
+    healthy_since: float = 0.0  # When it turned healthy, if the rollout then waits for `update.delay`.
+    run_id: int = 0  # For periodic work: when its run was due.
     cause: str = ""  # Why it failed. It is kept here because halting a pod overwrites its status.
-    proven: int = 0  # For a per-node pod: the version in whose rollout it has been healthy.
+    healthy_in_version: int = 0  # For a per-node pod: the version in whose rollout it has been healthy.
 
     @property
     def slot(self) -> int | str:

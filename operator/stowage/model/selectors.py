@@ -43,7 +43,7 @@ def equalities(labels: Labels | None) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted((labels or {}).items()))
 
 
-def like(labels: Labels, keys: tuple[str, ...], operator: str = "In") -> Selector:
+def key_selector(labels: Labels, keys: tuple[str, ...], operator: str = "In") -> Selector:
     """Turn `matchLabelKeys` into a selector for a pod with these labels. Pass NotIn for `mismatchLabelKeys`."""
     return tuple(Requirement(key, operator, (labels[key],)) for key in keys if key in labels)
 

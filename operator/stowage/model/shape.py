@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stowage.api.names import Json
 from stowage.model.disks import DiskUse, read_disk_use
 from stowage.model.requests import Resources, pod_resources
-from stowage.model.selectors import NOTHING, Labels, Selector, equalities, like, read_node_term, read_selector
+from stowage.model.selectors import NOTHING, Labels, Selector, equalities, key_selector, read_node_term, read_selector
 from stowage.model.storage import InlineDisk, read_inline_disks
 
 _DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -55,12 +55,12 @@ class PodTerm(NamedTuple):
     other_labels: tuple[str, ...]
     weight: int = 0
 
-    def held_by(self, labels: Labels) -> "PodTerm":
+    def for_pod(self, labels: Labels) -> "PodTerm":
         """Merge `matchLabelKeys` and `mismatchLabelKeys` into the selector, for a pod with these labels."""
         if not (self.same_labels or self.other_labels):
             return self
-        selector = self.selector + like(labels, self.same_labels) + like(labels, self.other_labels, "NotIn")
-        return self._replace(selector=selector, same_labels=(), other_labels=())
+        added = key_selector(labels, self.same_labels) + key_selector(labels, self.other_labels, "NotIn")
+        return self._replace(selector=self.selector + added, same_labels=(), other_labels=())
 
 
 class TopologySpread(NamedTuple):
@@ -105,9 +105,9 @@ class Shape:
     # Each pod's claims have their own names, so they are left out when shapes are compared.
     claims: tuple[ClaimUse, ...] = field(default=(), compare=False)
 
-    def terms_binding_others(self, labels: Labels) -> list[PodTerm]:
+    def terms_affecting_others(self, labels: Labels) -> list[PodTerm]:
         """Return the terms that also affect where later pods go, for a pod with these labels."""
-        return [term.held_by(labels) for term in self.anti_affinity + self.preferred_pods]
+        return [term.for_pod(labels) for term in self.anti_affinity + self.preferred_pods]
 
 
 def read_shape(spec: Json, status: Json, namespace: str, pod_name: str = "") -> Shape:

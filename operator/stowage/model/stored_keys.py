@@ -14,19 +14,19 @@ RECORD = {
     "run": "run",
     "attempt": "attempt",
     "replaces": "replaces",
-    "carried": "carried",  # A list of [key, operator, values].
+    "copied_rules": "carried",  # A list of [key, operator, values].
     "retries": "retries",
-    "streak": "streak",
-    "setbacks": "setbacks",
+    "failures_in_a_row": "streak",
+    "disruptions_in_a_row": "setbacks",
     "avoid": "avoid",
     "exits_seen": "exitsSeen",
-    "exits_before": "exitsBefore",
-    "exits_since": "exitsSince",
+    "exits_before_interval": "exitsBefore",
+    "interval_started": "exitsSince",
     "failed_at": "failedAt",
-    "watched_since": "watchedSince",
-    "tick": "tick",
+    "healthy_since": "watchedSince",
+    "run_id": "tick",
     "cause": "cause",
-    "proven": "proven",
+    "healthy_in_version": "proven",
 }
 # Rollout, in stowage.dev/rollout on a ControllerRevision.
 ROLLOUT = {
@@ -36,14 +36,14 @@ ROLLOUT = {
     "started": "started",
     "canary_groups": "canaryGroups",
     "promoted": "promoted",
-    "paused_by_hand": "pausedByHand",
-    "by_hand": "byHand",
+    "paused_by_user": "pausedByHand",
+    "failed_by_user": "byHand",
     "revert": "revert",
     "pauses": "pauses",
     "most_placed": "mostPlaced",
     "progress_at": "progressAt",
     "failures": "failures",
-    "proven": "proven",
+    "healthy_slots": "proven",
     "settings": "settings",
 }
 # Settings, inside a Rollout. The schedule is [expression, time zone, allow overlap].

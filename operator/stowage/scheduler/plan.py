@@ -60,8 +60,8 @@ class WantedPod(NamedTuple):
 
     def recreated(self) -> "WantedPod":
         """Return the next attempt for this slot, to take the place of a waiting pod that is deleted."""
-        record = self.record._replace(attempt=self.record.attempt + 1, carried=())
-        name = self.factory.pod_name(record.slot, record.attempt, record.tick)
+        record = self.record._replace(attempt=self.record.attempt + 1, copied_rules=())
+        name = self.factory.pod_name(record.slot, record.attempt, record.run_id)
         return self._replace(pod=None, record=record, name=name)
 
 

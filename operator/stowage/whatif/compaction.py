@@ -87,7 +87,7 @@ def _held_by_budget(snapshot: Snapshot, pods: Collection[Pod], node_label: Json 
             listed = ", ".join(each.name for each in covering)
             return f"{name} cannot be evicted, as several disruption budgets cover it: {listed}"
         for budget in covering:
-            if not (budget.allowed or (budget.lets_unready_go and not pod.ready)):
+            if not (budget.allowed or (budget.unready_evictable and not pod.ready)):
                 exhausted[pod.key] = f"the disruption budget {budget.name} allows no eviction of {name}"
                 if not budget.is_met:
                     return exhausted[pod.key]

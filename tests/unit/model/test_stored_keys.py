@@ -34,19 +34,19 @@ RECORD = Record(
     run="digest-7",
     attempt=2,
     replaces="old-pod",
-    carried=(Requirement("disk", "In", ("ssd",)),),
+    copied_rules=(Requirement("disk", "In", ("ssd",)),),
     retries=(1.5, 2.5),
-    streak=3,
-    setbacks=4,
+    failures_in_a_row=3,
+    disruptions_in_a_row=4,
     avoid=("b",),
     exits_seen=5,
-    exits_before=6,
-    exits_since=3.5,
+    exits_before_interval=6,
+    interval_started=3.5,
     failed_at=4.5,
-    watched_since=5.5,
-    tick=7,
+    healthy_since=5.5,
+    run_id=7,
     cause="exited",
-    proven=8,
+    healthy_in_version=8,
 )
 ROLLOUT = Rollout(
     state="failed",
@@ -55,14 +55,14 @@ ROLLOUT = Rollout(
     started=1.5,
     canary_groups=("api",),
     promoted=False,
-    paused_by_hand=True,
-    by_hand=True,
+    paused_by_user=True,
+    failed_by_user=True,
     revert=True,
     pauses=((2.5, 3.5), (4.5, 0.0)),
     most_placed={"api": 2},
     progress_at={"api": 5.5},
     failures={"api": "0"},
-    proven={"api": "1-3"},
+    healthy_slots={"api": "1-3"},
     settings=Settings(
         counts={"api": 4},
         stop=True,
@@ -132,8 +132,8 @@ def test_a_rollout_is_stored_under_these_keys():
     ("text", "rollout"),
     [
         ('{"stable":true}', Rollout(stable=True)),
-        ('{"pausedByHand":true}', Rollout(paused_by_hand=True)),
-        ('{"byHand":true}', Rollout(by_hand=True)),
+        ('{"pausedByHand":true}', Rollout(paused_by_user=True)),
+        ('{"byHand":true}', Rollout(failed_by_user=True)),
         ('{"revert":true}', Rollout(revert=True)),
         ('{"settings":{"stop":true}}', Rollout(settings=Settings(stop=True))),
         ('{"settings":{"rebalance":true}}', Rollout(settings=Settings(auto_rebalance=True))),
@@ -192,7 +192,7 @@ def test_slots_are_stored_as_ranges_and_node_digests():
 
 
 def test_the_runs_of_a_schedule_are_stored_under_these_keys():
-    run = Run(tick=60, time=120.0, state="failed", completed=1, failed=2)
+    run = Run(run_id=60, time=120.0, state="failed", completed=1, failed=2)
     status = ScheduleStatus(rule="@daily (UTC)", next=180.0, runs=(run,))
     document = {
         "rule": "@daily (UTC)",

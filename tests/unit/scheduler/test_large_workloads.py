@@ -49,11 +49,11 @@ def test_nodes_that_an_earlier_release_stored_as_proven_stay_so_and_move_to_thei
     world.advance(50)
     with world.operator_down():
         [revision] = world.revisions()
-        earlier = replace(revision.rollout, proven={"g0": encode_slots([node_token("uid-a")])})
+        earlier = replace(revision.rollout, healthy_slots={"g0": encode_slots([node_token("uid-a")])})
         world.snapshot.put(revision_manifest(world.workload(), replace(revision, rollout=earlier)))
 
-    assert [pod.record.proven for pod in world.pods()] == [1, 0]
-    assert (world.revisions()[0].rollout.proven, state(world)) == ({}, "running")
+    assert [pod.record.healthy_in_version for pod in world.pods()] == [1, 0]
+    assert (world.revisions()[0].rollout.healthy_slots, state(world)) == ({}, "running")
 
 
 def test_per_node_work_gets_no_more_pods_than_the_limit_and_says_so(monkeypatch):

@@ -122,7 +122,7 @@ class Binder:
     async def _place(self, placement: Placement, direct: bool) -> bool:
         """Check one placement again and write it. With `direct`, the pod is created with its node, in one write."""
         shape = placement.pod.shape
-        if shape.node_selector or shape.node_terms or placement.want.record.carried:
+        if shape.node_selector or shape.node_terms or placement.want.record.copied_rules:
             await self._node_reconciler.sync(placement.node)
         del self._unwritten[placement.pod.key]
         if not self._is_still_valid(placement):

@@ -50,9 +50,9 @@ async def _create(writer: Writer, workload: Workload, revision: Revision) -> Non
         "spec": {
             "workload": {"kind": workload.kind, "name": workload.name, "uid": workload.uid},
             "version": revision.number,
-            "paused": rollout.paused_by_hand,
+            "paused": rollout.paused_by_user,
             "promote": rollout.promoted and bool(rollout.canary_groups),
-            "fail": rollout.by_hand,
+            "fail": rollout.failed_by_user,
         },
     }
     try:

@@ -187,7 +187,7 @@ class Triggers:
             for workload in self._snapshot.workloads.values():
                 if workload.namespace == namespace:
                     self._queue.add(workload.uid, "quota")
-        relaxed = old and new and (new.allowed > old.allowed or new.lets_unready_go > old.lets_unready_go)
+        relaxed = old and new and (new.allowed > old.allowed or new.unready_evictable > old.unready_evictable)
         if old and (not new or relaxed or new.selector != old.selector):
             self._wake_preemptors()
 
@@ -209,10 +209,10 @@ class Triggers:
             self._finalizers.check(new)
         if old and new and old.ready and not (new.ready or new.deleting or new.finished):
             budgets = self._snapshot.budgets(new.namespace)
-            if any(budget.lets_unready_go and matches(budget.selector, new.labels) for budget in budgets):
+            if any(budget.unready_evictable and matches(budget.selector, new.labels) for budget in budgets):
                 self._wake_preemptors()
         # Evaluations count another scheduler's pod on the node that it is nominated for.
-        old, new = (pod._replace(node=pod.nominated, uid="") if pod and pod.is_nominee else pod for pod in (old, new))
+        old, new = (pod._replace(node=pod.nominated, uid="") if pod and pod.is_nominated else pod for pod in (old, new))
         if old and old.holds_room:
             left = not new or not new.holds_room or new.node != old.node
             if left or _as_others_see(new) != _as_others_see(old):

@@ -45,9 +45,10 @@ class PodFactory(NamedTuple):
         """Return a digest of what admission sees. Factories with the same fingerprint share a dry run."""
         return digest_of([self.group.name, self.group.digest, pod_spec(self), self.group.claim_templates])
 
-    def pod_name(self, slot: SlotId, attempt: int, tick: int = 0) -> str:
+    def pod_name(self, slot: SlotId, attempt: int, run_id: int = 0) -> str:
         """Return a name that every leader derives alike, so that a repeated or late create finds it taken."""
-        unique = digest_of([self.workload.uid, self.group.name, slot, self.version, attempt, *[tick] * bool(tick)], 7)
+        run = [run_id] if run_id else []
+        unique = digest_of([self.workload.uid, self.group.name, slot, self.version, attempt, *run], 7)
         return self._name(f"{slot}-{unique}" if isinstance(slot, int) else digest_of([slot, unique], 12))
 
     def slot_name(self, slot: SlotId) -> str:
@@ -68,7 +69,7 @@ class PodFactory(NamedTuple):
         return f"{name_stem(self.workload.kind, self.workload.name, self.group.name)}-{suffix}"
 
 
-def pod_spec(factory: PodFactory, slot: SlotId = 0, carried: Selector = ()) -> Json:
+def pod_spec(factory: PodFactory, slot: SlotId = 0, copied_rules: Selector = ()) -> Json:
     group = factory.group
     spec: Json = {**group.template["spec"], "schedulerName": names.SCHEDULER_NAME}
     if "restartPolicy" not in spec and factory.spec.to_completion:
@@ -90,14 +91,14 @@ def pod_spec(factory: PodFactory, slot: SlotId = 0, carried: Selector = ()) -> J
         # The kubelet then puts the end of a failed container's log in the pod's status.
         spec[kind] = [{"terminationMessagePolicy": "FallbackToLogsOnError", **container} for container in spec[kind]]
     _tolerate_disconnection(spec, factory)
-    if carried:
-        _add_node_affinity(spec, carried)
+    if copied_rules:
+        _add_node_affinity(spec, copied_rules)
     return spec
 
 
 def pod_manifest(factory: PodFactory, name: str, record: Record, canary: bool) -> Json:
     annotations = dict((factory.group.template.get("metadata") or {}).get("annotations") or {})
-    if has_nothing_to_lose(factory):
+    if is_safe_to_evict(factory):
         annotations.setdefault(SAFE_TO_EVICT, "true")
     metadata: Json = {
         "name": name,
@@ -112,7 +113,7 @@ def pod_manifest(factory: PodFactory, name: str, record: Record, canary: bool) -
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": metadata,
-        "spec": pod_spec(factory, record.slot, record.carried),
+        "spec": pod_spec(factory, record.slot, record.copied_rules),
     }
 
 
@@ -171,17 +172,17 @@ def _tolerate_disconnection(spec: Json, factory: PodFactory) -> None:
     spec["tolerations"] = tolerations
 
 
-def _add_node_affinity(spec: Json, carried: Selector) -> None:
+def _add_node_affinity(spec: Json, copied_rules: Selector) -> None:
     spec["affinity"] = copy.deepcopy(spec.get("affinity", {}))
     nodes = spec["affinity"].setdefault("nodeAffinity", {})
     required = nodes.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
     for term in required.setdefault("nodeSelectorTerms", [{}]):
-        for requirement in carried:
+        for requirement in copied_rules:
             kind = "matchFields" if requirement.key == NODE_NAME else "matchExpressions"
             term.setdefault(kind, []).append(requirement.to_json())
 
 
-def has_nothing_to_lose(factory: PodFactory) -> bool:
+def is_safe_to_evict(factory: PodFactory) -> bool:
     volumes = factory.group.template["spec"].get("volumes", ())
     on_disk = any("hostPath" in v or v.get("emptyDir", {"medium": "Memory"}).get("medium") != "Memory" for v in volumes)
     return not (factory.spec.to_completion or factory.group.disk or on_disk)

@@ -29,15 +29,15 @@ class Rollout:
     started: float = 0.0
     canary_groups: tuple[str, ...] = ()
     promoted: bool = True
-    paused_by_hand: bool = False
-    by_hand: bool = False  # A person failed it.
+    paused_by_user: bool = False
+    failed_by_user: bool = False
     revert: bool = False  # It failed, and a revert must follow.
     pauses: tuple[tuple[float, float], ...] = ()  # The start and end of each. The end is 0 while it lasts.
     # Per group.
     most_placed: Mapping[str, int] = field(default_factory=dict)  # The most slots that have had a node.
     progress_at: Mapping[str, float] = field(default_factory=dict)  # When it last made progress, if that is timed.
     failures: Mapping[str, str] = field(default_factory=dict)  # The slots that failed, from `encode_slots`.
-    proven: Mapping[str, str] = field(default_factory=dict)  # The slots whose new pod has been healthy, likewise.
+    healthy_slots: Mapping[str, str] = field(default_factory=dict)  # Those whose new pod has been healthy.
     settings: Settings | None = None  # As last applied. They are kept here because a revision's data is immutable.
 
     @property
@@ -54,7 +54,7 @@ class Rollout:
 
     def ended(self, **changes: Any) -> "Rollout":
         """Return a copy with these changes, and without the fields that only a rollout in progress needs."""
-        return replace(self, pauses=(), progress_at={}, proven={}, **changes)
+        return replace(self, pauses=(), progress_at={}, healthy_slots={}, **changes)
 
     def encode(self) -> str:
         return orjson.dumps(_ROLLOUT.dump_python(self), default=list, option=orjson.OPT_SORT_KEYS).decode()

@@ -7,7 +7,7 @@ from stowage.model.times import format_time, parse_time
 
 
 class Run(NamedTuple):
-    tick: int  # When it was due; 0 for a run that began before there was a schedule.
+    run_id: int  # When it was due; 0 for a run that began before there was a schedule.
     time: float
     state: str = "running"  # Or complete, failed, skipped, cancelled.
     completed: int = 0
@@ -15,7 +15,7 @@ class Run(NamedTuple):
 
     def to_json(self) -> Json:
         counts = {} if self.state in ("running", "skipped") else {"completed": self.completed, "failed": self.failed}
-        return {"id": self.tick, "time": format_time(self.time), "state": self.state, **counts}
+        return {"id": self.run_id, "time": format_time(self.time), "state": self.state, **counts}
 
 
 class ScheduleStatus(NamedTuple):

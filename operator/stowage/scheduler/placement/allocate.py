@@ -253,7 +253,7 @@ class _Allocator:
         node, shape = explanation.ranking[0].node, placer.sample.shape
         if not want.pod:
             self.quota_left.charge(shape)
-        elif not self._context.snapshot.nodes[node].satisfies(want.pod.record.carried):
+        elif not self._context.snapshot.nodes[node].satisfies(want.pod.record.copied_rules):
             # The kubelet would refuse it.
             self.result.stop.append(Stop(want.pod, "stale", STALE))
             want = want.recreated()

@@ -9,7 +9,7 @@ from stowage.api.placement.comparisons import DIFFERS_ANY_CASE, EQUALS_ANY_CASE,
 from stowage.cluster.node_table import NodeTable
 from stowage.model.node import CONTROL_PLANE_LABEL, INSTANCE_TYPE_LABEL, ZONE_LABEL
 from stowage.model.selectors import NODE_NAME, Requirement, Selector
-from stowage.model.workloads.manifests import SAFE_TO_EVICT, PodFactory, has_nothing_to_lose
+from stowage.model.workloads.manifests import SAFE_TO_EVICT, PodFactory, is_safe_to_evict
 from stowage.model.workloads.spec import Group
 from stowage.scheduler.placement.filters.eligibility import comparison_mask, selector_mask
 
@@ -61,7 +61,7 @@ def scale_down_annotations(table: NodeTable, factory: PodFactory) -> dict[str, s
         keeps_node = written[SAFE_TO_EVICT] == "false"
     else:
         restricted = group.caps or not all(comparison_mask(table, rule).all() for rule in group.comparisons)
-        keeps_node = not factory.spec.per_node and (bool(restricted) or not has_nothing_to_lose(factory))
+        keeps_node = not factory.spec.per_node and (bool(restricted) or not is_safe_to_evict(factory))
     if keeps_node:
         added = {SAFE_TO_EVICT: "false", _DO_NOT_DISRUPT: "true"}
     else:

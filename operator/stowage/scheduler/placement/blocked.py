@@ -109,14 +109,14 @@ class BlockedReporter:
                     reason = "gives its quota to work that can run" if give_way else "too many pods are waiting"
                     yield Stop(want.pod, "waiting", reason)
                     continue
-                elif want.pod.record.carried != rules:
+                elif want.pod.record.copied_rules != rules:
                     yield Stop(want.pod, "stale", STALE)
                     continue
             elif full or give_way or context.obstacle(want.factory) or not self.quota_left.allows(shape):
                 continue
             else:
                 self.quota_left.charge(shape)
-                want = want._replace(record=want.record._replace(carried=rules))
+                want = want._replace(record=want.record._replace(copied_rules=rules))
             self._waiting[group.name] += 1
             yield Waiting(want, "" if item.obstacle else item.claim_problem or message)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from stowage.cluster.memory import Hold
 from stowage.cluster.node_table import Amounts
-from stowage.cluster.pod_index import OCCUPANTS, PodIndex
+from stowage.cluster.pod_index import NON_DAEMON_PODS, PodIndex
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Key, Pod
 from stowage.model.shape import PodTerm
@@ -100,4 +100,4 @@ class Draft:
 
 
 def _amount(pod: Pod, resource: str) -> int:
-    return int(not pod.daemon) if resource == OCCUPANTS else pod.shape.requests.get(resource, 0)
+    return int(not pod.daemon) if resource == NON_DAEMON_PODS else pod.shape.requests.get(resource, 0)

@@ -113,7 +113,7 @@ class Exchanger:
 
     def _moved(self, position: int, explanation: Explanation, spread: str) -> Placement | None:
         placement, node = self._placements[position], explanation.ranking[0].node
-        if not self._table.nodes[self._table.row_of[node]].satisfies(placement.want.record.carried):
+        if not self._table.nodes[self._table.row_of[node]].satisfies(placement.want.record.copied_rules):
             return None
         note = f"rather than {self._first_choices[position]}, for the spread over {spread}"
         return placement._replace(pod=placement.pod._replace(node=node), explanation=explanation._replace(note=note))

@@ -189,7 +189,7 @@ class _Budgets:
 
     def _of(self, pod: Pod) -> list[tuple[str, str, int]]:
         """Return the namespace, name and allowance of each budget that evicting the pod counts against."""
-        charged = (budget for budget in self._covering(pod) if pod.ready or not budget.lets_unready_go)
+        charged = (budget for budget in self._covering(pod) if pod.ready or not budget.unready_evictable)
         return [(pod.namespace, budget.name, budget.allowed) for budget in charged]
 
     def _covering(self, pod: Pod) -> list[Budget]:

@@ -13,10 +13,10 @@ def update_records(group: GroupState, progress: Progress) -> Changes:
     changes = Changes()
     for allocation in group.allocations:
         pod, record, failed = allocation.pod, allocation.record, allocation.state is State.FAILED
-        if pod.name in progress.watched_since:
-            record = record._replace(watched_since=progress.watched_since[pod.name])
+        if pod.name in progress.healthy_since:
+            record = record._replace(healthy_since=progress.healthy_since[pod.name])
         if pod.name in progress.newly_proven and group.rollout.active:
-            record = record._replace(proven=group.factory.version)
+            record = record._replace(healthy_in_version=group.factory.version)
         still_runs = failed and pod.holds_room and not (pod.deleting or pod.shape.has_deadline)
         if record != pod.record or still_runs:
             changes.patches.append(PodPatch(pod, record=record, halt=failed))

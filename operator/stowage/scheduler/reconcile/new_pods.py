@@ -93,9 +93,9 @@ def _next_pod(group: GroupState, slot: Slot, factory: PodFactory, skip: int, rep
     attempt, spec = slot.next_attempt + skip, factory.group
     # A pod that someone took out of the workload keeps its name.
     pods, namespace = group.context.snapshot.pods, factory.workload.namespace
-    while pods.get((namespace, name := factory.pod_name(slot.id, attempt, group.tick))):
+    while pods.get((namespace, name := factory.pod_name(slot.id, attempt, group.run_id))):
         attempt += 1
-    return name, Record(spec.name, index, node, spec.digest, group.run, attempt, replaces, tick=group.tick)
+    return name, Record(spec.name, index, node, spec.digest, group.run, attempt, replaces, run_id=group.run_id)
 
 
 def _retry(group: GroupState, slot: Slot, factory: PodFactory, record: Record, canary: bool) -> Retry:

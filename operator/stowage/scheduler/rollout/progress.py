@@ -23,14 +23,14 @@ class Progress:
     empty: int = 0
     unfinished: int = 0  # Slots that still have an old pod, or whose new one is not healthy.
     cut_off: set[SlotId] = field(default_factory=set)  # Unfinished slots that only wait for a node to answer.
-    proven: set[SlotId] = field(default_factory=set)  # Slots whose new pod has been healthy. The revision stores them.
+    healthy_slots: set[SlotId] = field(default_factory=set)  # Their new pod has been healthy. Kept in the revision.
     gained: bool = False  # A pod has turned healthy since the last evaluation.
     failures: set[SlotId] = field(default_factory=set)
     latest_failure: str = ""
     timers: list[float] = field(default_factory=list)  # When a pod turns healthy or late.
     # What to write in the records of pods, by their names.
     newly_proven: set[str] = field(default_factory=set)  # Per-node pods, which are too many for the revision.
-    watched_since: dict[str, float] = field(default_factory=dict)  # Pods whose `update.delay` has begun.
+    healthy_since: dict[str, float] = field(default_factory=dict)  # Pods whose `update.delay` has begun.
 
     @property
     def desired(self) -> int:
@@ -84,7 +84,7 @@ def measure_progress(group: GroupState) -> Progress:
     placed_now = sum(not slot.is_empty for slot in group.slots if slot.allocations)
     progress = Progress(group, min(max(rollout.most_placed.get(group.name, 0), placed_now), len(group.slots)))
     progress.failures = set(decode_slots(rollout.failures.get(group.name)))
-    stored = decode_slots(rollout.proven.get(group.name))
+    stored = decode_slots(rollout.healthy_slots.get(group.name))
     for slot in group.slots:
         if slot.allocations:
             _measure_slot(progress, slot, stored)
@@ -103,12 +103,12 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
     progress.placed += new is not None
     progress.healthy += healthy
 
-    in_record = new is not None and new.record.proven == group.factory.version
+    in_record = new is not None and new.record.healthy_in_version == group.factory.version
     was_healthy = in_record or (new is not None and token in stored)
     if new and (healthy or was_healthy) and not in_record:
         progress.gained |= not was_healthy
         if was_healthy or isinstance(token, int):  # Earlier releases stored nodes too. Each stays until its pod has it.
-            progress.proven.add(token)
+            progress.healthy_slots.add(token)
         if isinstance(token, str):
             progress.newly_proven.add(new.pod.name)
 
@@ -119,7 +119,7 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
             progress.failures.add(token)
             progress.latest_failure = with_cause(f"{failure[0].pod.name} {failure[1]}", group.context, failure[0])
         elif new and _is_in_delay(group, new, healthy_at):
-            progress.watched_since[new.pod.name] = healthy_at * (healthy_at >= group.rollout.started)
+            progress.healthy_since[new.pod.name] = healthy_at * (healthy_at >= group.rollout.started)
             progress.timers.append(healthy_at + group.spec.update.delay)
 
     if progress.has_failed(slot):
@@ -167,7 +167,7 @@ def _failure(
 def _is_in_delay(group: GroupState, new: Allocation, healthy_at: float) -> bool:
     """Whether the pod's `update.delay` has begun, and its record does not say so yet."""
     in_delay = healthy_at <= group.context.now < healthy_at + group.spec.update.delay
-    return in_delay and group.promoted and new.record.watched_since < group.rollout.started
+    return in_delay and group.promoted and new.record.healthy_since < group.rollout.started
 
 
 def _exited_during_delay(group: GroupState, new: Allocation) -> bool:
@@ -175,6 +175,6 @@ def _exited_during_delay(group: GroupState, new: Allocation) -> bool:
 
     It does not apply to canaries: no other pod is replaced after them, so they may recover until their deadline.
     """
-    delay, since, last_exit = group.spec.update.delay, new.record.watched_since, new.pod.last_exit
+    delay, since, last_exit = group.spec.update.delay, new.record.healthy_since, new.pod.last_exit
     is_watched = bool(delay) and group.promoted and since >= group.rollout.started
     return is_watched and last_exit is not None and int(since) <= last_exit <= since + delay

@@ -20,10 +20,10 @@ def advance_schedule(context: Context, history: History) -> tuple[ScheduleStatus
         return None, Runs(), []
     status = status._replace(runs=status.runs + _unrecorded(context, status))
     groups = read_state(context, history, _runs_to_read(status, schedule)).all_groups if status.running else []
-    by_run = {run.tick: [group for group in groups if group.tick == run.tick] for run in status.running}
+    by_run = {run.run_id: [group for group in groups if group.run_id == run.run_id] for run in status.running}
     due, status = _due(context, status, None if context.stopped else schedule)
     runs = [
-        _with_outcome(context, run, by_run[run.tick], due is not None) if run.state == "running" else run
+        _with_outcome(context, run, by_run[run.run_id], due is not None) if run.state == "running" else run
         for run in status.runs
     ]
     if due and schedule:
@@ -38,19 +38,19 @@ def _runs_to_read(status: ScheduleStatus, schedule: Schedule | None) -> Runs:
     latest = status.latest
     if latest is None:
         return Runs(open=schedule is None)
-    earlier = tuple(run.tick for run in status.running if run is not latest)
-    return Runs(latest.tick, schedule is None or latest.state == "running", earlier)
+    earlier = tuple(run.run_id for run in status.running if run is not latest)
+    return Runs(latest.run_id, schedule is None or latest.state == "running", earlier)
 
 
 def _unrecorded(context: Context, status: ScheduleStatus) -> tuple[Run, ...]:
     """Return the runs that have pods and are not in the status: a plan was cut off, or there was no schedule yet."""
-    last = status.runs[-1].tick if status.runs else -1
+    last = status.runs[-1].run_id if status.runs else -1
     found = {
-        pod.record.tick: pod.record.tick or context.workload.created
+        pod.record.run_id: pod.record.run_id or context.workload.created
         for pod in context.snapshot.pods_of(context.workload)
-        if pod.has_finalizer and last < pod.record.tick <= context.now
+        if pod.has_finalizer and last < pod.record.run_id <= context.now
     }
-    return tuple(Run(tick, time) for tick, time in sorted(found.items()))
+    return tuple(Run(run_id, time) for run_id, time in sorted(found.items()))
 
 
 def _due(context: Context, status: ScheduleStatus, schedule: Schedule | None) -> tuple[int | None, ScheduleStatus]:
@@ -62,7 +62,7 @@ def _due(context: Context, status: ScheduleStatus, schedule: Schedule | None) ->
         upcoming = schedule.after(workload.created if workload.generation == 1 else context.now)
     if upcoming is not None and upcoming <= context.now:
         due, upcoming = int(max(upcoming, schedule.latest(context.now))), schedule.after(context.now)
-        if status.runs and status.runs[-1].tick >= due:
+        if status.runs and status.runs[-1].run_id >= due:
             due = None
     return due, ScheduleStatus(str(schedule), upcoming, status.runs)
 

@@ -47,7 +47,7 @@ def advance(context: Context, history: History, groups: list[Progress]) -> Rollo
     if not rollout.active:
         return _mark_stable_if_healthy(rollout, groups)
     if deployment and deployment.fail:
-        return _fail(history, rollout, "failed by hand", revert=True, by_hand=True)
+        return _fail(history, rollout, "failed by hand", revert=True, failed_by_user=True)
     rollout = _record_progress(context, history, _pause_or_resume(context, rollout, deployment), groups)
     for progress in groups:
         if cause := _failure(context, rollout, progress):
@@ -110,14 +110,14 @@ def _forced_pause(context: Context) -> str:
 
 
 def _pause_or_resume(context: Context, rollout: Rollout, deployment: Deployment | None) -> Rollout:
-    asked = deployment.paused if deployment else rollout.paused_by_hand
+    asked = deployment.paused if deployment else rollout.paused_by_user
     paused = asked or bool(_forced_pause(context))
     pauses = rollout.pauses
     if paused and rollout.state == "running":
         pauses = (*pauses, (context.now, 0.0))[-_PAUSES_KEPT:]
     elif not paused and rollout.state == "paused":
         pauses = (*pauses[:-1], (pauses[-1][0], context.now))
-    return replace(rollout, state="paused" if paused else "running", pauses=pauses, paused_by_hand=asked)
+    return replace(rollout, state="paused" if paused else "running", pauses=pauses, paused_by_user=asked)
 
 
 def _record_progress(context: Context, history: History, rollout: Rollout, groups: list[Progress]) -> Rollout:
@@ -134,7 +134,7 @@ def _record_progress(context: Context, history: History, rollout: Rollout, group
     return replace(
         rollout,
         progress_at=progress_at,
-        proven={p.group.name: encode_slots(p.proven) for p in groups if p.proven},
+        healthy_slots={p.group.name: encode_slots(p.healthy_slots) for p in groups if p.healthy_slots},
         most_placed={p.group.name: p.most_placed for p in groups},
         failures={p.group.name: encode_slots(_failures_to_keep(p, len(groups))) for p in groups if p.failures},
     )
@@ -170,16 +170,16 @@ def _failure(context: Context, rollout: Rollout, progress: Progress) -> str:
     return ""
 
 
-def _fail(history: History, rollout: Rollout, cause: str, *, revert: bool, by_hand: bool = False) -> Rollout:
+def _fail(history: History, rollout: Rollout, cause: str, *, revert: bool, failed_by_user: bool = False) -> Rollout:
     current, stable = history.current, history.last_stable
     if revert and (stable is None or current.revert or stable.spec == current.spec):
         cause += "; a revert is not reverted" if current.revert else "; there is no other stable version to go back to"
         revert = False
-    return rollout.ended(state="failed", message=cause, revert=revert, by_hand=by_hand)
+    return rollout.ended(state="failed", message=cause, revert=revert, failed_by_user=failed_by_user)
 
 
 def _mark_stable_if_healthy(rollout: Rollout, groups: list[Progress]) -> Rollout:
     """Mark an ended rollout's version as stable once its pods are healthy. It may have had none, or they were late."""
-    if rollout.stable or rollout.by_hand or rollout.revert or not rollout.promoted:
+    if rollout.stable or rollout.failed_by_user or rollout.revert or not rollout.promoted:
         return rollout
     return replace(rollout, stable=_all_healthy(groups))

@@ -120,10 +120,10 @@ def _count_exits(context: Context, group: Group, pod: Pod) -> Record:
     if record.failed_at or restart.mode == "delay" or pod.exits <= record.exits_seen:
         return record
     if restart.interval and pod.last_exit and context.now > pod.last_exit + restart.interval:
-        return record._replace(exits_seen=pod.exits, exits_since=0.0)  # Too long ago to count.
-    if not record.exits_since or (restart.interval and context.now > record.exits_since + restart.interval):
-        record = record._replace(exits_since=context.now, exits_before=record.exits_seen)
-    failed = pod.exits - record.exits_before > restart.attempts
+        return record._replace(exits_seen=pod.exits, interval_started=0.0)  # Too long ago to count.
+    if not record.interval_started or (restart.interval and context.now > record.interval_started + restart.interval):
+        record = record._replace(interval_started=context.now, exits_before_interval=record.exits_seen)
+    failed = pod.exits - record.exits_before_interval > restart.attempts
     return record._replace(exits_seen=pod.exits, failed_at=context.now * failed, cause=pod.failure * failed)
 
 
@@ -137,7 +137,7 @@ def _lost_at(context: Context, spec: Spec, group: Group, node: Node | None) -> f
 
 def _counted_from(table: NodeTable, down_since: float) -> float:
     """Return when `lostAfter` starts. After an outage of most nodes, it starts again as each of the others returns."""
-    up = table.remember("up since", lambda: sorted(node.up_since for node in table.nodes if node.ready))
+    up = table.cached("up since", lambda: sorted(node.up_since for node in table.nodes if node.ready))
     stayed_up = bisect_right(up, down_since)
     return up[-1] if stayed_up < len(up) and len(table) > 2 * stayed_up else down_since
 
@@ -160,4 +160,4 @@ def silent_majority(table: NodeTable) -> frozenset[str]:
                 return frozenset(name for _, name in silent[first:])
         return frozenset()
 
-    return table.remember("silent majority", find)
+    return table.cached("silent majority", find)

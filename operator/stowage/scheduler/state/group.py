@@ -22,7 +22,7 @@ class GroupState:
     factory: PodFactory  # Makes pods of the current version.
     fill_factory: PodFactory  # Makes pods for empty slots: of the old version, until the new one is promoted.
     allocations: list[Allocation]
-    tick: int = 0  # Which run of a schedule this is.
+    run_id: int = 0  # Which run of a schedule this is.
     slots: list[Slot] = field(default_factory=list)  # The slots to keep filled.
     ineligible: list[Slot] = field(default_factory=list)  # Per-node slots with a pod, on nodes that take no new one.
     unwanted: list[Slot] = field(default_factory=list)
@@ -59,7 +59,7 @@ class GroupState:
 
     @property
     def run(self) -> str:
-        return run_of(self.factory, self.tick)
+        return run_of(self.factory, self.run_id)
 
     @property
     def promoted(self) -> bool:
@@ -128,8 +128,8 @@ class GroupState:
         )
 
 
-def run_of(factory: PodFactory, tick: int) -> str:
+def run_of(factory: PodFactory, run_id: int) -> str:
     """Return the key under which results are stored. They hold for one template and one run of a schedule."""
     if not factory.spec.to_completion:
         return ""
-    return f"{factory.group.digest}-{tick}" if tick else factory.group.digest
+    return f"{factory.group.digest}-{run_id}" if run_id else factory.group.digest

@@ -28,6 +28,6 @@ def count_results(context: Context, group: Group, run: str, slots: Mapping[SlotI
             failed.add(token)
     if any(isinstance(slot, str) for slot in completed | failed):
         table = context.snapshot.table
-        present = table.remember("node tokens", lambda: {node_token(node.uid) for node in table.nodes})
+        present = table.cached("node tokens", lambda: {node_token(node.uid) for node in table.nodes})
         completed, failed = completed & present, failed & present
     return Results(run, frozenset(completed), frozenset(failed - completed))

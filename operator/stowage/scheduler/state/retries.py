@@ -7,7 +7,7 @@ from stowage.model.workloads.policies import Reschedule
 from stowage.scheduler.state.allocation import Allocation, State
 
 _NODES_REMEMBERED = 5
-_LONGEST_SETBACK_DELAY = 30.0
+_MAX_DISRUPTION_DELAY = 30.0
 
 
 class Retry(NamedTuple):
@@ -18,7 +18,10 @@ class Retry(NamedTuple):
 
 def inherit(record: Record, earlier: Record) -> Record:
     return record._replace(
-        retries=earlier.retries, streak=earlier.streak, setbacks=earlier.setbacks, avoid=earlier.avoid
+        retries=earlier.retries,
+        failures_in_a_row=earlier.failures_in_a_row,
+        disruptions_in_a_row=earlier.disruptions_in_a_row,
+        avoid=earlier.avoid,
     )
 
 
@@ -31,13 +34,13 @@ def retry_after(last: Allocation, policy: Reschedule, record: Record) -> Retry:
     lifetime = ended - (last.pod.bound_at or last.pod.created)
     avoid = (*(node for node in record.avoid if node != last.pod.node), last.pod.node)[-_NODES_REMEMBERED:]
     if last.state is State.DISRUPTED:
-        setbacks = 0 if lifetime > 10 * _LONGEST_SETBACK_DELAY else record.setbacks
-        delay = min(2.0 ** min(setbacks, 10), _LONGEST_SETBACK_DELAY)
-        return Retry(ended + delay, record._replace(setbacks=setbacks + 1, avoid=avoid))
+        disruptions = 0 if lifetime > 10 * _MAX_DISRUPTION_DELAY else record.disruptions_in_a_row
+        delay = min(2.0 ** min(disruptions, 10), _MAX_DISRUPTION_DELAY)
+        return Retry(ended + delay, record._replace(disruptions_in_a_row=disruptions + 1, avoid=avoid))
 
-    streak = 0 if lifetime > policy.max_delay else record.streak
-    at = ended + _delay(policy, streak)
-    record = record._replace(streak=streak + 1, setbacks=0, avoid=avoid)
+    failures = 0 if lifetime > policy.max_delay else record.failures_in_a_row
+    at = ended + _delay(policy, failures)
+    record = record._replace(failures_in_a_row=failures + 1, disruptions_in_a_row=0, avoid=avoid)
     if policy.unlimited:
         return Retry(at, record)
     recent = [time for time in record.retries if not policy.interval or time > ended - policy.interval]
@@ -48,10 +51,10 @@ def retry_after(last: Allocation, policy: Reschedule, record: Record) -> Retry:
     return Retry(freed, record, exhausted=True)
 
 
-def _delay(policy: Reschedule, streak: int) -> float:
+def _delay(policy: Reschedule, failures: int) -> float:
     if policy.delay_function == "constant":
         return policy.delay
     factor, following = 1, 1 if policy.delay_function == "fibonacci" else 2
-    for _ in range(min(streak, 64)):
+    for _ in range(min(failures, 64)):
         factor, following = following, factor + following if policy.delay_function == "fibonacci" else 2 * following
     return min(policy.delay * factor, max(policy.max_delay, policy.delay))

@@ -27,7 +27,7 @@ from stowage.scheduler.versions import History
 
 
 class Runs(NamedTuple):
-    """The runs of a schedule whose pods matter now, by their ticks. Work without a schedule has one open run."""
+    """The runs of a schedule whose pods matter now, by their IDs. Work without a schedule has one open run."""
 
     latest: int = 0
     open: bool = True  # Whether the latest may still start pods.
@@ -76,12 +76,12 @@ def read_state(context: Context, history: History, runs: Runs) -> WorkloadState:
     specs = {group.name: group for group in (*spec.groups, *kept)}
     allocations = _classify_all(context, history, specs)
     # Pods of runs that have ended count as the latest run's, which clears them away.
-    latest = [allocation for allocation in allocations if allocation.record.tick not in runs.overlapping]
+    latest = [allocation for allocation in allocations if allocation.record.run_id not in runs.overlapping]
     groups = _read_groups(context, history, spec.groups, latest, runs.latest, runs.open)
     earlier = _read_groups(context, promoted, kept, latest, 0, True)
-    for tick in runs.overlapping:
-        own = [allocation for allocation in allocations if allocation.record.tick == tick]
-        earlier += _read_groups(context, history, spec.groups, own, tick, True)
+    for run_id in runs.overlapping:
+        own = [allocation for allocation in allocations if allocation.record.run_id == run_id]
+        earlier += _read_groups(context, history, spec.groups, own, run_id, True)
     return WorkloadState(groups, earlier, [allocation for allocation in allocations if allocation.group not in specs])
 
 
@@ -97,12 +97,17 @@ def _classify_all(context: Context, history: History, specs: dict[str, Group]) -
 
 
 def _read_groups(
-    context: Context, history: History, specs: Sequence[Group], allocations: list[Allocation], tick: int, is_open: bool
+    context: Context,
+    history: History,
+    specs: Sequence[Group],
+    allocations: list[Allocation],
+    run_id: int,
+    is_open: bool,
 ) -> list[GroupState]:
     by_group: dict[str, list[Allocation]] = defaultdict(list)
     for allocation in allocations if specs else ():
         by_group[allocation.group].append(allocation)
-    groups = [_GroupReader(context, history, s, by_group[s.name], tick).read(allocations, is_open) for s in specs]
+    groups = [_GroupReader(context, history, s, by_group[s.name], run_id).read(allocations, is_open) for s in specs]
     if history.current.spec.per_node:
         _keep_within_limit(groups)
     return groups
@@ -131,15 +136,15 @@ def _up_to_last_promotion(history: History) -> History:
 class _GroupReader:
     """Builds the state of one group from its own pods."""
 
-    def __init__(self, context: Context, history: History, spec: Group, own: list[Allocation], tick: int) -> None:
-        self._context, self._history, self._spec, self._own, self._tick = context, history, spec, own, tick
+    def __init__(self, context: Context, history: History, spec: Group, own: list[Allocation], run_id: int) -> None:
+        self._context, self._history, self._spec, self._own, self._run_id = context, history, spec, own, run_id
         self._factory = PodFactory(context.workload, history.current.spec, spec, history.current.number)
         self._promoted = history.current.rollout.promotes(spec.name)
         self._slots: dict[SlotId, Slot] = {}
 
     def read(self, everyone: list[Allocation], is_open: bool) -> GroupState:
         """Return the group's state. `everyone` includes the pods of other groups, which a job's caps count too."""
-        context, run = self._context, run_of(self._factory, self._tick)
+        context, run = self._context, run_of(self._factory, self._run_id)
         mark_outdated(context.snapshot.table, self._history, self._spec, run, self._own, everyone)
         by_slot: dict[SlotId, list[Allocation]] = {}
         for allocation in self._own:
@@ -147,7 +152,7 @@ class _GroupReader:
         self._slots = {key: assign_roles(key, allocations, self._is_canary) for key, allocations in by_slot.items()}
 
         rollout = self._history.current.rollout
-        group = GroupState(context, rollout, self._factory, self._fill_factory(), self._own, self._tick)
+        group = GroupState(context, rollout, self._factory, self._fill_factory(), self._own, self._run_id)
         wanted, ineligible = self._slot_ids(group) if is_open and not context.stopped else ([], [])
         if group.workload_spec.to_completion:
             results = group.results = count_results(context, self._spec, run, self._slots)

@@ -85,11 +85,11 @@ def _count_pods(rollout: Advanced, reconciled: Reconciled, placed: Placements) -
     new: dict[tuple[str, int], dict[SlotId, Placement]] = defaultdict(dict)  # By group and run.
     for placement in placed.place:
         if not placement.waits_for:
-            new[placement.want.record.group, placement.want.record.tick][placement.want.slot] = placement
+            new[placement.want.record.group, placement.want.record.run_id][placement.want.slot] = placement
     reports, warnings = [], []
     between_runs = bool(rollout.schedule and rollout.schedule.rule and not rollout.schedule.running)
     for group in rollout.state.groups:
-        bound = {key: placement for name in group.names for key, placement in new[name, group.tick].items()}
+        bound = {key: placement for name in group.names for key, placement in new[name, group.run_id].items()}
         slots, exhausted = group.slots + group.ineligible, reconciled.exhausted[group.name]
         running = {slot.id: allocation for slot in slots if (allocation := slot.running)}
         nodes = {key: each.pod.node for key, each in running.items()} | {key: each.node for key, each in bound.items()}

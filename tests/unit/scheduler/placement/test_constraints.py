@@ -67,6 +67,6 @@ def test_a_per_node_pod_waits_for_its_own_node_and_takes_no_other():
     plan = plan_for(cluster(zones(a=2), foreign_pod("big", "a1", "4")), app(type="system"))
     assert per_node(plan) == {"a2": 1}
     assert plan.blocked[0].message == "no suitable node (insufficient cpu on 1 node)"
-    assert [tuple(rule.to_json().values()) for rule in plan.waiting[0].want.record.carried] == [
+    assert [tuple(rule.to_json().values()) for rule in plan.waiting[0].want.record.copied_rules] == [
         ("metadata.name", "In", ["a1"])
     ]

@@ -106,7 +106,7 @@ def test_a_waiting_pod_whose_copy_would_refuse_its_node_is_replaced():
     snapshot.put(node_label("a1", datacenter="b"))
     plan = run(snapshot, app(datacenters=["b"]))
     assert [stop.cause for stop in plan.stop] == ["stale"]
-    assert [(placement.node, placement.pod.record.carried) for placement in plan.place] == [("a1", ())]
+    assert [(placement.node, placement.pod.record.copied_rules) for placement in plan.place] == [("a1", ())]
 
 
 @pytest.mark.parametrize(

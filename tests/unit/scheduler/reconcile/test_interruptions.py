@@ -74,7 +74,7 @@ def ending(begin, story, kill_after):
     world.settle()
     [workload] = world.snapshot.workloads.values()
     outcome = {
-        "started": Counter((world.image(pod), pod.record.slot, pod.record.tick) for pod in world.kubelets.started),
+        "started": Counter((world.image(pod), pod.record.slot, pod.record.run_id) for pod in world.kubelets.started),
         "left": Counter(
             (world.image(p), p.phase, p.canary, p.has_finalizer) for p in world.pods(workload.name, ended=True)
         ),

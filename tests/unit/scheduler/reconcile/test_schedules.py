@@ -72,7 +72,7 @@ def test_with_overlap_runs_go_side_by_side_and_each_keeps_its_own_results():
     world.delete_pod(early)
     world.advance(100)
     assert states(world) == ["complete", "running", "running"]
-    assert Counter(pod.record.tick - START for pod in world.kubelets.started) == {60: 2, 120: 2, 180: 2}
+    assert Counter(pod.record.run_id - START for pod in world.kubelets.started) == {60: 2, 120: 2, 180: 2}
 
 
 def test_no_more_than_five_runs_overlap():

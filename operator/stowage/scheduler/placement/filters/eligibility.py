@@ -51,7 +51,7 @@ def node_filters(table: NodeTable, group: Group, shape: Shape) -> list[Filter]:
 
 
 def state_filters(table: NodeTable) -> list[Filter]:
-    return table.remember(
+    return table.cached(
         "state",
         lambda: [
             Filter("not-ready", f"{NODES} not ready", np.array([node.ready for node in table.nodes], bool)),
@@ -101,7 +101,7 @@ def untolerated(table: NodeTable, shape: Shape) -> Iterator[tuple[Taint, Mask]]:
                 masks[taint][row] = True
         return sorted(masks.items(), key=lambda item: item[0])
 
-    for taint, mask in table.remember("taints", tainted_nodes):
+    for taint, mask in table.cached("taints", tainted_nodes):
         if not any(toleration.tolerates(taint) for toleration in shape.tolerations):
             yield taint, mask
 
@@ -118,7 +118,7 @@ def comparison_mask(table: NodeTable, rule: Comparison) -> Mask:
         pairs = column_of(zip(left.codes.tolist(), right.codes.tolist(), strict=True))
         return pairs.where(lambda pair: rule.holds(left.values[pair[0]], right.values[pair[1]]))
 
-    return table.remember(rule, compute)
+    return table.cached(rule, compute)
 
 
 def selector_mask(table: NodeTable, selector: Selector) -> Mask:
@@ -142,7 +142,7 @@ def _requirement_mask(table: NodeTable, requirement: Requirement) -> Mask:
         return column.among(requirement.values)
     if requirement.operator == "NotIn":
         return ~column.among(requirement.values)
-    return table.remember(("requirement", requirement), lambda: column.where(requirement.accepts))
+    return table.cached(("requirement", requirement), lambda: column.where(requirement.accepts))
 
 
 def _comparison_hint(table: NodeTable, rule: Comparison, _removed: Mask) -> str:

@@ -51,7 +51,7 @@ def _no_such_label(table: NodeTable, label: str) -> str:
 
 
 def suggest_label(table: NodeTable, label: str) -> str:
-    keys = table.remember("attribute keys", lambda: {key for node in table.nodes for key in node.attributes})
+    keys = table.cached("attribute keys", lambda: {key for node in table.nodes for key in node.attributes})
     others = {key.removeprefix(LABEL) for key in keys if key.startswith(LABEL)} - {label}
     return suggestion(label, others)
 

@@ -9,7 +9,7 @@ from stowage.cluster.node_table import Amounts, Mask, NodeTable
 from stowage.cluster.pod_index import PodIndex
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Pod
-from stowage.model.selectors import NOTHING, Labels, Selector, like, matches
+from stowage.model.selectors import NOTHING, Labels, Selector, key_selector, matches
 from stowage.model.shape import PodTerm, TopologySpread
 from stowage.scheduler.explanation import NODES
 from stowage.scheduler.placement.draft import Draft
@@ -46,7 +46,7 @@ class _Domains:
 class _Skew:
     def __init__(self, table: NodeTable, rule: TopologySpread, labels: Labels, counted: Mask) -> None:
         self.rule = rule
-        self.selector = rule.selector + like(labels, rule.same_labels)
+        self.selector = rule.selector + key_selector(labels, rule.same_labels)
         self.own = int(matches(self.selector, labels))
         self.domains = _Domains(table, rule.topology_key)
         self.counted = counted & self.domains.labelled
@@ -63,9 +63,9 @@ class InterPodRules:
     def __init__(self, draft: Draft, pod: Pod, by_rules: Mask, by_taints: Mask) -> None:
         self._draft, self._pod = draft, pod
         table, shape = draft.table, pod.shape
-        self._affinity = [(term.held_by(pod.labels), _Domains(table, term.topology_key)) for term in shape.affinity]
+        self._affinity = [(term.for_pod(pod.labels), _Domains(table, term.topology_key)) for term in shape.affinity]
         self._attracts_itself = self._attracts(pod)
-        self._own_terms = [(t, _Domains(table, t.topology_key)) for t in shape.terms_binding_others(pod.labels)]
+        self._own_terms = [(t, _Domains(table, t.topology_key)) for t in shape.terms_affecting_others(pod.labels)]
         self._their_terms: dict[tuple[str, int], _Domains] = {}  # By topology key and weight.
         self._skews = []
         for rule in shape.topology_spreads:
@@ -91,7 +91,7 @@ class InterPodRules:
         """Count another pod, and return whether that may have changed a filter or a preference."""
         changed = self._looks_at_others and self._count_for_own_rules(other, row, sign)
         if other.shape.anti_affinity or other.shape.preferred_pods:
-            for term in dict.fromkeys(other.shape.terms_binding_others(other.labels)):
+            for term in dict.fromkeys(other.shape.terms_affecting_others(other.labels)):
                 if self._selects(term, self._pod):
                     changed |= self._domains_of(term).add(row, sign) or bool(term.weight)
         return changed
@@ -99,7 +99,7 @@ class InterPodRules:
     def clashes(self, other: Pod, row: int) -> bool:
         """Whether anti-affinity keeps the two from sharing this node."""
         pairs = [(term, other) for term, _ in self._own_terms]
-        pairs += [(term, self._pod) for term in other.shape.terms_binding_others(other.labels)]
+        pairs += [(term, self._pod) for term in other.shape.terms_affecting_others(other.labels)]
         node = self._draft.table.nodes[row]
         return any(not t.weight and t.topology_key in node.labels and self._selects(t, pod) for t, pod in pairs)
 

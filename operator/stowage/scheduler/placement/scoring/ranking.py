@@ -56,7 +56,7 @@ class Ranking:
     def update(self, row: int, score: float) -> None:
         if self._cells is None:
             paths = tuple(counts.path for counts in self._spreads)
-            self._cell_of, allocations = self._table.remember(("cells", paths), self._divide)
+            self._cell_of, allocations = self._table.cached(("cells", paths), self._divide)
             self._cells = [_Cell(rows, self._scores, self._spreads) for rows in allocations]
         self.feasible += (score > INFEASIBLE) - (self._scores.item(row) > INFEASIBLE)
         self._scores[row] = score

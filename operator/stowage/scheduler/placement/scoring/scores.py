@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stowage.cluster.node_table import Amounts, NodeTable
-from stowage.cluster.pod_index import OCCUPANTS
+from stowage.cluster.pod_index import NON_DAEMON_PODS
 from stowage.model.shape import Shape
 from stowage.model.workloads.spec import Group
 from stowage.scheduler.placement.draft import Draft
@@ -32,10 +32,10 @@ class Scorer:
     def __init__(self, draft: Draft, group: Group, shape: Shape, count: int, own: Amounts) -> None:
         table = draft.table
         self._group, self._count, self._own = group, max(count, 1), own
-        self._pods, self._occupants = draft.used("pods"), draft.used(OCCUPANTS)
+        self._pods, self._occupants = draft.used("pods"), draft.used(NON_DAEMON_PODS)
 
         def load(resource: str) -> tuple[Amounts, int, Amounts]:
-            size = table.remember(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
+            size = table.cached(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
             return draft.used(resource), shape.requests.get(resource, 0), size
 
         self._loads = [load("cpu"), load("memory")]
@@ -99,7 +99,7 @@ def points(terms: Terms) -> Any:
 
 
 def _device_kinds(table: NodeTable) -> list[str]:
-    return table.remember(
+    return table.cached(
         "devices",
         lambda: sorted({kind for n in table.nodes for kind, amount in n.allocatable.items() if amount and "/" in kind}),
     )

@@ -18,7 +18,7 @@ _NO_VALUE = 1 << 46
 
 def domains_of(table: NodeTable, spread: Spread) -> Column:
     """Return each node's domain: its value of the attribute, together with those of the levels above it."""
-    return table.remember(
+    return table.cached(
         ("domains", spread.path),
         lambda: column_of(tuple(node.attribute(level.key) for level in spread.path) for node in table.nodes),
     )
@@ -36,7 +36,7 @@ class SpreadCounts:
         self.domains = domains_of(table, spread)
         self._pods = np.bincount(self.domains.codes[list(rows)], minlength=len(self.domains.values))
         key = "shares", spread, count
-        base, self._others = table.remember(key, lambda: _shares(self.domains, spread, count))
+        base, self._others = table.cached(key, lambda: _shares(self.domains, spread, count))
         pooled = self._pods[self._others].sum() * _POD + self._pods
         self.ranks: Amounts = base + np.where(self._others, pooled, self._pods * _POD)
 
