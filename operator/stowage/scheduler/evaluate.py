@@ -27,7 +27,7 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
 
     # 1. Find the version that should run, and advance its rollout.
     applied = versions.apply_spec(context)
-    context = replace(context, stopped=applied.stopped)
+    context = replace(context, stopped=True) if applied.stopped else context
     wait, waits_on = check_dependencies(context) if applied.history.revisions else (None, ())
     if wait or not applied.history.revisions:
         return Plan(**vars(report_not_started(context, applied, wait)), waits_on=waits_on)
@@ -39,7 +39,7 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     # 3. Choose nodes for the pods that need one.
     state, changes = rollout.state, reconciled.changes
     placements = allocate(context, state.draft(changes.stop), changes.wants) if changes.wants else Placements()
-    placements = replace(placements, blocked=state.with_current_names(placements.blocked))
+    placements.blocked = state.with_current_names(placements.blocked)
 
     # 4. Assemble the plan.
     return Plan(

@@ -44,8 +44,9 @@ def allocate(context: Context, draft: Draft, wants: list[WantedPod]) -> Placemen
     # Replacements first: the room that they give up may spare the others a wait, or a victim.
     later.sort(key=lambda want: not want.predecessors)
     unplaced = [outcome for want in later if (outcome := allocator.place_later(want))]
+    allocator.result.holds, allocator.result.timers = allocator.holds(), allocator.timers()
     reporter = BlockedReporter(context, allocator.quota_left, allocator.placer_for, allocator.volumes_of)
-    return replace(reporter.report(unplaced, allocator.result), holds=allocator.holds(), timers=allocator.timers())
+    return reporter.report(unplaced, allocator.result) if unplaced else allocator.result
 
 
 class _Allocator:

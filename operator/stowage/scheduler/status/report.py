@@ -57,7 +57,7 @@ def report(context: Context, applied: Applied, rollout: Advanced, reconciled: Re
     warnings += [*workload.warnings, *group_warnings]
     if silent := silent_majority(context.snapshot.table):
         warnings.append(f"{len(silent)} nodes fell silent at once: their pods are not replaced until most answer again")
-    result = replace(result, warnings=list(dict.fromkeys(warnings)))
+    result.warnings.extend(dict.fromkeys(warnings))
     return result if current.rollout.state == "none" else _with_rollout(context, result, applied, rollout)
 
 

@@ -157,7 +157,7 @@ class Storage:
         return self._attachments[driver].allow({(self._namespace, name) for name in claims})
 
     def drivers_used(self, pod: Pod) -> dict[Key, str | None]:
-        """Return the driver of each claim and inline disk. It is None, meaning any, for a claim not in the cache yet."""
+        """Return the driver of each claim and inline disk. It is None, meaning any, for a claim not yet cached."""
         drivers: dict[Key, str | None] = {("", disk.name): disk.driver for disk in pod.shape.inline_disks}
         for name in (use.name for use in pod.shape.claims):
             here = pod.namespace == self._namespace
