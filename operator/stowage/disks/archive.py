@@ -41,7 +41,7 @@ class Source(Protocol):
 class _Header(BaseModel):
     kind: Literal["folder", "file", "again", "symlink", "pipe"]  # "again" is a hard link to an earlier file.
     depth: Annotated[int, Field(ge=0, le=trees.MAX_DEPTH)]
-    name: str  # This and the target are bytes, spelt in Latin-1.
+    name: str  # `name` and `target` are raw bytes, decoded as Latin-1.
     mode: Annotated[int, Field(ge=0, le=0o7777)]
     uid: _Id
     gid: _Id

@@ -115,10 +115,8 @@ class Codec(CodecBase):
 
 def socket_paths(kubelet_folder: Path) -> tuple[Path, Path]:
     """Return the driver's socket, and the registration socket through which the kubelet discovers it."""
-    return (
-        kubelet_folder / "plugins" / DISK_DRIVER / "csi.sock",
-        kubelet_folder / "plugins_registry" / f"{DISK_DRIVER}-reg.sock",
-    )
+    driver = kubelet_folder / "plugins" / DISK_DRIVER / "csi.sock"
+    return driver, kubelet_folder / "plugins_registry" / f"{DISK_DRIVER}-reg.sock"
 
 
 @asynccontextmanager
@@ -143,17 +141,17 @@ async def serve(
 
     driver_path, registration_path = socket_paths(kubelet_folder)
     driver = {
-        "/csi.v1.Identity/GetPluginInfo": _answer(DriverInfo(DISK_DRIVER, __version__)),
-        "/csi.v1.Identity/GetPluginCapabilities": _answer(Empty()),
-        "/csi.v1.Identity/Probe": _answer(Empty()),
-        "/csi.v1.Node/NodeGetInfo": _answer(NodeInfo(node)),
-        "/csi.v1.Node/NodeGetCapabilities": _answer(NodeCapabilities([NodeCapability(Rpc(VOLUME_MOUNT_GROUP))])),
+        "/csi.v1.Identity/GetPluginInfo": _method(reply=DriverInfo(DISK_DRIVER, __version__)),
+        "/csi.v1.Identity/GetPluginCapabilities": _method(),
+        "/csi.v1.Identity/Probe": _method(),
+        "/csi.v1.Node/NodeGetInfo": _method(reply=NodeInfo(node)),
+        "/csi.v1.Node/NodeGetCapabilities": _method(reply=NodeCapabilities([NodeCapability(Rpc(VOLUME_MOUNT_GROUP))])),
         "/csi.v1.Node/NodePublishVolume": _method(PublishRequest, publish),
         "/csi.v1.Node/NodeUnpublishVolume": _method(UnpublishRequest, unpublish),
     }
     plugin = PluginInfo("CSIPlugin", DISK_DRIVER, str(driver_path), "1.0.0")
     registration = {
-        "/pluginregistration.Registration/GetInfo": _answer(plugin),
+        "/pluginregistration.Registration/GetInfo": _method(reply=plugin),
         "/pluginregistration.Registration/NotifyRegistrationStatus": _method(RegistrationStatus, registered),
     }
     async with AsyncExitStack() as stack:
@@ -176,12 +174,16 @@ class _Service:
         return self.methods
 
 
-def _method(request_type: type, act: Callable[[Any], Awaitable[None]], reply: BaseMessage | None = None) -> Handler:
+def _method(
+    request_type: type = Empty, act: Callable[[Any], Awaitable[None]] | None = None, reply: BaseMessage | None = None
+) -> Handler:
     reply = reply or Empty()
 
     async def handle(stream: Stream[Any, Any]) -> None:
         try:
-            await act(await stream.recv_message())
+            request = await stream.recv_message()
+            if act:
+                await act(request)
         except (StowageError, OSError) as error:
             # The kubelet puts the message in an event on the pod, and tries again.
             log.warning("%s", error)
@@ -189,10 +191,3 @@ def _method(request_type: type, act: Callable[[Any], Awaitable[None]], reply: Ba
         await stream.send_message(reply)
 
     return Handler(handle, Cardinality.UNARY_UNARY, request_type, type(reply))
-
-
-def _answer(reply: BaseMessage) -> Handler:
-    async def nothing(_: Empty) -> None:
-        return
-
-    return _method(Empty, nothing, reply)

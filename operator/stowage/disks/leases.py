@@ -48,18 +48,14 @@ class Leases:
         owners = [{"apiVersion": "v1", "kind": "Pod", "name": pod[0], "uid": pod[1]}] if pod else []
         annotations = {_ADDRESS: peer.address, _CERTIFICATE: peer.certificate}
         metadata = {"name": name, "annotations": annotations, "ownerReferences": owners}
-        body = {"metadata": metadata, "spec": {"holderIdentity": self._node}}
-        lease = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, **body}
-        await self._client.apply(LEASES.path(self._namespace, name), lease)
+        lease = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}
+        await self._client.apply(LEASES.path(self._namespace, name), lease | {"spec": {"holderIdentity": self._node}})
 
     async def peer(self, node: str) -> Peer | None:
         document = await self._client.find(LEASES.path(self._namespace, _agent_name(node)))
         annotations = (document["metadata"].get("annotations") or {}) if document else {}
-        return (
-            Peer(annotations[_ADDRESS], annotations[_CERTIFICATE])
-            if {_ADDRESS, _CERTIFICATE} <= annotations.keys()
-            else None
-        )
+        address, certificate = annotations.get(_ADDRESS), annotations.get(_CERTIFICATE)
+        return None if address is None or certificate is None else Peer(address, certificate)
 
     async def post_event(self, grant: Grant, reason: str, message: str, *, warning: bool) -> None:
         log.log(logging.WARNING if warning else logging.INFO, "%s/%s: %s", grant.namespace, grant.pod, message)

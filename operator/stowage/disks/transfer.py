@@ -29,7 +29,6 @@ from stowage.kube.client import ApiError
 
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 60.0
-_UNRECOVERABLE = 422
 
 
 class Unavailable(StowageError):
@@ -56,7 +55,7 @@ def fetch(peer: Peer, disk: str, secret: str, into: Path, size: int) -> None:
             link.request("GET", f"/disks/{disk}", headers={"Authorization": f"Bearer {secret}"})
             reply = link.getresponse()
             if reply.status != 200:
-                failure = Unrecoverable if reply.status == _UNRECOVERABLE else Unavailable
+                failure = Unrecoverable if reply.status == http.client.UNPROCESSABLE_ENTITY else Unavailable
                 raise failure(reply.read(200).decode(errors="replace"))
             archive.unpack(reply, into, size)
     except archive.TooLarge as error:

@@ -14,7 +14,7 @@ def legal_name(text: str, limit: int = MAX_NAME) -> str:
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     name = re.sub(r"[^a-z0-9]+", "-", letters.lower()).strip("-")
     if re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", text) and limit > MAX_PORT_NAME:
-        name = text  # Only a port's name may not hold two dashes in a row.
+        name = text  # A legal name keeps two dashes in a row, which only port names forbid.
     if not name[:1].isalpha():
         name = f"x-{name}".rstrip("-")
     loses_letters = any(character.isalnum() and not character.isascii() for character in letters)

@@ -17,7 +17,5 @@ class ImportOptions:
     allow_partial: bool = False
     publish: Publish = "cluster"
     mhz_per_core: int = 1000
-    namespace: str | None = None
-    """The value of `-n`. Without it, an object gets a namespace only if its file names one."""
-    stack: str | None = None
-    """The name given to `stack deploy`."""
+    namespace: str | None = None  # From `-n`. Without it, an object gets a namespace only if its file names one.
+    stack: str | None = None  # The name given to `stack deploy`.

@@ -16,6 +16,9 @@ FILES_VOLUME = "inline-files"
 # Kubernetes allows 256 KiB of annotations on a pod, and the operator needs a few of its own.
 MAX_INLINE_BYTES = 240 << 10
 NODE_PORTS = range(30000, 32768)
+# Docker gives a container neither, and both do harm: a link such as REDIS_PORT=tcp://... breaks programs that read
+# that name, and the token's folder lies inside /run/secrets.
+NO_LINKS_OR_TOKEN = {"enableServiceLinks": False, "automountServiceAccountToken": False}
 HOST_NETWORK = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
 CONTROL_PLANE_TOLERATION = {
     "key": "node-role.kubernetes.io/control-plane",

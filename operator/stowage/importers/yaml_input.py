@@ -36,8 +36,7 @@ class YamlMap(dict[str, Any]):
         self.file = file
         self.line = line
         self.lines: dict[str, int] = {}
-        self.tags: dict[str, str] = {}
-        """Compose's `!reset` and `!override`, by key."""
+        self.tags: dict[str, str] = {}  # Compose's `!reset` and `!override`, by key.
 
 
 class YesOrNo(str):
@@ -127,9 +126,8 @@ class _Builder:
         self._deepest = 0
 
     def documents(self) -> list[Any]:
-        documents = [
-            self._value(next(self._events), 0) for event in self._events if isinstance(event, yaml.DocumentStartEvent)
-        ]
+        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+        documents = [self._value(next(self._events), 0) for _ in starts]
         return [document for document in documents if document is not None]
 
     def _value(self, event: Any, depth: int) -> Any:

@@ -31,8 +31,7 @@ class Block:
     attributes: dict[str, Any] = field(default_factory=dict)
     lines: dict[str, int | None] = field(default_factory=dict)
     children: list["Block"] = field(default_factory=list)
-    lists_every_key: bool = False
-    """True for the API's JSON, in which a zero value means that the key was not set."""
+    lists_every_key: bool = False  # True for the API's JSON, in which a zero value means that the key was not set.
     _read: set[str] = field(default_factory=set)
     _reported: bool = False
 

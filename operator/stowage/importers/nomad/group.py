@@ -15,7 +15,7 @@ from stowage.importers.nomad.pod.environment import Environment, nomad_name
 from stowage.importers.nomad.pod.network import Network
 from stowage.importers.nomad.pod.storage import Storage
 from stowage.importers.nomad.pod.templates import WRITER, Templates
-from stowage.importers.pods import without_empty
+from stowage.importers.pods import NO_LINKS_OR_TOKEN, without_empty
 
 _DRIVERS = ("docker", "podman", "nomad-driver-podman")
 _CONTAINER_FIELDS = ("name", "image", "command", "args", "env", "ports", "resources")
@@ -45,7 +45,7 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
     for task in pod.tasks:
         _define_variables(task, pod, network)
         templates.add(task)
-        try:  # Every task gets its own copy of the job's meta and the group's ports.
+        try:  # Every task gets a copy of the job's meta and the group's ports, so their total size is limited.
             budget.spend(10 * len(task.environment.variables))
             budget.charge(task.environment.variables)
         except LimitExceeded:
@@ -72,7 +72,7 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
 def _scaling_minimum(group: Block) -> int:
     scaling = group.block("scaling")
     if scaling:
-        scaling.mark_reported()
+        scaling.mark_reported()  # Written as `scaling = { ... }`, it only now becomes a block.
     least = scaling.integer("min", most=MAX_COUNT) if scaling else None
     return 1 if least is None else least
 
@@ -147,9 +147,7 @@ def _template(pod: Pod, storage: Storage, templates: Templates) -> Json:
         "initContainers": templates.init_containers() + first,
         "containers": containers["main"] + containers["follower"] + containers["poststart"],
         "volumes": [{"name": name} | source for name, source in storage.volumes.items()] + storage.inline.volumes(),
-        # A Service named redis would set REDIS_PORT=tcp://..., which programs mistake for their own setting.
-        "enableServiceLinks": False,
-        "automountServiceAccountToken": False,
+        **NO_LINKS_OR_TOKEN,
         **pod.spec,
         "terminationGracePeriodSeconds": pod.stop_seconds + pod.poststop_seconds,
     }

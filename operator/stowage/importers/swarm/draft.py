@@ -10,7 +10,7 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_names
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import InlineFiles, Port
+from stowage.importers.pods import NO_LINKS_OR_TOKEN, InlineFiles, Port
 from stowage.importers.report import Place, Report
 from stowage.importers.swarm.compose.entry import Entry
 
@@ -61,14 +61,7 @@ class Draft:
 
     @classmethod
     def new(cls, stack: Stack, name: str, place: Place) -> "Draft":
-        pod = {
-            "containers": [{"name": name}],
-            # Docker gives a container neither, and both do harm: a link such as REDIS_PORT=tcp://... breaks programs
-            # that read that name, and the token's folder lies inside /run/secrets.
-            "enableServiceLinks": False,
-            "automountServiceAccountToken": False,
-            "terminationGracePeriodSeconds": 10,
-        }
+        pod = {"containers": [{"name": name}], **NO_LINKS_OR_TOKEN, "terminationGracePeriodSeconds": 10}
         spec = {"mode": "replicated", "template": {"spec": pod}}
         manifest = {"apiVersion": names.API_VERSION, "kind": "Service", "metadata": {"name": name}, "spec": spec}
         return cls(stack, manifest, place)

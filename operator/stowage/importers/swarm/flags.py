@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from stowage.api.base import suggestion
@@ -13,8 +14,7 @@ from stowage.importers.report import Place
 @dataclass(frozen=True)
 class Flag:
     name: str
-    key: str
-    """A dotted path in a Compose service."""
+    key: str  # A dotted path in a Compose service.
     help: str
     kind: Literal["value", "switch", "list", "set"] = "value"
     """A list is repeatable. So is a set, which `update` changes with NAME-add and NAME-rm."""
@@ -55,10 +55,8 @@ _MOUNT_OPTIONS = _same("type", "source", "target", "consistency") | {
     "bind-propagation": "bind.propagation", "volume-nocopy": "volume.nocopy", "volume-subpath": "volume.subpath",
     "tmpfs-size": "tmpfs.size", "tmpfs-mode": "tmpfs.mode",
 }  # fmt: skip
-
-
-def _mount(text: str, place: Place) -> Json:
-    return _parse_options(text, place, _MOUNT_OPTIONS)
+_mount = partial(_parse_options, keys=_MOUNT_OPTIONS)
+_preference = partial(_parse_options, keys=_same("spread"))
 
 
 def _port(text: str, place: Place) -> Json | str:
@@ -68,10 +66,6 @@ def _port(text: str, place: Place) -> Json | str:
 def _file(text: str, place: Place) -> Json:
     keys = _same("source", "target", "uid", "gid", "mode") | {"src": "source"}
     return _parse_options(text, place, keys) if "=" in text else {"source": text}
-
-
-def _preference(text: str, place: Place) -> Json:
-    return _parse_options(text, place, _same("spread"))
 
 
 def _generic_resource(text: str, place: Place) -> Json:
@@ -94,6 +88,7 @@ def _update_flags(prefix: str, key: str) -> list[Flag]:
     ]
 
 
+_GENERIC_RESOURCES = "deploy.resources.reservations.generic_resources"
 # A flag without help has no equivalent here: it is hidden, and using it says what to do instead.
 FLAGS = (
     Flag("replicas", "deploy.replicas", "How many tasks."),
@@ -104,13 +99,7 @@ FLAGS = (
     Flag("reserve-memory", "deploy.resources.reservations.memory", "Memory to reserve, such as 2G."),
     Flag("limit-cpu", "deploy.resources.limits.cpus", "The most cores to use."),
     Flag("limit-memory", "deploy.resources.limits.memory", "The most memory to use."),
-    Flag(
-        "generic-resource",
-        "deploy.resources.reservations.generic_resources",
-        "Devices to reserve, such as gpu=1.",
-        "set",
-        parse=_generic_resource,
-    ),
+    Flag("generic-resource", _GENERIC_RESOURCES, "Devices to reserve, such as gpu=1.", "set", parse=_generic_resource),
     Flag("restart-condition", "deploy.restart_policy.condition", "any, on-failure or none."),
     Flag("restart-delay", "deploy.restart_policy.delay", "The wait before a failed pod is replaced."),
     Flag("restart-max-attempts", "deploy.restart_policy.max_attempts", "Give up after so many restarts."),

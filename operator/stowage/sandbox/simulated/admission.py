@@ -57,13 +57,11 @@ class NodeUsage:
             return None
         wanted, limits = requests(pod["spec"]), _amounts(allocatable)
         if "startTime" not in pod["status"]:
-            for resource in (*_ALWAYS_CHECKED, *(name for name in wanted if name in limits)):
-                if wanted[resource] and self.used[resource] + wanted[resource] > limits[resource]:
-                    return Rejection(
-                        f"OutOf{resource}",
-                        f"Pod was rejected: Node didn't have enough resource: {resource}, "
-                        f"requested: {wanted[resource]}, used: {self.used[resource]}, capacity: {limits[resource]}",
-                    )
+            for name in (*_ALWAYS_CHECKED, *(each for each in wanted if each in limits)):
+                if wanted[name] and self.used[name] + wanted[name] > limits[name]:
+                    amounts = f"requested: {wanted[name]}, used: {self.used[name]}, capacity: {limits[name]}"
+                    message = f"Pod was rejected: Node didn't have enough resource: {name}, {amounts}"
+                    return Rejection(f"OutOf{name}", message)
         self.held[uid] = wanted
         self.used += wanted
         return None

@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _HEARTBEAT = 10.0
 _RETRY = 0.5
+_Handler = Callable[[Json, bool], None]  # Takes an object, and whether it is gone.
 
 
 class _WorkQueue:
@@ -96,9 +97,7 @@ class Kubelets:
             *(queue.work() for queue, workers in queues for _ in range(workers)),
         )
 
-    async def _watch(
-        self, resource: Resource, selector: dict[str, str], known: dict[str, Json], handle: Callable[[Json, bool], None]
-    ) -> None:
+    async def _watch(self, resource: Resource, selector: dict[str, str], known: Json, handle: _Handler) -> None:
         while True:
             try:
                 pages = [page async for page in self._client.pages(resource.path(), selector)]

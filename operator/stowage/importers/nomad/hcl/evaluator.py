@@ -37,6 +37,8 @@ class _UnknownFunction(Exception):
 
 
 class Evaluator:
+    """Evaluates each kind of Expression with the method of that name, such as `_binary`."""
+
     def __init__(self, functions: Functions) -> None:
         self.budget = functions.budget
         self.variables: dict[str, Any] = {}

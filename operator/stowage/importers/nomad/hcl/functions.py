@@ -178,10 +178,6 @@ def _intersection(first: list[Any], *others: list[Any]) -> Set:
     return Set.of(item for item in first if identity(item) in shared)
 
 
-def _yaml_decode(text: str) -> Any:
-    return plain(next(iter(parse_documents(text, "the text")), None))
-
-
 def json_decode(text: str) -> Any:
     return json.loads(text, parse_float=as_number, parse_int=as_number, parse_constant=as_number)
 
@@ -300,7 +296,7 @@ _PURE: dict[str, _Entry] = {
     "jsondecode": ("s", json_decode),
     "jsonencode": ("a", to_json),
     "urlencode": ("s", lambda text: quote_plus(text)),
-    "yamldecode": ("s", _yaml_decode),
+    "yamldecode": ("s", lambda text: plain(next(iter(parse_documents(text, "the text")), None))),
     "yamlencode": ("a", _yaml_encode),
     "abspath": ("s", lambda path: os.path.abspath(path)),
     "basename": ("s", lambda path: posixpath.basename(path.rstrip("/")) or path[:1] or "."),

@@ -71,13 +71,12 @@ def _restart(owner: Block) -> Json:
         return {}
     block.consume("ignore_warnings")  # A probe has no warning state.
     grace = block.seconds("grace")
-    fields = {"failureThreshold": block.integer("limit") or None, "initialDelaySeconds": grace and math.ceil(grace)}
+    fields = {"failureThreshold": block.integer("limit"), "initialDelaySeconds": grace and math.ceil(grace)}
     return {key: value for key, value in fields.items() if value}
 
 
 def _action(block: Block, task: Task, port: int | None) -> Json | None:
-    block.required("type")
-    kind = block.text("type").lower()
+    kind = block.required("type").lower()
     if kind not in ("http", "tcp", "grpc", "script"):
         raise block.at("type").error(f"must be http, tcp, grpc or script, not {kind!r}")
     for key in _HTTP_KEYS if kind == "script" else ("command", "args"):

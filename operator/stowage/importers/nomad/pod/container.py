@@ -142,8 +142,7 @@ def _privileges(config: Block) -> Json:
 
 def _report_identities(task: Block) -> None:
     for identity in task.blocks("identity"):
-        is_read = identity.flag("env") or identity.flag("file")
-        report = task.report.refuse if is_read else task.report.warn
+        report = task.report.refuse if identity.flag("env") or identity.flag("file") else task.report.warn
         report(identity.place, "Nomad's workload identity is not issued", "use a projected ServiceAccount token")
         identity.mark_reported()
 

@@ -114,6 +114,9 @@ class Environment:
         block.refuse(key, f"{written!r} is known only when the pod runs, too late for this field", "use a variable")
         return None
 
+    def expand_if_constant(self, text: str, place: Place) -> str:
+        return expanded if is_constant(expanded := self.expand(text, place)) else text
+
     def for_kubelet(self, text: str, place: Place) -> str:
         """Turn runtime values into `$(NAME)`, for `command`, `args` and `env`."""
         report_consul_names(text, place, self._report)

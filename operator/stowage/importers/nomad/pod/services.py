@@ -11,7 +11,6 @@ from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import checks
 from stowage.importers.nomad.pod.draft import Job, Pod, Task
-from stowage.importers.nomad.pod.environment import is_constant
 from stowage.importers.nomad.pod.network import Network, NomadPort
 from stowage.importers.options import Publish
 from stowage.importers.pods import Port, core_service, report_publishing, selector, without_empty
@@ -57,8 +56,8 @@ def register(pod: Pod, network: Network, only_group: bool) -> list[Registration]
         port = _port(block, network, task or pod.main_task)
         probes += _checks(block, pod, network, task, port)
         environment = (task or pod.main_task).environment
-        tags = [_if_constant(environment.expand(tag, block.at("tags")), tag) for tag in block.texts("tags")]
-        meta = {k: _if_constant(environment.expand(v, block.at("meta")), v) for k, v in block.mapping("meta").items()}
+        tags = [environment.expand_if_constant(tag, block.at("tags")) for tag in block.texts("tags")]
+        meta = {k: environment.expand_if_constant(v, block.at("meta")) for k, v in block.mapping("meta").items()}
         report_routes(tags, block, "tags")
         if name := environment.constant(block, "name", _name(block, pod, owner)):
             registration = found.setdefault(name, Registration(name, pod, block.place))
@@ -160,7 +159,3 @@ def _name(block: Block, pod: Pod, task: Task | None) -> str:
     parts = without_empty({"JOB": pod.job.display_name, "TASKGROUP": pod.group.name, "TASK": task and task.block.name})
     parts["BASE"] = "-".join(parts.values())
     return re.sub(r"\$\{(\w+)\}", lambda match: parts.get(match[1], match[0]), block.text("name", "${BASE}"))
-
-
-def _if_constant(expanded: str, written: str) -> str:
-    return expanded if is_constant(expanded) else written

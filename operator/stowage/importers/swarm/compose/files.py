@@ -46,11 +46,9 @@ class ComposeLoader:
                 if place.path or not key.startswith("x-")  # These only hold anchors, which count where they are used.
             }
         elif isinstance(value, list):
-            places = (Place(place.file, getattr(item, "line", place.line), place.path) for item in value)
-            value = [
-                self._entry(item, replace(at, path=f"{place.path}[{position}]"), folder)
-                for position, (item, at) in enumerate(zip(value, places, strict=True))
-            ]
+            lines = [getattr(item, "line", place.line) for item in value]
+            places = [Place(place.file, line, f"{place.path}[{position}]") for position, line in enumerate(lines)]
+            value = [self._entry(item, at, folder) for item, at in zip(value, places, strict=True)]
         elif isinstance(value, str):
             value = self._variables.interpolate(value, place)
         return Entry(value, place, folder, tag)
