@@ -2,7 +2,7 @@
 
 import pytest
 
-from stowage.cli import changes
+from stowage.operations.workloads import changes
 from stowage.sandbox.simulated import behavior
 from tests.support.cluster import name_of
 from tests.support.commands import Commands

@@ -1,6 +1,6 @@
 """`stowage quota apply` and `stowage namespace apply`, in Nomad's spelling."""
 
-from stowage.cli.quota import DEFINITIONS
+from stowage.operations.quotas import DEFINITIONS
 
 
 def specification(name, mhz):

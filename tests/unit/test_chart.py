@@ -9,7 +9,7 @@ from typer.main import get_command
 from stowage import __version__
 from stowage.api.crds import manifests
 from stowage.api.names import UNAVAILABLE_TAINT
-from stowage.cli import operator
+from stowage.cli.commands.admin import operator
 from stowage.controller.settings import Settings
 from stowage.controller.telemetry import metrics
 from tests.support.chart import CHART, helm, render

@@ -1,1 +1,1 @@
-"""The `stowage` command, one module per noun."""
+"""The `stowage` command. `commands` and `docker` parse arguments and call an operation; `render` prints the result."""

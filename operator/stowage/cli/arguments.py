@@ -1,4 +1,4 @@
-"""Spellings that people bring from kubectl and Nomad, rewritten into the one that the parser knows."""
+"""Rewrites flags as kubectl and Nomad spell them into the one spelling that the parser knows."""
 
 import difflib
 from collections import deque
@@ -12,7 +12,7 @@ _GLOBAL_SWITCHES = ("-A", "--all-namespaces")
 
 
 def split_global_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The global flags that the arguments start with, and the rest."""
+    """Return the global flags that the arguments start with, and the rest."""
     end = 0
     while end < len(arguments):
         name, equals, _ = arguments[end].partition("=")
@@ -37,7 +37,7 @@ def takes_value(option: Any) -> bool:
 
 
 def normalize(command: Any, arguments: Sequence[str]) -> list[str]:
-    """Global flags move behind the subcommand, and `-name` becomes `--name`.
+    """Move global flags behind the subcommand, and turn `-name` into `--name`.
 
     Values, what follows `--`, and the operands of a command that passes them on are left as they are.
     """
@@ -51,14 +51,14 @@ def normalize(command: Any, arguments: Sequence[str]) -> list[str]:
     passes_on = settings.get("allow_interspersed_args") is False or settings.get("ignore_unknown_options")
     waiting, words = deque(arguments), []
     while waiting and waiting[0] != "--" and (waiting[0].startswith("-") or not passes_on):
-        spelt = _spell(waiting.popleft(), options)
+        spelt = _normalize_flag(waiting.popleft(), options)
         words += spelt
         if len(spelt) == 1 and spelt[0] in options and takes_value(options[spelt[0]]) and waiting:
             words.append(waiting.popleft())
     return [*words, *waiting]
 
 
-def _spell(word: str, options: Mapping[str, Any]) -> list[str]:
+def _normalize_flag(word: str, options: Mapping[str, Any]) -> list[str]:
     if not word.startswith("-") or not word.lstrip("-")[:1].isalpha():
         return [word]
     name, equals, value = word.partition("=")

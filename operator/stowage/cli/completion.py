@@ -1,30 +1,25 @@
-"""`stowage completion`. The shell's script hands the words to `stowage __complete`, which knows the commands."""
+"""Answers `stowage __complete`, to which a shell's completion script passes the words typed so far."""
 
 import asyncio
 from collections.abc import Sequence
-from enum import StrEnum
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from stowage.api import names
-from stowage.cli import common
 from stowage.cli.arguments import options_of, split_global_flags, takes_value
-from stowage.cli.main import COMMANDS, load_command
-from stowage.cli.text import safe
+from stowage.cli.options import Cluster
+from stowage.cli.registry import COMMANDS, load_command
+from stowage.cli.render.text import safe
 from stowage.errors import StowageError
 from stowage.kube.resources import DEPLOYMENTS, JOBS, NAMESPACES, NODES, PODS, SERVICES, Resource
 
 if TYPE_CHECKING:
     from stowage.kube.client import Client
 
-app = common.new_app()
-
 _SECONDS = 2.0
 _GLOBAL_FLAGS = ("--kubeconfig", "--context", "--namespace", "--help", "--version")
 # What a command's first operand names.
-_SUBJECTS: dict[str, tuple[Resource, ...]] = {
+_OPERAND_KINDS: dict[str, tuple[Resource, ...]] = {
     **dict.fromkeys(("status", "history", "revert", "stop", "start", "scale", "restart", "explain"), (JOBS, SERVICES)),
     "job": (JOBS,),
     "service": (SERVICES,),
@@ -34,53 +29,8 @@ _SUBJECTS: dict[str, tuple[Resource, ...]] = {
 }
 
 
-class Shell(StrEnum):
-    bash = "bash"
-    zsh = "zsh"
-    fish = "fish"
-
-
-# Each falls back to file names when there is no other answer.
-_SCRIPTS = {
-    Shell.bash: """\
-_stowage() {
-    local word
-    COMPREPLY=()
-    while IFS= read -r word; do
-        COMPREPLY+=("$word")
-    done < <(stowage __complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
-}
-complete -o default -F _stowage stowage""",
-    Shell.zsh: """\
-#compdef stowage
-_stowage() {
-    local -a found
-    found=(${(f)"$(stowage __complete "${(@)words[2,CURRENT]}" 2>/dev/null)"})
-    if (( ${#found} )); then compadd -a found; else _files; fi
-}
-if [[ $funcstack[1] == _stowage ]]; then _stowage; else compdef _stowage stowage; fi""",
-    Shell.fish: """\
-function __stowage_complete
-    set -l current (commandline -ct)
-    set -l found (stowage __complete (commandline -opc)[2..] "$current" 2>/dev/null)
-    if set -q found[1]
-        printf '%s\\n' $found
-    else
-        __fish_complete_path "$current"
-    end
-end
-complete -c stowage -f -a '(__stowage_complete)'""",
-}
-
-
-@app.command()
-def completion(shell: Annotated[Shell, typer.Argument(help="The shell to complete in.")]) -> None:
-    """Print a shell's completion script. For bash or zsh: eval "$(stowage completion bash)"."""
-    print(_SCRIPTS[shell])
-
-
 def complete(words: Sequence[str]) -> list[str]:
-    """The last word is the one being typed. Whatever goes wrong, there is simply nothing to offer."""
+    """Return the completions of the last word. After an error there are none."""
     *typed, current = words or [""]
     # Bash makes three words of --name=value.
     typed, current = [word for word in typed if word != "="], "" if current == "=" else current
@@ -113,7 +63,9 @@ def _candidates(typed: list[str], current: str) -> list[str]:
     operands = [each for each in command.params if each.param_type_name == "argument"][given:]
     if not operands or operands[0].name == "paths" or command.name == "create":
         return []
-    return _choices(operands[0]) or (_names(_SUBJECTS[name], typed) if name in _SUBJECTS and not given else [])
+    return _choices(operands[0]) or (
+        _names(_OPERAND_KINDS[name], typed) if name in _OPERAND_KINDS and not given else []
+    )
 
 
 def _choices(parameter: Any) -> list[str]:
@@ -131,4 +83,4 @@ def _names(kinds: tuple[Resource, ...], typed: list[str]) -> list[str]:
         return [item["metadata"]["name"] for items in lists for item in items]
 
     namespace = flags.get("n") or flags.get("namespace")
-    return common.with_client(list_names, flags.get("kubeconfig"), flags.get("context"), namespace)
+    return Cluster(flags.get("kubeconfig"), flags.get("context"), namespace).call(list_names)

@@ -1,4 +1,4 @@
-"""Joining this process's standard streams to a command that runs in a container."""
+"""Connects this process's standard streams to a command that runs in a container."""
 
 import asyncio
 import os
@@ -22,10 +22,10 @@ def write(stream: TextIO, data: bytes) -> None:
 
 
 async def attach(command: RemoteCommand, *, stdin: bool, tty: bool) -> int:
-    """Returns the command's exit code."""
+    """Forward the streams until the command ends, and return its exit code."""
     with _raw(stdin and tty):
         ending = asyncio.create_task(command.wait(partial(write, sys.stdout), partial(write, sys.stderr)))
-        helpers = [asyncio.create_task(_feed(command, tty))] if stdin else []
+        helpers = [asyncio.create_task(_forward_input(command, tty))] if stdin else []
         helpers += [asyncio.create_task(_follow_size(command))] if tty else []
         pending = {ending, *helpers}
         try:
@@ -39,7 +39,7 @@ async def attach(command: RemoteCommand, *, stdin: bool, tty: bool) -> int:
                 task.cancel()
 
 
-async def _feed(command: RemoteCommand, tty: bool) -> None:
+async def _forward_input(command: RemoteCommand, tty: bool) -> None:
     loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes](maxsize=4)
 
     def read() -> None:
@@ -80,7 +80,7 @@ async def _follow_size(command: RemoteCommand) -> None:
 
 @contextmanager
 def _raw(wanted: bool) -> Iterator[None]:
-    """Keys such as Ctrl-C go to the container's terminal, not to this one."""
+    """Put the terminal in raw mode, so that keys such as Ctrl-C reach the container."""
     if not (wanted and os.isatty(0)):
         yield
         return

@@ -4,8 +4,8 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from stowage.cli.convert import to_yaml
 from stowage.cli.main import exit_code
+from stowage.cli.render.manifests import to_yaml
 from stowage.importers.yaml_input import parse_documents, plain
 
 

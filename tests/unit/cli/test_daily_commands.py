@@ -2,12 +2,12 @@
 
 import pytest
 
-from stowage.cli import signals
-from stowage.cli.alloc import split_command
-from stowage.cli.changes import with_counts_of
+from stowage.cli.commands.alloc import split_command
 from stowage.errors import StowageError
 from stowage.model.workloads.revision import Revision, Rollout
 from stowage.model.workloads.translate import translate
+from stowage.operations.allocations import signals
+from stowage.operations.workloads.changes import with_counts_of
 from tests.support.objects import group, job, service
 
 

@@ -8,8 +8,9 @@ import pytest
 
 from stowage.cli.arguments import normalize
 from stowage.cli.completion import complete
-from stowage.cli.main import COMMANDS, exit_code, load_command
-from stowage.cli.text import safe, table
+from stowage.cli.main import exit_code
+from stowage.cli.registry import COMMANDS, load_command
+from stowage.cli.render.text import safe, table
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from stowage.api import names
-from stowage.cli.concealing import conceal_all
 from stowage.cli.main import exit_code
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.times import format_time
 from stowage.model.workloads.manifests import pod_manifest
 from stowage.model.workloads.revision import Revision, Rollout, revision_manifest
+from stowage.operations.manifests.redaction import redact_all
 from stowage.scheduler.evaluate import evaluate
 from tests.support.objects import foreign_pod, group, job, node, node_label, service, template
 
@@ -146,7 +146,7 @@ def test_the_file_decides_the_spec_but_an_open_count_and_a_restart_stay(plan):
 
 
 def test_a_snapshot_without_values_still_tells_a_change_from_none(plan):
-    cluster = conceal_all(running(service(template=with_secrets())))
+    cluster = redact_all(running(service(template=with_secrets())))
     assert "hunter2" not in json.dumps(cluster)
     assert plan([service(template=with_secrets())], cluster)[0] == 0
     for changed in (with_secrets(value="other"), with_secrets(file="other")):

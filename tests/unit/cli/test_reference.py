@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stowage.cli.main import COMMANDS, load_command
+from stowage.cli.registry import COMMANDS, load_command
 
 REFERENCE = (Path(__file__).parents[3] / "docs" / "cli.md").read_text()
 

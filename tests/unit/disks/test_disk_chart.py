@@ -1,7 +1,7 @@
 import pytest
 from typer.main import get_command
 
-from stowage.cli import disk_agent
+from stowage.cli.commands.admin import disk_agent
 from tests.support.chart import render
 
 

@@ -7,16 +7,16 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from types import FrameType
 
-from stowage.cli.common import new_app
+from stowage.cli.app import App
 from stowage.cli.demo.tour import Tour
-from stowage.cli.text import say
+from stowage.cli.render.text import say
 from stowage.sandbox import packages
 from stowage.sandbox.sandbox import sandbox
 
-app = new_app()
+app = App()
 
 EXAMPLES = Path(__file__).parent / "examples"
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @app.command()
@@ -27,21 +27,21 @@ def demo() -> None:
     started = time.monotonic()
     say("Starting a real Kubernetes control plane, Stowage's operator and nine simulated nodes...")
     with _interrupted_only_once(), sandbox() as plane, chdir(EXAMPLES):
-        Tour(plane).give()
+        Tour(plane).run()
     say(f"\nThat took {time.monotonic() - started:.0f} s, and the sandbox is gone. The example files are in {EXAMPLES}")
     say('For a sandbox that stays: eval "$(stowage sandbox up)"')
 
 
 @contextmanager
 def _interrupted_only_once() -> Iterator[None]:
-    """A closed terminal and a `kill` clear up as Ctrl-C does, and a second Ctrl-C does not cut that short."""
+    """Clean up after a closed terminal or a `kill` as after Ctrl-C, and ignore further signals meanwhile."""
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        for each in _ENDINGS:
+        for each in _EXIT_SIGNALS:
             signal.signal(each, signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    before = {number: signal.signal(number, interrupt) for number in _ENDINGS}
+    before = {number: signal.signal(number, interrupt) for number in _EXIT_SIGNALS}
     try:
         yield
     finally:

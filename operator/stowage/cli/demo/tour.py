@@ -1,4 +1,4 @@
-"""The demo's steps. Each runs the command that it shows, and the tour ends with an error if one goes otherwise."""
+"""The demo's steps. Each runs the command that it shows, and an unexpected result ends the demo with an error."""
 
 import shlex
 import sys
@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 from stowage.api.names import Json
 from stowage.cli import main
-from stowage.cli.allocations import ALL_OF_OURS, Allocation, read_allocations
-from stowage.cli.details import condition_of
-from stowage.cli.text import say
+from stowage.cli.render.text import say
 from stowage.errors import StowageError
-from stowage.kube.resources import DEPLOYMENTS, JOBS, PODS
+from stowage.kube.resources import DEPLOYMENTS, JOBS
+from stowage.operations.allocations.status import AllocationView, list_allocations
+from stowage.operations.lookup import condition_of
 from stowage.sandbox.control_plane import ControlPlane
 
 _NAMESPACE = "default"
-_PATIENCE = 90.0
+_TIMEOUT = 90.0
 _BLOCKED = 2
 _WEB_COUNT = 6
 
@@ -25,7 +25,7 @@ class Tour:
     def __init__(self, plane: ControlPlane) -> None:
         self._plane, self._client = plane, plane.api.client
 
-    def give(self) -> None:
+    def run(self) -> None:
         steps = {
             "Placement: three datacenters of unequal size, a Swarm-style Service and a Nomad job file.": self._place,
             "What fits nowhere says why, and starts as soon as something helps.": self._block,
@@ -56,7 +56,7 @@ class Tour:
 
     def _revert(self) -> None:
         self._show("run --detach --var version=1.28-broken web.nomad.hcl")
-        self._wait("a canary", lambda: any(each.pod.canary and each.state == "running" for each in self._pods("web")))
+        self._wait("a canary", lambda: any(each.pod.canary and each.status == "running" for each in self._pods("web")))
         self._show(f"sandbox pod fail {next(each.pod.name for each in self._pods('web') if each.pod.canary)}")
         self._wait("the revert", self._is_reverted)
         self._show("history web")
@@ -77,19 +77,18 @@ class Tour:
             raise StowageError(f"`stowage {command}` exited with {code}, where the demo expects {exit_code}")
 
     def _wait(self, what: str, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not done():
             if time.monotonic() > deadline:
-                raise StowageError(f"the demo waited {_PATIENCE:.0f} s in vain for {what}")
+                raise StowageError(f"the demo waited {_TIMEOUT:.0f} s in vain for {what}")
             time.sleep(0.2)
 
-    def _pods(self, workload: str | None = None) -> list[Allocation]:
-        documents = self._plane.api.run(self._client.items(PODS.path(_NAMESPACE), ALL_OF_OURS))
-        found = self._plane.api.run(read_allocations(self._client, documents))
+    def _pods(self, workload: str | None = None) -> list[AllocationView]:
+        found = self._plane.api.run(list_allocations(self._client, _NAMESPACE))
         return [each for each in found if workload in (None, each.pod.workload_name)]
 
-    def _serving(self) -> list[Allocation]:
-        return [each for each in self._pods("web") if each.state == "running" and each.pod.ready]
+    def _serving(self) -> list[AllocationView]:
+        return [each for each in self._pods("web") if each.status == "running" and each.pod.ready]
 
     def _is_reverted(self) -> bool:
         web = self._get(JOBS.path(_NAMESPACE, "web"))

@@ -1,0 +1,1 @@
+"""The commands that install and run Stowage itself."""

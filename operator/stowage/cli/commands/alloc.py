@@ -1,0 +1,134 @@
+"""`stowage alloc`."""
+
+import os
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from stowage.cli import terminal
+from stowage.cli.app import App
+from stowage.cli.options import AllNamespaces, Cluster, OnlyWorkload, Output
+from stowage.cli.render.allocations import print_allocation, print_allocations
+from stowage.cli.render.text import Format, say, show, warn
+from stowage.errors import StowageError
+from stowage.kube import remote_command
+from stowage.operations.allocations import actions
+from stowage.operations.allocations.signals import signal_name
+from stowage.operations.allocations.status import describe_allocation, find_allocation, list_allocations, tasks_of
+
+app = App("Look at allocations, which are Stowage's pods, and reach into them.")
+Id = Annotated[str, typer.Argument(metavar="ID", help="The pod's name or UID, or the start of either.")]
+TaskArgument = Annotated[str | None, typer.Argument(metavar="[TASK]", help="The container, if there are several.")]
+TaskOption = Annotated[
+    str | None, typer.Option("--task", "--container", "-c", metavar="TASK", help="The container, if there are several.")
+]
+
+
+@app.command("list")
+@app.command("ls", hidden=True)
+def ls(
+    name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = Format.text, *, cluster: Cluster
+) -> None:
+    """List allocations, each pending, running, complete, failed or lost."""
+    found, namespace = cluster.list_in(all_namespaces, name, partial(list_allocations, workload=name))
+    show(found, output, partial(print_allocations, namespace=namespace))
+
+
+@app.command()
+def status(alloc: Id, output: Output = Format.text, *, cluster: Cluster) -> None:
+    """Show one allocation: its state and why, its tasks, and its events."""
+    show(cluster.call(describe_allocation, alloc), output, print_allocation)
+
+
+@app.command()
+async def logs(
+    alloc: Id,
+    task: TaskArgument = None,
+    task_option: TaskOption = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the task ends.")] = False,
+    stderr: Annotated[
+        bool, typer.Option("--stderr", help="Only standard error, if the cluster keeps it apart.")
+    ] = False,
+    stdout: Annotated[bool, typer.Option("--stdout", help="Only standard output, likewise.")] = False,
+    tail: Annotated[int | None, typer.Option(min=0, metavar="LINES", help="Start this far from the end.")] = None,
+    previous: Annotated[bool, typer.Option("--previous", "-p", help="The log from before the last restart.")] = False,
+    timestamps: Annotated[bool, typer.Option("--timestamps", help="Put its time before each line.")] = False,
+    *,
+    cluster: Cluster,
+) -> None:
+    """Print a task's log."""
+    stream = None if stderr == stdout else "Stderr" if stderr else "Stdout"
+    options = actions.LogOptions(follow, previous, timestamps, tail, stream)
+    async with cluster.connect() as client:
+        found = await find_allocation(client, alloc)
+        container = actions.container_of(found, _one_task(task, task_option), running=False)
+        await actions.read_log(client, container, options, partial(terminal.write, sys.stdout), warn)
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+async def execute(
+    alloc: Id,
+    command: Annotated[list[str], typer.Argument(metavar="[TASK] COMMAND...", help="What to run, and where.")],
+    task: TaskOption = None,
+    stdin: Annotated[bool, typer.Option("--stdin/--no-stdin", "-i", help="Pass on standard input.")] = True,
+    tty: Annotated[
+        bool | None, typer.Option("--tty/--no-tty", "-t", help="Give it a terminal.", show_default="if this is one")
+    ] = None,
+    *,
+    cluster: Cluster,
+) -> int:
+    """Run a command in a task, and exit with its code. Flags go before ID."""
+    terminal_wanted = stdin and os.isatty(0) and os.isatty(1) if tty is None else tty
+    async with cluster.connect() as client:
+        found = await find_allocation(client, alloc)
+        named, words = split_command(command, [] if task else [each.name for each in tasks_of(found.document)])
+        container = actions.container_of(found, task or named, running=True)
+        async with remote_command.start(client, container, words, stdin=stdin, tty=terminal_wanted) as running:
+            return await terminal.attach(running, stdin=stdin, tty=terminal_wanted)
+
+
+@app.command("signal")
+async def send_signal(
+    alloc: Id,
+    signal: Annotated[str, typer.Option("--signal", "-s", metavar="SIGNAL", help="Its name or number, as SIGHUP.")],
+    task: TaskArgument = None,
+    task_option: TaskOption = None,
+    *,
+    cluster: Cluster,
+) -> None:
+    """Send a signal to a task's main process; without TASK, to each running task's."""
+    name, chosen = signal_name(signal), _one_task(task, task_option)
+    async with cluster.connect() as client:
+        async for container, handled in actions.send_signal(client, alloc, chosen, name):
+            say(f"Sent SIG{name} to {container.name} in {container.pod}.")
+            if not handled:
+                warn(f"{container.name} has no handler for SIG{name}, and Linux drops what a PID 1 does not handle")
+
+
+@app.command()
+def stop(alloc: Id, cluster: Cluster) -> None:
+    """Evict an allocation, so that it is replaced. Disruption budgets are respected."""
+    found = cluster.call(actions.stop_allocation, alloc)
+    say(f"Stopping {found.id}; {found.owner} will replace it.")
+
+
+def split_command(words: list[str], tasks: list[str]) -> tuple[str | None, list[str]]:
+    """Split off a leading task name if a command follows it: `nginx -t` is a command, `nginx ls` is not."""
+    task = None
+    if len(words) > 1 and words[0] in tasks and (words[1] == "--" or not words[1].startswith("-")):
+        task, *words = words
+    if words[0] == "--":
+        words = words[1:]
+    elif words[0].startswith("-"):
+        raise StowageError(f"{words[0]} is not a command; flags go before the allocation's ID")
+    if not words:
+        raise StowageError("there is no command to run")
+    return task, words
+
+
+def _one_task(argument: str | None, option: str | None) -> str | None:
+    if argument and option and argument != option:
+        raise StowageError(f"both {argument} and {option} are given as the task")
+    return argument or option

@@ -1,0 +1,1 @@
+"""The commands about nodes, namespaces and the cluster as a whole."""

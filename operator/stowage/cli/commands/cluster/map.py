@@ -1,0 +1,141 @@
+"""`stowage map` and `stowage ui`, which show the same map in a terminal and in a browser."""
+
+import asyncio
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from stowage.api.names import Json
+from stowage.cli.app import App
+from stowage.cli.options import Cluster, Output
+from stowage.cli.render.map import ASCII, BLOCKS, Glyphs, fitted, map_lines
+from stowage.cli.render.text import Format, print_json, say, warn
+from stowage.errors import StowageError
+from stowage.kube.client import Client
+from stowage.kube.resources import SNAPSHOT_KINDS
+from stowage.operations.connection import check_namespace
+from stowage.operations.map.cluster_map import ClusterMap
+from stowage.operations.map.loading import MapLoader, empty_map, map_of_file, read_scheduler_config, views
+
+app, ui_app = App(), App()
+
+MapSnapshot = Annotated[
+    Path | None, typer.Option("--cluster", metavar="SNAPSHOT", help="Draw a snapshot file instead of a cluster.")
+]
+RackLabel = Annotated[str, typer.Option("--rack-label", metavar="KEY", help="The node label that names a rack.")]
+OnlyNamespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Show only its pods.", rich_help_panel="Cluster")
+]
+
+
+@dataclass
+class MapCluster(Cluster):
+    namespace: OnlyNamespace = None
+
+    def read_file(self, path: Path, rack_label: str) -> ClusterMap:
+        check_namespace(self.namespace)
+        warn(*self.offline_warnings())
+        return map_of_file(path, rack_label, self.namespace)
+
+
+@app.command("map")
+def draw(
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow changes until Ctrl-C.")] = False,
+    compact: Annotated[bool, typer.Option("--compact", help="One line per rack, for large clusters.")] = False,
+    rack_label: RackLabel = "rack",
+    snapshot: MapSnapshot = None,
+    output: Output = Format.text,
+    *,
+    cluster: MapCluster,
+) -> None:
+    """Draw the nodes by datacenter and rack, with how full each is and whose pods it holds."""
+    as_json = output is Format.json
+    if snapshot and watch:
+        raise StowageError("a snapshot does not change; leave out --watch or --cluster")
+    if compact and as_json:
+        raise StowageError("--compact is a form of the text; leave it out with -o json")
+
+    async def draw_live(client: Client) -> None:
+        cluster_map = empty_map(client, rack_label, cluster.namespace)
+        if watch:
+            await MapLoader(client, cluster_map).follow(lambda: _follow(cluster_map, compact, as_json))
+        else:
+            await MapLoader(client, cluster_map).load()
+            _print(cluster_map.view(), compact, as_json)
+
+    if snapshot:
+        _print(cluster.read_file(snapshot, rack_label).view(), compact, as_json)
+    else:
+        cluster.call(draw_live)
+
+
+@ui_app.command()
+def ui(
+    port: Annotated[int, typer.Option("--port", min=0, max=65535, help="On 127.0.0.1; 0 is any that is free.")] = 0,
+    rack_label: RackLabel = "rack",
+    snapshot: MapSnapshot = None,
+    *,
+    cluster: MapCluster,
+) -> None:
+    """Serve the map as a read-only web page, with rollouts and the reason for each pod's place."""
+
+    async def serve_live(client: Client) -> None:
+        cluster_map = empty_map(client, rack_label, cluster.namespace, await read_scheduler_config(client))
+        await MapLoader(client, cluster_map, SNAPSHOT_KINDS).follow(lambda: _serve(cluster_map, port, client))
+
+    if snapshot:
+        asyncio.run(_serve(cluster.read_file(snapshot, rack_label), port))
+    else:
+        cluster.call(serve_live)
+
+
+async def _serve(cluster_map: ClusterMap, port: int, client: Client | None = None) -> None:
+    from stowage.console.server import serving  # `stowage map` need not import a web server and the scheduler.
+
+    async with serving(cluster_map, port, client) as address:
+        warn(*cluster_map.missing)
+        say(f"{address}\nWhoever has this address sees what you may see. Ctrl-C stops it.")
+        await asyncio.Event().wait()
+
+
+def _print(view: Json, compact: bool, as_json: bool) -> None:
+    if as_json:
+        print_json(view)
+        return
+    print("\n".join(map_lines(view, _glyphs(), compact)), flush=True)
+    warn(*view["warnings"])
+
+
+async def _follow(cluster_map: ClusterMap, compact: bool, as_json: bool) -> None:
+    console = Console()
+    if as_json:
+        async for view in views(cluster_map):
+            print(json.dumps(view), flush=True)
+    elif sys.stdout.isatty() and not console.is_dumb_terminal:
+        # It is redrawn on a timer too, so that it follows the window's size.
+        latest = [cluster_map.view()]
+        with Live(console=console, screen=True, get_renderable=lambda: _screen(latest[0], compact, console.height)):
+            async for view in views(cluster_map):
+                latest[0] = view
+    else:
+        last = None
+        async for view in views(cluster_map):
+            if (frame := (map_lines(view, ASCII, compact), view["warnings"])) != last:
+                _print(view, compact, as_json)
+                print(flush=True)
+            last = frame
+
+
+def _screen(view: Json, compact: bool, height: int) -> Text:
+    return Text("\n".join(fitted(view, _glyphs(), compact, height)), no_wrap=True, overflow="ellipsis")
+
+
+def _glyphs() -> Glyphs:
+    return BLOCKS if (sys.stdout.encoding or "utf-8").lower().startswith("utf") else ASCII

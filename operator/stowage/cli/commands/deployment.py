@@ -1,0 +1,86 @@
+"""`stowage deployment`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from stowage.cli.app import App
+from stowage.cli.following import Detach, Following
+from stowage.cli.options import AllNamespaces, Cluster, OnlyWorkload, Output
+from stowage.cli.render.rollouts import print_deployment, print_deployments
+from stowage.cli.render.text import Format, say, show
+from stowage.operations.lookup import reference_of
+from stowage.operations.workloads import deployments
+
+app = App("Look at rollouts, and steer them.")
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="A deployment's name or the start of it; or a workload, for its latest.")
+]
+
+
+@app.command("list")
+@app.command("ls", hidden=True)
+def ls(
+    name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = Format.text, *, cluster: Cluster
+) -> None:
+    """List deployments, the latest first."""
+    found, namespace = cluster.list_in(all_namespaces, name, partial(deployments.list_deployments, workload=name))
+    show(found, output, partial(print_deployments, namespace=namespace))
+
+
+@app.command()
+def status(deployment: Id, output: Output = Format.text, *, cluster: Cluster) -> None:
+    """Show how far a deployment has come, group by group."""
+    show(cluster.call(deployments.find, deployment), output, print_deployment)
+
+
+@app.command()
+async def promote(deployment: Id, following: Following, cluster: Cluster) -> int:
+    """Go on past the canaries, if all of them are healthy."""
+    async with cluster.connect() as client:
+        found = await deployments.promote(client, deployment)
+        say(f"Promoted {found.id}.")
+        return 0 if following.detach else await following.follow(client, await deployments.workload_of(client, found))
+
+
+@app.command()
+async def fail(deployment: Id, detach: Detach = False, *, cluster: Cluster) -> None:
+    """Give a deployment up, and go back to the last stable version."""
+    async with cluster.connect() as client:
+        found = await deployments.fail(client, deployment)
+        if detach:
+            say(f"Asked {found.id} to fail.")
+            return
+        found = await deployments.wait_until_failed(client, found)
+        say(f"Deployment {found.id}: {found.message}")
+        latest = await deployments.latest_revision(client, await deployments.workload_of(client, found))
+        if latest.revert and latest.revert.of == found.version:
+            say(f"Version {latest.revert.to} runs again, as version {latest.number}.")
+
+
+@app.command()
+def pause(deployment: Id, cluster: Cluster) -> None:
+    """Replace no further pod, and stop the deadlines' clocks."""
+    say(f"Paused {cluster.call(deployments.pause, deployment).id}.")
+
+
+@app.command()
+async def resume(deployment: Id, following: Following, cluster: Cluster) -> int:
+    """Go on with a paused deployment."""
+    async with cluster.connect() as client:
+        found = await deployments.resume(client, deployment)
+        say(f"Resumed {found.id}.")
+        if following.detach:
+            return 0
+        await deployments.wait_until_resumed(client, found)
+        return await following.follow(client, await deployments.workload_of(client, found))
+
+
+@app.command()
+async def retry(deployment: Id, following: Following, cluster: Cluster) -> int:
+    """Roll the spec of a failed deployment out again, as a new version."""
+    async with cluster.connect() as client:
+        workload, failed, latest = await deployments.retry(client, deployment)
+        say(f"Trying version {failed} of {reference_of(workload)} again.")
+        return await following.follow(client, workload, after_version=latest)

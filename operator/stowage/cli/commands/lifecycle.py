@@ -1,0 +1,76 @@
+"""`stowage scale`, `stop`, `start`, `restart` and `revert`. Each makes one change to a spec, and follows it."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from stowage.api.base import MAX_COUNT
+from stowage.api.names import Json
+from stowage.cli.app import App
+from stowage.cli.following import Following
+from stowage.cli.options import Cluster, WorkloadName, is_count
+from stowage.cli.render.text import say, warn
+from stowage.errors import StowageError
+from stowage.kube.client import Client
+from stowage.operations.lookup import find_workload, reference_of
+from stowage.operations.workloads import changes
+
+scale_app, stop_app, start_app, restart_app, revert_app = (App() for _ in range(5))
+
+GroupAndCount = Annotated[list[str], typer.Argument(metavar="[GROUP] COUNT", help="GROUP, if the Job has several.")]
+Version = Annotated[int, typer.Argument(metavar="VERSION", help="One that `stowage history` lists.")]
+
+
+@scale_app.command()
+async def scale(name: WorkloadName, target: GroupAndCount, following: Following, cluster: Cluster) -> int:
+    """Change how many pods run. That makes no new version."""
+    *group, number = target
+    if len(group) > 1 or not is_count(number):
+        raise StowageError(f"expected [GROUP] COUNT with a count from 0 to {MAX_COUNT}, not {' '.join(target)!r}")
+    change = partial(changes.scale, count=int(number), group=group[0] if group else None)
+    message = f"Scaled {''.join(f'group {each} of ' for each in group)}NAME to {int(number)}."
+    return await _change(cluster, following, name, change, message)
+
+
+@stop_app.command()
+async def stop(name: WorkloadName, following: Following, cluster: Cluster) -> int:
+    """Stop all of a workload's pods. It keeps its history, and `stowage start` brings it back."""
+    return await _change(cluster, following, name, changes.stop, "Stopping NAME.", stopping=True)
+
+
+@start_app.command()
+async def start(name: WorkloadName, following: Following, cluster: Cluster) -> int:
+    """Start a stopped workload again."""
+    return await _change(cluster, following, name, partial(changes.stop, stopped=False), "Starting NAME.")
+
+
+@restart_app.command()
+async def restart(name: WorkloadName, following: Following, cluster: Cluster) -> int:
+    """Replace every pod in a rollout, placing each afresh. Batch work runs again."""
+    return await _change(cluster, following, name, changes.restart, "Restarting NAME.")
+
+
+@revert_app.command()
+async def revert(name: WorkloadName, version: Version, following: Following, cluster: Cluster) -> int:
+    """Roll an earlier version's spec out again, as a new version with today's counts."""
+    change = partial(changes.revert, version=version)
+    return await _change(cluster, following, name, change, f"Reverting NAME to version {version}.")
+
+
+async def _change(
+    cluster: Cluster,
+    following: Following,
+    name: str,
+    change: Callable[[Client, Json], Awaitable[Json]],
+    message: str,
+    stopping: bool = False,
+) -> int:
+    async with cluster.connect() as client:
+        before = await find_workload(client, name)
+        after, reference = await change(client, before), reference_of(before)
+        effect = changes.effect_of(before, after, stopping=stopping)
+        say(message.replace("NAME", reference) if effect.changed else f"Nothing to change in {reference}.")
+        warn(*effect.warnings)
+        return await following.follow(client, after, ignored=effect.ignored)

@@ -1,0 +1,1 @@
+"""The commands, flags and output formats that keep Docker's spelling."""

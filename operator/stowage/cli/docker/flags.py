@@ -1,0 +1,95 @@
+"""The options of `service create`, `service update` and `stack deploy`, most of them made from a table of flags."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from stowage.cli.app import Command, OptionGroup, parameters_of, set_parameters
+from stowage.cli.file_options import AllowPartial
+from stowage.cli.following import Detach, Following, Timeout
+from stowage.cli.render.text import warn
+from stowage.importers.options import ImportOptions, Publish
+from stowage.importers.swarm.flags import FLAGS, Flag
+
+Silent = Annotated[bool, typer.Option("--quiet", "-q", help="Wait without showing progress.")]
+MaxConcurrent = Annotated[int | None, typer.Option(help="How many tasks of a replicated-job run at a time.")]
+PortsAs = Annotated[Publish | None, typer.Option(help="From where published ports can be reached.")]
+RegistryAuth = Annotated[bool, typer.Option("--with-registry-auth", hidden=True)]
+NoResolveImage = Annotated[bool, typer.Option("--no-resolve-image", hidden=True)]  # Tags are never resolved.
+REGISTRY_AUTH = (
+    "--with-registry-auth: your Docker login is not sent to the nodes; "
+    "add an image pull secret to the namespace's ServiceAccount"
+)
+_TYPES = {"value": str | None, "switch": bool | None, "list": list[str] | None, "set": list[str] | None}
+
+
+class QuietFollowing(Following):
+    def __init__(self, detach: Detach = False, quiet: Silent = False, timeout: Timeout = None) -> None:
+        super().__init__(detach, timeout)
+        self.quiet = quiet
+
+
+@dataclass
+class Editing(OptionGroup):
+    max_concurrent: MaxConcurrent = None
+    publish_as: PortsAs = None
+    allow_partial: AllowPartial = False
+    with_registry_auth: RegistryAuth = False
+    no_resolve_image: NoResolveImage = False
+
+    def import_options(self) -> ImportOptions:
+        publish = self.publish_as or "cluster"
+        return ImportOptions(environment=dict(os.environ), allow_partial=self.allow_partial, publish=publish)
+
+    def warn(self, warnings: list[str]) -> None:
+        warn(*(each.replace("--publish=", "--publish-as=") for each in warnings))
+        warn(*[REGISTRY_AUTH] * self.with_registry_auth)
+
+
+def with_docker_flags(*, updating: bool) -> Callable[[Command], Command]:
+    """Give a command an option for each of Docker's flags, in place of its `**flags`."""
+
+    def decorate(command: Command) -> Command:
+        added = [parameter for flag in FLAGS for parameter in _parameters(flag, updating)]
+        set_parameters(command, [*parameters_of(command), *added])
+        return command
+
+    return decorate
+
+
+def given(flags: Mapping[str, Any], verb: str = "set") -> dict[str, Any]:
+    """Return the values that were passed, by flag. The verb `remove` selects those of NAME-rm."""
+    values = {flag.name: flags.get(_identifier(verb, flag)) for flag in FLAGS}
+    return {name: value for name, value in values.items() if value not in (None, [])}
+
+
+def _parameters(flag: Flag, updating: bool) -> Iterator[inspect.Parameter]:
+    if updating and flag.kind == "set":
+        yield _parameter("set", flag, [f"--{flag.name}-add"], flag.help)
+        yield _parameter("remove", flag, [f"--{flag.name}-rm"], "Remove one.")
+    else:
+        name = f"--{flag.name}"
+        if updating and flag.kind == "switch" and not flag.name.startswith("no-"):
+            name += f"/--no-{flag.name}"
+        yield _parameter("set", flag, [name, *filter(None, [flag.short])], flag.help)
+
+
+def _parameter(verb: str, flag: Flag, spellings: list[str], help: str) -> inspect.Parameter:
+    panel = "Scheduling" if flag.key.startswith("deploy.") and flag.name != "label" else "Container"
+    metavar = None if flag.kind == "switch" else "VALUE"
+    option = typer.Option(
+        *spellings, help=help, metavar=metavar, hidden=not flag.help, show_default=False, rich_help_panel=panel
+    )
+    value_type = _TYPES[flag.kind]
+    annotation = Annotated[value_type, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        _identifier(verb, flag), inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _identifier(verb: str, flag: Flag) -> str:
+    return f"{verb}_{flag.name.replace('-', '_')}"

@@ -1,0 +1,83 @@
+"""Filters and prints lists of services and tasks as Docker does."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from stowage.api.names import Json
+from stowage.cli.app import OptionGroup
+from stowage.cli.docker.service_formats import SERVICE_HEADINGS, TASK_HEADINGS, service_row, task_rows
+from stowage.cli.docker.templates import render_rows
+from stowage.cli.options import Output
+from stowage.cli.render.text import Format, print_json, print_table, say
+from stowage.errors import StowageError
+from stowage.kube.client import Client
+from stowage.operations.swarm.services import with_published
+
+Template = Annotated[str | None, typer.Option("--format", metavar="TEMPLATE", help="A Go template, or json.")]
+Filters = Annotated[
+    list[str] | None, typer.Option("--filter", "-f", metavar="KEY=VALUE", help="Show only the rows that match.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only what names each row.")]
+NoTrunc = Annotated[bool, typer.Option("--no-trunc", "--no-resolve", hidden=True)]  # Nothing is ever cut or looked up.
+_FILTERED = {"id": "ID", "name": "Name", "mode": "Mode", "node": "Node", "desired-state": "DesiredState"}
+
+
+class Listing(OptionGroup):
+    def __init__(
+        self, template: Template = None, filters: Filters = None, quiet: Quiet = False, output: Output = Format.text
+    ) -> None:
+        self.template, self.filters, self.quiet, self.output = template, filters, quiet, output
+
+    async def show_services(self, client: Client, services: list[Json], namespace: str) -> None:
+        pairs = await with_published(client, services, namespace)
+        rows = [{"Namespace": each["metadata"]["namespace"]} | service_row(each, ports) for each, ports in pairs]
+        self.show(rows, SERVICE_HEADINGS if namespace else {"Namespace": "NAMESPACE"} | SERVICE_HEADINGS, "Name")
+
+    def show(self, rows: list[Json], headings: Mapping[str, str], identity: str) -> None:
+        if sum((self.output is Format.json, self.template is not None, self.quiet)) > 1:
+            raise StowageError("give only one of -o json, --format and --quiet")
+        rows = self._filtered(rows, headings)
+        if self.output is Format.json:
+            print_json(rows)
+        elif self.quiet or self.template is not None:
+            for line in render_rows(self.template or f"{{{{.{identity}}}}}", rows, headings):
+                say(line)
+        else:
+            print_table(list(headings.values()), [[row[field] for field in headings] for row in rows])
+
+    def _filtered(self, rows: list[Json], headings: Mapping[str, str]) -> list[Json]:
+        """As in Docker, a row must match every key, in one of the values given for it. Names match by their start."""
+        fields = {key: field for key, field in _FILTERED.items() if field in headings}
+        wanted: dict[str, list[str]] = {}
+        for rule in self.filters or ():
+            key, equals, value = rule.partition("=")
+            if key not in fields or not equals:
+                raise StowageError(f"--filter takes KEY=VALUE with one of the keys {', '.join(fields)}, not {rule!r}")
+            wanted.setdefault(fields[key], []).append(value.lower())
+        return [row for row in rows if all(_matches(field, row[field], values) for field, values in wanted.items())]
+
+
+class TaskListing(Listing):
+    def __init__(
+        self,
+        template: Template = None,
+        filters: Filters = None,
+        quiet: Quiet = False,
+        no_trunc: NoTrunc = False,
+        output: Output = Format.text,
+    ) -> None:
+        super().__init__(template, filters, quiet, output)
+
+    async def show_tasks(self, client: Client, services: list[Json]) -> None:
+        from stowage.operations.allocations.status import allocations_of  # It imports the scheduler, which is slow.
+
+        self.show(task_rows(await allocations_of(client, *services), datetime.now(UTC)), TASK_HEADINGS, "ID")
+
+
+def _matches(field: str, shown: str, values: list[str]) -> bool:
+    if field in ("ID", "Name"):
+        return shown.lower().startswith(tuple(values))
+    return (shown.replace(" ", "-") if field == "Mode" else shown).lower() in values

@@ -1,0 +1,92 @@
+"""`stowage stack`. Each stack gets a namespace of its own."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from stowage.cli.app import App
+from stowage.cli.docker.flags import REGISTRY_AUTH, QuietFollowing, RegistryAuth
+from stowage.cli.docker.listing import Listing, TaskListing, Template
+from stowage.cli.file_options import AllowPartial, EnvFiles, Import, PublishAs, Variables
+from stowage.cli.options import Cluster, Output
+from stowage.cli.render.text import Format, say, warn
+from stowage.errors import StowageError
+from stowage.kube.client import Client
+from stowage.operations.manifests.merging import label_of
+from stowage.operations.swarm import stacks
+from stowage.operations.swarm.services import stack_of
+
+app = App("Deploy and manage Swarm stacks.")
+StackName = Annotated[str, typer.Argument(metavar="STACK", help="Also names its namespace, unless -n does.")]
+
+
+@app.command()
+@app.command("up", hidden=True)
+def deploy(
+    stack: StackName,
+    paths: Annotated[
+        list[Path], typer.Option("--compose-file", "-c", help="A stack file, or - for standard input. Repeat to merge.")
+    ],
+    prune: Annotated[bool, typer.Option("--prune", help="Remove the services that the files no longer have.")] = False,
+    variables: Variables = None,
+    env_files: EnvFiles = None,
+    allow_partial: AllowPartial = False,
+    publish: PublishAs = "cluster",
+    with_registry_auth: RegistryAuth = False,
+    resolve_image: Annotated[Literal["always", "changed", "never"], typer.Option(hidden=True)] = "never",
+    *,
+    following: QuietFollowing,
+    cluster: Cluster,
+) -> int:
+    """Create a stack or update it, and follow its rollout."""
+    cluster = _in_namespace_of(stack, cluster)
+    imported = Import(variables, None, env_files, allow_partial, publish).load(paths, cluster.namespace, stack)
+    if foreign := next((each for each in imported.objects if stack_of(each) != stack), None):
+        raise StowageError(f"{label_of(foreign)} does not come from a stack file; apply it with `stowage run`")
+    warn(*imported.warnings, *[REGISTRY_AUTH] * with_registry_auth)
+    if resolve_image != "never":
+        warn("--resolve-image: tags are not pinned to digests; put the digest in the image's name")
+    stacks.check_deployable(imported.objects)
+
+    async def deploy_and_follow(client: Client) -> int:
+        return await following.follow(client, *await stacks.deploy(client, stack, imported.objects, prune, say, warn))
+
+    return cluster.call(deploy_and_follow)
+
+
+@app.command("ls")
+@app.command("list", hidden=True)
+def ls(template: Template = None, output: Output = Format.text, *, cluster: Cluster) -> None:
+    """List the stacks of all namespaces, or of the one that -n names."""
+    headings = {"Name": "NAME", "Namespace": "NAMESPACE", "Services": "SERVICES"}
+    counts = cluster.call(stacks.count_services, cluster.namespace or "")
+    rows = [dict(zip(headings, (*stack, count), strict=True)) for stack, count in sorted(counts.items())]
+    Listing(template, output=output).show(rows, headings, "Name")
+
+
+@app.command()
+async def services(stack: StackName, listing: Listing, cluster: Cluster) -> None:
+    """List a stack's services."""
+    async with _in_namespace_of(stack, cluster).connect() as client:
+        await listing.show_services(client, await stacks.services_of(client, stack), client.namespace)
+
+
+@app.command()
+async def ps(stack: StackName, listing: TaskListing, cluster: Cluster) -> None:
+    """List a stack's tasks."""
+    async with _in_namespace_of(stack, cluster).connect() as client:
+        await listing.show_tasks(client, await stacks.services_of(client, stack))
+
+
+@app.command("rm")
+@app.command("remove", hidden=True)
+@app.command("down", hidden=True)
+def remove(names: Annotated[list[str], typer.Argument(metavar="STACK...")], cluster: Cluster) -> None:
+    """Remove stacks. Their namespaces and volumes stay."""
+    cluster.call(stacks.remove, {name: stacks.namespace_of(name, cluster.namespace) for name in names}, say, warn)
+
+
+def _in_namespace_of(stack: str, cluster: Cluster) -> Cluster:
+    return replace(cluster, namespace=stacks.namespace_of(stack, cluster.namespace))

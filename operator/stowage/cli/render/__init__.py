@@ -1,0 +1,1 @@
+"""Prints the views that operations return."""

@@ -1,0 +1,76 @@
+"""Prints a plan."""
+
+from collections import Counter
+from collections.abc import Container, Iterator
+
+from stowage.cli.render.reasons import blocked_lines
+from stowage.cli.render.text import safe, table
+from stowage.model.times import format_time
+from stowage.operations.manifests.merging import is_workload, label_of
+from stowage.operations.planning.changes import Change
+from stowage.operations.planning.plan import PlanView
+from stowage.operations.planning.reasons import BlockedView
+from stowage.operations.wording import node_title, plural
+from stowage.whatif.preview import Preview
+
+_ROWS_SHOWN = 30
+_SIGNS = {"create": "+", "update": "~", "none": "=", "unknown": "?"}
+_ACTIONS = {"create": "will be created", "update": "will be changed", "none": "is unchanged", "unknown": "not compared"}
+
+
+def plan_lines(plan: PlanView, verbose: bool) -> Iterator[str]:
+    for change in plan.by_object:
+        document = change.after
+        where = f" in {document['metadata']['namespace']}" if document["metadata"].get("namespace") else ""
+        yield safe(f"{_SIGNS[change.action]} {label_of(document)}{where} {_ACTIONS[change.action]}")
+        yield from (f"    {safe(difference)}" for difference in change.differences)
+        if change.preview:
+            yield from _preview_lines(change, change.preview, plan.simulated_nodes, verbose)
+        if change.differences or is_workload(document) or change is plan.by_object[-1]:
+            yield ""
+    yield _summary(plan)
+
+
+def _preview_lines(change: Change, preview: Preview, simulated: Container[str], verbose: bool) -> Iterator[str]:
+    if change.before and (version := preview.new_version):
+        effect = (
+            f"replaces {plural(preview.replaced, 'pod')}" if preview.replaced else "is in place: no pod is replaced"
+        )
+        yield f"  Version {version.number} {effect}."
+    elif change.differences:
+        yield "  No new version, and no pod is replaced."
+    if preview.needs_promotion:
+        yield "  The canaries come first; the rest follows once you promote them."
+    if (schedule := preview.first.schedule) and schedule.next:
+        yield f"  Its next run is at {format_time(schedule.next)}, and is placed then."
+    rows = [(*row[:3], node_title(row[3], row[3] in simulated), row[4]) for row in _rows(preview)]
+    if len(rows) > _ROWS_SHOWN and not verbose:
+        tally = Counter((action, group, node, note) for action, group, _, node, note in rows)
+        summed = [(action, group, count, node, note) for (action, group, node, note), count in sorted(tally.items())]
+        yield table(("ACTION", "GROUP", "PODS", "NODE", "NOTE"), summed[:_ROWS_SHOWN], indent="  ")
+        more = f"And {len(summed) - _ROWS_SHOWN} more rows. " if len(summed) > _ROWS_SHOWN else ""
+        yield f"  {more}--verbose lists every pod."
+    elif rows:
+        yield table(("ACTION", "GROUP", "INDEX", "NODE", "NOTE"), rows, indent="  ")
+    for blocked in preview.blocked:
+        yield from (f"  {line}" for line in blocked_lines(BlockedView.of(blocked), verbose))
+
+
+def _rows(preview: Preview) -> list[tuple[str, str, int, str, str]]:
+    rows = [
+        ("start", each.pod.record.group, each.pod.record.index, each.node, "canary" * each.want.canary)
+        for each in preview.place
+    ]
+    rows += [("stop", pod.record.group, pod.record.index, pod.node, reason) for pod, _, reason, *_ in preview.stop]
+    return rows + [
+        ("evict", f"{pod.namespace}/{pod.workload_name}/{pod.record.group}", pod.record.index, pod.node, reason)
+        for pod, _, reason, *_ in preview.preempt
+    ]
+
+
+def _summary(plan: PlanView) -> str:
+    blocked = sum(each.count for each in plan.blocked)
+    if not plan.changes:
+        return f"No changes. Still blocked: {plural(blocked, 'pod')}." if blocked else "No changes."
+    start, stop, evict = len(plan.place), len(plan.stop), len(plan.preempt)
+    return f"Plan: {start} to start, {stop} to stop, {evict} to evict, {blocked} blocked."

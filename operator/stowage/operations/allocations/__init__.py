@@ -1,0 +1,1 @@
+"""Looks at allocations, which are the pods that Stowage schedules, and acts on their tasks."""

@@ -1,0 +1,1 @@
+"""Applies, compares and redacts Kubernetes objects of any kind."""

@@ -1,0 +1,1 @@
+"""The map of a cluster, which `stowage map` and the web console both show."""

@@ -1,0 +1,68 @@
+"""Explains one pod of the map: why it is on its node, or on none."""
+
+import time
+from contextlib import suppress
+
+from stowage.api.names import Json
+from stowage.api.units import format_quantity
+from stowage.kube.client import ApiError, Client
+from stowage.kube.pod_events import is_starting, start_failures
+from stowage.model.pod import Pod
+from stowage.operations.errors import NotFound
+from stowage.operations.map.cluster_map import ClusterMap
+from stowage.operations.map.pods import PodEntry
+from stowage.operations.planning.reasons import BlockedView, read_decision
+from stowage.scheduler.evaluate import evaluate
+from stowage.scheduler.guests import evaluate_guests
+
+
+async def describe_pod(cluster_map: ClusterMap, namespace: str, name: str, client: Client | None) -> Json:
+    """Explain a pod. With a client, add the reason from its events if it cannot start."""
+    entry = cluster_map.entries.get((namespace, name))
+    if entry is None or not cluster_map.shows(namespace):
+        raise NotFound(f"the map has no pod {namespace}/{name}")
+    cause = ""
+    if client and is_starting(entry.pod):
+        with suppress(ApiError):  # The user may have no right to list events, and the rest is still useful.
+            cause = (await start_failures(client, namespace)).get(entry.pod.uid, "")
+    details = explain(cluster_map, entry, cluster_map.taken_at or time.time())
+    return details | {"reason": "; ".join(filter(None, (details["reason"], cause)))}
+
+
+def explain(cluster_map: ClusterMap, entry: PodEntry, now: float) -> Json:
+    """Give a placed pod's decision as it was recorded. For a waiting pod, run the filters now."""
+    pod, node = entry.pod, cluster_map.nodes.get(entry.pod.node)
+    status = cluster_map.statuses(now).of(pod)
+    facts = entry.to_json(status)
+    filters = _filters(cluster_map, pod, now) if facts["state"] == "waiting" and pod.ours else []
+    decision = read_decision(entry.explanation) if pod.node and pod.ours else None
+    return {
+        **facts,
+        "status": status.state,
+        "reason": status.reason if pod.node else "",
+        "node": pod.node or None,
+        "simulated": bool(node and node.simulated),
+        "version": pod.version or None,
+        "scheduler": entry.scheduler,
+        "requests": {key: format_quantity(key, pod.shape.requests.get(key, 0)) for key in ("cpu", "memory")},
+        "decision": decision and decision.model_dump(),
+        "message": entry.waiting_message,
+        "filters": filters,
+        "unread": cluster_map.unread if filters else [],
+    }
+
+
+def _filters(cluster_map: ClusterMap, pod: Pod, now: float) -> list[Json]:
+    if not cluster_map.nodes_known:
+        return []
+    if workload := cluster_map.owner_of(pod):
+        blocked = [each for each in evaluate(cluster_map, workload, now).blocked if each.group == pod.record.group]
+    elif pod.guest is not None:
+        blocked = [
+            each for each in evaluate_guests(cluster_map, pod.controller, now).blocked if each.shape == pod.shape
+        ]
+    else:
+        return []
+    # A group can be blocked in several ways. The operator's message tells which is this pod's.
+    own = max(blocked, key=lambda each: each.message == pod.waiting_message, default=None)
+    return [each.model_dump(exclude={"code"}) for each in BlockedView.of(own).filters] if own else []

@@ -1,0 +1,1 @@
+"""Looks at nodes, labels them and drains them."""

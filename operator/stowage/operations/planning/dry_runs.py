@@ -1,0 +1,84 @@
+"""Asks a live cluster what it would make of a file and of a workload's pods. Nothing here changes anything."""
+
+from stowage.api.names import Json
+from stowage.cluster.snapshot import Snapshot
+from stowage.kube.admission import admit
+from stowage.kube.client import ApiError, Client
+from stowage.model.workloads.workload import Workload
+from stowage.operations.manifests.apply import Applier, UnknownKind
+from stowage.operations.manifests.merging import in_order, is_workload
+from stowage.operations.planning.changes import Change, applied_to, overlay, workload_in
+from stowage.operations.planning.cluster_state import ClusterState, read_cluster
+from stowage.scheduler.evaluate import factories_to_admit
+
+
+async def prepare(client: Client, manifests: list[Json]) -> tuple[ClusterState, Snapshot, list[Change]]:
+    """Read the cluster, and return it with a snapshot that already holds the file's changes."""
+    applier, ordered = Applier(client), in_order(manifests)
+    changes = [await _change(client, applier, manifest, ordered) for manifest in ordered]
+    namespaces = {change.after["metadata"].get("namespace") for change in changes}
+    state = await read_cluster(client, filter(None, namespaces))
+    snapshot = state.snapshot()
+    state.warnings += overlay(snapshot, changes)
+    new_namespaces = {
+        c.after["metadata"]["name"] for c in changes if (c.after["kind"], c.action) == ("Namespace", "create")
+    }
+    for change in changes:
+        if is_workload(change.after) and (workload := workload_in(snapshot, change.after)):
+            if workload.namespace in new_namespaces:
+                reason = f"the namespace {workload.namespace} does not exist yet"
+            elif any(_affects_admission(other, workload.namespace) for other in changes):
+                reason = "the file changes objects that pods are admitted by"
+            else:
+                reason = await admit_all(client, snapshot, workload)
+            if reason:
+                state.warnings.append(without_admission(reason))
+    return state, snapshot, changes
+
+
+async def admit_all(client: Client, snapshot: Snapshot, workload: Workload) -> str:
+    """Add dry runs of the workload's pods to the snapshot. Returns the reason if they could not be made."""
+    known = snapshot.memory.admissions.setdefault(workload.uid, {})
+    for factory in factories_to_admit(snapshot, workload):
+        if factory.fingerprint() not in known:
+            try:
+                known[factory.fingerprint()] = await admit(client, factory)
+            except ApiError as error:
+                if _is_rbac_denial(error):
+                    return f"you may not create pods or claims in {workload.namespace}, even as a dry run"
+                return f"a dry run of the pods failed ({error})"
+    return ""
+
+
+def without_admission(reason: str) -> str:
+    return f"{reason}, so this goes by the templates alone, and admission may change the result"
+
+
+def _affects_admission(change: Change, namespace: str) -> bool:
+    kinds = ("LimitRange", "ServiceAccount", "PriorityClass", "RuntimeClass")
+    near = change.after["metadata"].get("namespace", namespace) == namespace
+    return near and change.after["kind"] in kinds and change.has_effect
+
+
+async def _change(client: Client, applier: Applier, manifest: Json, others: list[Json]) -> Change:
+    """Get the result of applying by a dry run. For a user who may not write, merge locally instead."""
+    try:
+        if applied := await applier.dry_run(manifest, others):
+            return Change(applied.before, applied.document)
+    except ApiError as error:
+        if not _is_rbac_denial(error):
+            raise
+    try:
+        _, manifest = await applier.locate(manifest)
+        return applied_to(manifest, await client.find(await applier.path_of(manifest)))
+    except UnknownKind:
+        return Change(None, manifest)
+    except ApiError as error:
+        if error.code != 403 or is_workload(manifest):
+            raise
+        return Change(None, manifest, known=False)
+
+
+def _is_rbac_denial(error: ApiError) -> bool:
+    """Tell RBAC's refusal from admission's. Both are 403 Forbidden, so only Kubernetes' wording differs."""
+    return error.code == 403 and " cannot " in str(error) and 'User "' in str(error)

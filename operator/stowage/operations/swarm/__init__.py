@@ -1,0 +1,1 @@
+"""Manages Services and stacks as Docker Swarm's commands do."""

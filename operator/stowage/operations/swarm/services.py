@@ -1,0 +1,157 @@
+"""Finds, creates, updates, scales and removes Services, with the core Services that publish their ports."""
+
+import itertools
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import replace
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.importers.naming import legal_name
+from stowage.importers.options import ImportOptions, Publish
+from stowage.importers.pods import Port
+from stowage.importers.report import Imported
+from stowage.importers.swarm import single
+from stowage.importers.swarm.network import published_name
+from stowage.kube.client import Client
+from stowage.kube.resources import CORE_SERVICES, SERVICES
+from stowage.operations.errors import Refused
+from stowage.operations.lookup import find_workload, key_of, selector_of, workload_path
+from stowage.operations.manifests.apply import Applier
+from stowage.operations.workloads import changes
+
+_FAILED_TEMPLATE = "the spec still holds the template that failed; `stowage service rollback` puts the running one back"
+_PUBLISH_OF_TYPE: dict[str, Publish] = {"NodePort": "nodeport", "LoadBalancer": "loadbalancer"}
+
+
+async def find_service(client: Client, reference: str) -> Json:
+    """Find a Service, also by Docker's name for a stack's service: `shop_web` is `web` in the namespace `shop`."""
+    if "/" in reference or not reference or (names.is_dns_label(reference) and reference[0].isalpha()):
+        return await find_workload(client, reference, "Service")
+    for name in (reference, legal_name(reference)):
+        if names.is_dns_label(name) and (found := await client.find(SERVICES.path(client.namespace, name))):
+            return found
+    parts = reference.split("_")
+    for split in range(1, len(parts)):
+        stack, name = "_".join(parts[:split]), legal_name("_".join(parts[split:]))
+        for namespace in dict.fromkeys((client.namespace, legal_name(stack))):
+            found = await client.find(SERVICES.path(namespace, name))
+            if found and stack_of(found) == stack:
+                return found
+    return await find_workload(client, legal_name(reference), "Service")
+
+
+def stack_of(document: Json) -> str | None:
+    return (document["metadata"].get("labels") or {}).get(names.STACK_LABEL)
+
+
+async def core_services_of(client: Client, service: Json) -> dict[str, Json]:
+    """Return the core Services that were made for this Service, by name."""
+    found = await client.items(CORE_SERVICES.path(service["metadata"]["namespace"]), selector_of(service))
+    return {each["metadata"]["name"]: each for each in found}
+
+
+async def find_services(client: Client, references: Iterable[str]) -> list[Json]:
+    return [await find_service(client, reference) for reference in dict.fromkeys(references)]
+
+
+async def published_service(client: Client, service: Json) -> Json | None:
+    """Return the core Service that publishes this Service's ports."""
+    return (await core_services_of(client, service)).get(published_name(service["metadata"]["name"]))
+
+
+async def with_published(client: Client, services: list[Json], namespace: str) -> list[tuple[Json, Json | None]]:
+    """Pair each Service with its `published_service`, in one call."""
+    query = {"labelSelector": f"{names.KIND_LABEL}=Service"}
+    core = {key_of(each): each for each in await client.items(CORE_SERVICES.path(namespace), query)}
+    return [(each, core.get((key_of(each)[0], published_name(each["metadata"]["name"])))) for each in services]
+
+
+def published_ports(core_service: Json | None) -> list[Port]:
+    ports = (core_service or {}).get("spec", {}).get("ports") or ()
+    return [Port(port["port"], port["targetPort"], port["protocol"]) for port in ports]
+
+
+async def scale_services(client: Client, counts: Mapping[str, int]) -> AsyncIterator[tuple[Json, int]]:
+    """Scale the named Services, or none if one is global. Yields each as it is stored, with its count."""
+    services = [await find_service(client, reference) for reference in counts]
+    for service in services:
+        if service["spec"]["mode"].startswith("global"):
+            raise Refused(f"{service['metadata']['name']} runs one task per node, so it cannot be scaled")
+    for service, count in zip(services, counts.values(), strict=True):
+        yield await changes.scale(client, service, count), count
+
+
+async def remove_service(client: Client, service: Json) -> None:
+    metadata = service["metadata"]
+    for name, core in (await core_services_of(client, service)).items():
+        await client.delete(CORE_SERVICES.path(metadata["namespace"], name), uid=core["metadata"]["uid"])
+    await client.delete(workload_path(service), uid=metadata["uid"])
+
+
+async def free_name(client: Client, name: str | None, image: str) -> str:
+    """Check that a new Service's name is free. Without a name, derive a free one from the image."""
+    taken = {
+        each["metadata"]["name"]
+        for resource in (SERVICES, CORE_SERVICES)
+        for each in await client.items(resource.path(client.namespace))
+    }
+    if name is not None:
+        if clash := sorted(taken & {legal_name(name), published_name(legal_name(name))}):
+            raise Refused(f"a Service named {clash[0]} exists already in the namespace {client.namespace}")
+        return name
+    stem = legal_name(image.partition("@")[0].rpartition("/")[2].partition(":")[0], 40)
+    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(each for each in candidates if taken.isdisjoint((each, published_name(each))))
+
+
+async def update_service(
+    client: Client, service: Json, wanted: single.Changes, options: ImportOptions, publish: Publish | None, force: bool
+) -> tuple[Json, list[str]]:
+    """Apply Docker's flags to a Service and its published ports. Returns the stored Service and warnings."""
+    name = published_name(service["metadata"]["name"])
+    published = await published_service(client, service)
+    touches_ports = wanted.touches_ports or publish is not None
+    if published:
+        publish = publish or _PUBLISH_OF_TYPE.get(published["spec"]["type"])
+    options = replace(options, publish=publish or "cluster")
+
+    def changed(spec: Json) -> Imported:
+        return single.update(service | {"spec": spec}, published_ports(published), wanted, options)
+
+    def change(spec: Json) -> None:
+        new_spec = changed(spec).objects[0]["spec"]
+        if force:
+            changes.mark_restarted(new_spec)
+        spec.clear()
+        spec.update(new_spec)
+
+    imported, warnings = changed(service["spec"]), []
+    if imported.objects[0]["spec"]["template"] == service["spec"]["template"]:
+        if force:
+            await changes.refuse_failed_spec(client, service)
+        elif changes.is_reverted(service):
+            warnings = [_FAILED_TEMPLATE]
+    ports = next((each for each in imported.objects[1:] if each["metadata"]["name"] == name), None)
+    if touches_ports and ports:
+        if not published and await client.find(CORE_SERVICES.path(client.namespace, name)):
+            raise Refused(f"the ports need the name {name}, which another Service has")
+        if stack := stack_of(service):
+            ports["metadata"]["labels"][names.STACK_LABEL] = stack
+        await Applier(client).apply(ports, dry_run=True)
+    stored = await changes.edit_spec(client, service, change)
+    if patch := _metadata_patch(service["metadata"], imported.objects[0]["metadata"]):
+        stored = await client.patch(workload_path(service), {"metadata": patch})
+    if touches_ports and ports:
+        await Applier(client).apply(ports)
+    elif touches_ports and published:
+        await client.delete(CORE_SERVICES.path(client.namespace, name), uid=published["metadata"]["uid"])
+    return stored, warnings + imported.warnings
+
+
+def _metadata_patch(before: Json, after: Json) -> Json:
+    patch = {}
+    for field in ("labels", "annotations"):
+        old, new = before.get(field) or {}, after.get(field) or {}
+        if different := {key: new.get(key) for key in old.keys() | new.keys() if old.get(key) != new.get(key)}:
+            patch[field] = different
+    return patch

@@ -1,0 +1,116 @@
+"""Reads a workload's status as one state and a message."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from stowage.api.names import Json
+from stowage.kube.client import Client
+from stowage.kube.resources import DEPLOYMENTS
+from stowage.operations.lookup import is_observed, reference_of
+
+
+class State(StrEnum):
+    UNOBSERVED = "waiting for the operator"
+    DEPLOYING = "deploying"
+    STARTING = "starting"
+    STOPPING = "stopping"
+    REVERTING = "reverting"
+    RUNNING = "running"  # Batch work that has not finished.
+    AWAITING_PROMOTION = "awaiting promotion"
+    PAUSED = "paused"
+    WAITING = "waiting"  # The workloads that it depends on are not ready.
+    SCHEDULED = "scheduled"
+    BLOCKED = "blocked"
+    READY = "ready"
+    COMPLETE = "complete"
+    STOPPED = "stopped"
+    INVALID = "invalid"
+    FAILED = "failed"
+    REVERTED = "reverted"
+    SUPERSEDED = "superseded"
+    DELETED = "deleted"
+    TIMED_OUT = "timed out"
+
+
+_GOOD = (State.READY, State.COMPLETE, State.STOPPED, State.RUNNING, State.SCHEDULED, State.AWAITING_PROMOTION)
+_UNFINISHED = (State.BLOCKED, State.PAUSED, State.WAITING)
+
+
+class Outcome(NamedTuple):
+    workload: Json
+    state: State
+    message: str = ""
+    done: int = 0
+    total: int = 0
+
+    @property
+    def exit_code(self) -> int:
+        """Return 0 for success, 1 for failure, and 2 while it waits for room, a dependency or a resume."""
+        return 0 if self.state in _GOOD else 2 if self.state in _UNFINISHED else 1
+
+    def __str__(self) -> str:
+        return f"{reference_of(self.workload)}: {self.state}{': ' if self.message else ''}{self.message}"
+
+
+def assess(workload: Json, deployment: Json | None) -> Outcome:
+    if not is_observed(workload):
+        last = ((workload.get("status") or {}).get("evaluations") or [{}])[-1]
+        failure = f"its last evaluation failed: {last['message']}" if last.get("state") == "failed" else ""
+        return Outcome(workload, State.UNOBSERVED, failure)
+    status, rollout = workload["status"], (deployment or {}).get("status") or {}
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    groups, ready = status.get("groups") or (), conditions.get("Ready", {})
+    completed = sum(group.get("completed", 0) for group in groups)
+    active = rollout.get("state") == "running"
+    done, total = status.get("ready", 0), status.get("desired", 0)
+    if active:
+        done, total = rollout.get("healthy", 0), rollout.get("desired", 0)
+    state, message = _state(workload, deployment, ready), ready.get("message", "")
+    if "Complete" in conditions and (state is State.READY or (state is State.STARTING and total == 0)):
+        state = State.RUNNING
+    if state is State.RUNNING:
+        done, message = completed, conditions["Complete"]["message"]
+    elif state in (State.STOPPING, State.STOPPED):
+        message = ""
+    elif active and state is State.DEPLOYING:
+        message = rollout.get("message", message)
+    return Outcome(workload, state, message, done, total)
+
+
+def _state(workload: Json, deployment: Json | None, ready: Json) -> State:
+    status, reason = workload["status"], ready.get("reason", "")
+    rollout = (deployment or {}).get("status") or {}
+    if reason == "Stopped":
+        return State.STOPPING if status.get("replicas") else State.STOPPED
+    if reason == "Reverted":
+        return State.REVERTING if rollout.get("state", "running") == "running" else State.REVERTED
+    if reason == "AwaitingPromotion" and deployment and deployment["spec"].get("promote"):
+        return State.DEPLOYING
+    if reason == "Blocked":
+        return _while_blocked(status, rollout)
+    return {
+        "InvalidSpec": State.INVALID,
+        "DeploymentFailed": State.FAILED,
+        "Failed": State.FAILED,
+        "Complete": State.COMPLETE,
+        "Ready": State.READY,
+        "Paused": State.PAUSED,
+        "Scheduled": State.SCHEDULED,
+        "WaitingForDependencies": State.WAITING,
+        "DependencyCycle": State.FAILED,
+        "AwaitingPromotion": State.AWAITING_PROMOTION,
+        "Deploying": State.DEPLOYING,
+    }.get(reason, State.STARTING)
+
+
+def _while_blocked(status: Json, rollout: Json) -> State:
+    """Count a blocked rollout as deploying while it has pods to check or replace. Its deadlines will end it."""
+    old_pods = any(group["updated"] < group["placed"] for group in status.get("groups") or ())
+    if rollout.get("state") == "running" and (old_pods or rollout.get("healthy", 0) < rollout.get("placed", 0)):
+        return State.DEPLOYING
+    return State.BLOCKED
+
+
+async def deployment_of(client: Client, workload: Json) -> Json | None:
+    name = (workload.get("status") or {}).get("deployment")
+    return await client.find(DEPLOYMENTS.path(workload["metadata"]["namespace"], name)) if name else None

@@ -1,0 +1,75 @@
+"""Lists workloads, and gathers all that is known about one."""
+
+from stowage.api.names import Json
+from stowage.api.workloads import TYPE_OF_MODE
+from stowage.kube.client import Client
+from stowage.kube.resources import DEPLOYMENTS
+from stowage.operations.allocations.status import AllocationView, allocations_of
+from stowage.operations.events import EventView, events_of
+from stowage.operations.lookup import all_workloads, find_workload, key_of
+from stowage.operations.views import View
+from stowage.operations.workloads.deployments import DeploymentView
+from stowage.operations.workloads.evaluations import EvaluationView, evaluations_of
+from stowage.operations.workloads.progress import State, assess, deployment_of
+
+
+class WorkloadSummary(View):
+    kind: str
+    namespace: str
+    name: str
+    type: str
+    priority: int | None
+    version: int | None = None
+    desired: int = 0
+    ready: int = 0
+    status: State
+    message: str
+    created: str
+
+
+class WorkloadDetails(WorkloadSummary):
+    """The groups, conditions, warnings and schedule are as in the workload's status."""
+
+    groups: list[Json] = []
+    conditions: list[Json] = []
+    warnings: list[str] = []
+    deployment: DeploymentView | None
+    schedule: Json | None = None
+    evaluations: list[EvaluationView]
+    allocations: list[AllocationView]
+    events: list[EventView]
+
+
+async def list_workloads(client: Client, namespace: str) -> list[WorkloadSummary]:
+    workloads = await all_workloads(client, namespace)
+    deployments = {key_of(each): each for each in await client.items(DEPLOYMENTS.path(namespace))}
+    return [
+        WorkloadSummary(**_summary(each, deployments.get((key_of(each)[0], each.get("status", {}).get("deployment")))))
+        for each in sorted(workloads, key=key_of)
+    ]
+
+
+async def describe_workload(client: Client, reference: str) -> WorkloadDetails:
+    workload = await find_workload(client, reference)
+    deployment = await deployment_of(client, workload)
+    details: Json = {
+        "deployment": deployment and DeploymentView.of(deployment),
+        "evaluations": evaluations_of(workload),
+        "allocations": await allocations_of(client, workload),
+        "events": await events_of(client, workload),
+    }
+    return WorkloadDetails(**_summary(workload, deployment) | details)
+
+
+def _summary(workload: Json, deployment: Json | None) -> Json:
+    spec, outcome = workload["spec"], assess(workload, deployment)
+    return {
+        **workload["metadata"],
+        **(workload.get("status") or {}),
+        "kind": workload["kind"],
+        "type": spec.get("type") or TYPE_OF_MODE[spec.get("mode", "replicated")],
+        "priority": spec.get("priority"),
+        "status": outcome.state,
+        "message": outcome.message,
+        "created": workload["metadata"]["creationTimestamp"],
+    }
