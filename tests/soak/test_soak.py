@@ -1,4 +1,4 @@
-"""A long storm of faults: `make soak`. The section "The fault test" of docs/operations.md has its settings."""
+"""A long storm of faults: `make soak`. docs/fault-test.md has its settings."""
 
 import math
 import os
