@@ -61,6 +61,7 @@ class Storm:
         self.stateful = StatefulWork(cluster, self.checker, self.random)
         self.proxy.on_reply = self._notice_reply
         self._webhook_faults = []
+        self._started = set()
         self._folder, self._trace = folder, io.StringIO()
         self.done = Counter()
         self.operators = []
@@ -163,8 +164,10 @@ class Storm:
         return self._lease()["leaseTransitions"]
 
     def memory(self):
-        """The resident megabytes of each running operator, by its process."""
-        pids = [operator.process.pid for operator in self.operators if operator.running]
+        """The resident megabytes of each running operator that has finished starting, by its process."""
+        running = {pid: operator for operator in self.operators if (pid := operator.process.pid)}
+        self._started |= {pid for pid in running.keys() - self._started if running[pid].http("/readyz")[0] == 200}
+        pids = running.keys() & self._started
         return {pid: int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6 for pid in pids}
 
     def _check(self):
