@@ -50,12 +50,12 @@ class Kubelets:
         return self._process(pod).image
 
     def sync(self):
-        while due := [act for at, act in self._agenda() if at <= self._world.now]:
+        while due := [act for at, act in self._next_steps() if at <= self._world.now]:
             for act in due:
                 act()
 
     def next_moment(self):
-        return min((at for at, _ in self._agenda()), default=None)
+        return min((at for at, _ in self._next_steps()), default=None)
 
     def exit(self, pod, code, **then):
         pod, process, now = self._snapshot.pods.get(pod.key), self._process(pod), self._world.now
@@ -85,7 +85,7 @@ class Kubelets:
                 continue
             simulation.change(self._snapshot, pod, ready=answers, readiness_since=self._world.now)
 
-    def _agenda(self):
+    def _next_steps(self):
         steps = (self._next_step(pod) for pod in list(self._snapshot.pods) if pod.holds_room)
         return [step for step in steps if step]
 

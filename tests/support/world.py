@@ -4,7 +4,7 @@
     world.apply(service(replicas=2))     # Evaluated at once; no time passes.
     world.settle()                       # Time passes until nothing more will happen.
 
-A workload is evaluated only when the operator would do so, so a plan that forgets to ask for a wake-up stalls here too.
+The operator's own `Triggers` decide which workloads and guests are evaluated, so a missed wake-up stalls here too.
 Every method that changes something lets the operator react before it returns, unless `world.operator_down()` holds.
 """
 
@@ -17,11 +17,12 @@ from stowage.api import names
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.times import format_time
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.state.allocation import silent_majority
+from stowage.scheduler.guests import evaluate_guests, is_guest_owner
 from stowage.scheduler.status.workload import deployment_status
 from stowage.whatif import simulation
 from tests.support.kubelets import Kubelets
 from tests.support.objects import node_label
+from tests.support.triggers import TriggerDriver
 
 START = 1_800_000_000.0  # 2027-01-15T08:00:00Z
 _MOST_ROUNDS = 200
@@ -38,8 +39,10 @@ class World:
         self.kill_after_writes = None  # The operator is killed, and restarts, once it has made this many more.
         self.writes = 0
         self._documents = {}
-        self._seen = {}  # Per workload, what its last evaluation read.
-        self._latest = {}
+        self._triggers = TriggerDriver(self.snapshot)
+        self._latest = {}  # The last plan, by the UID of a workload or the key of guests' owner.
+        self._timers = {}
+        self._refused = {}  # The pods whose eviction a budget refused.
         self._operator_runs = True
         self._created = 0
         self.apply(*documents)
@@ -50,9 +53,9 @@ class World:
         for document in map(copy.deepcopy, documents):
             key = _key(document)
             if document["kind"] in ("Service", "Job"):
-                self._stamp(document, self._documents.get(key))
+                self._set_metadata(document, self._documents.get(key))
             self._documents[key] = document
-            self.snapshot.put(document)
+            self._triggers.put(document)
             if document["kind"] == "NodeLabel":
                 self._note_drains()
         self.react()
@@ -73,7 +76,7 @@ class World:
                 simulation.release(self.snapshot, pod)
                 simulation.delete(self.snapshot, pod, self.now)
         self._documents.pop((kind, namespace or "default", name), None)
-        self.snapshot.remove(kind, namespace, name)
+        self._triggers.remove(kind, namespace, name)
         self.react()
 
     # Time.
@@ -92,7 +95,7 @@ class World:
         assert self._next_moment() is None, f"not at rest after {within} s"
 
     def run_until(self, condition, within=7200):
-        """Returns the seconds that it took."""
+        """Run until the condition holds, and return the seconds that it took."""
         start = self.now
         while not condition():
             assert self._step(start + within), f"the condition did not come true within {within} s"
@@ -147,21 +150,21 @@ class World:
     # Deployments.
 
     def promote(self, name="web"):
-        self._steer(name, promote=True)
+        self._set_deployment(name, promote=True)
 
     def pause(self, name="web"):
-        self._steer(name, paused=True)
+        self._set_deployment(name, paused=True)
 
     def resume(self, name="web"):
-        self._steer(name, paused=False)
+        self._set_deployment(name, paused=False)
 
     def fail(self, name="web"):
-        self._steer(name, fail=True)
+        self._set_deployment(name, fail=True)
 
     # The operator.
 
     def restart_operator(self):
-        self._forget()
+        self._restart()
         self.react()
 
     @contextmanager
@@ -177,19 +180,18 @@ class World:
             self.kubelets.sync()
             for watcher in self.watchers:
                 watcher(self)
-            due = [w for w in self.snapshot.workloads.values() if self._operator_runs and self.is_due(w)]
-            if not due:
+            if not (due := self._due()):
                 return
-            self._evaluate(min(due, key=lambda w: (-(w.spec.priority if w.spec else 50), w.created, w.name)))
+            self._evaluate(min(due, key=self._turn))
         raise AssertionError(f"evaluations keep causing each other; the last plan: {self.plans[-1][1]}")
 
-    # Questions.
+    # Queries.
 
     def workload(self, name="web"):
         return next(workload for workload in self.snapshot.workloads.values() if workload.name == name)
 
     def pods(self, name="web", *, image=None, group=None, ended=False):
-        """By slot. Without `ended`, only those that have not ended and are not being deleted."""
+        """Return the pods by slot. Without `ended`, leave out those that have ended or are being deleted."""
         pods = [
             pod
             for pod in self.snapshot.pods_of(self.workload(name))
@@ -216,7 +218,7 @@ class World:
         return next((condition for condition in self.status(name)["conditions"] if condition["type"] == kind), None)
 
     def plan(self, name="web"):
-        """The latest."""
+        """Return the workload's latest plan."""
         return self._latest[self.workload(name).uid]
 
     def revisions(self, name="web"):
@@ -244,67 +246,83 @@ class World:
         return True
 
     def _next_moment(self):
-        wakes = [plan.wake_at for uid, plan in self._latest.items() if uid in self.snapshot.workloads]
-        return min(filter(None, [self.kubelets.next_moment(), *wakes * self._operator_runs]), default=None)
+        wakes = [at for uid, at in self._timers.items() if self._operator_runs and self._exists(uid)]
+        return min(filter(None, [self.kubelets.next_moment(), *wakes]), default=None)
 
     def is_due(self, workload):
-        plan = self._latest.get(workload.uid)
-        if plan is None or (plan.wake_at is not None and plan.wake_at <= self.now):
-            return True
-        evicts = any(stop.evict and not self.refuses_eviction(stop.pod) for stop in plan.stop + plan.preempt)
-        return evicts or self._seen[workload.uid] != self._triggers(workload, plan)
+        return workload.uid in self._due()
 
-    def _triggers(self, workload, plan):
-        """All whose change makes the operator look at this workload again."""
-        snapshot, pods = self.snapshot, self.snapshot.pods_of(workload)
-        revisions = snapshot.revisions(workload)
-        triggers = [
-            workload,
-            {pod.name: (pod, snapshot.nodes.get(pod.node)) for pod in pods},
-            revisions,
-            [snapshot.deployment(workload, revision.number) for revision in revisions],
-        ]
-        triggers.append(silent_majority(snapshot.table))
-        for kind, name in plan.waits_on:
-            other = snapshot.workload(kind, workload.namespace, name)
-            triggers.append(other and (other, other.status))
-        if plan.watches_nodes:
-            draining = (node.name for node in snapshot.nodes.values() if node.drain)
-            triggers += [dict(snapshot.nodes), {pod.key for node in draining for pod in snapshot.pods.on_node(node)}]
-        if plan.blocked or plan.holds:
-            namespace = workload.namespace
-            triggers += [dict(snapshot.nodes), {pod.key: pod for pod in snapshot.pods}, dict(snapshot.memory.holds)]
-            triggers += [snapshot.quotas(namespace), snapshot.budgets(namespace), dict(snapshot.claims(namespace))]
-            triggers += [dict(snapshot.memory.short_of_quota), dict(snapshot.volumes)]
-        return triggers
+    def _due(self):
+        """Return what the triggers have queued, after adding the leader's timers and its retries of evictions."""
+        if not self._operator_runs:
+            return []
+        queued = self._triggers.queued()
+        queued.update(uid for uid, at in self._timers.items() if at is not None and at <= self.now)
+        queued.update(uid for uid, pods in self._refused.items() if not all(map(self.refuses_eviction, pods)))
+        return list(filter(self._exists, queued))
 
-    def _evaluate(self, workload):
-        plan = evaluate(self.snapshot, workload, self.now)
+    def _exists(self, uid):
+        return is_guest_owner(uid) or uid in self.snapshot.workloads
+
+    def _turn(self, uid):
+        """Order evaluations by priority and age. The queue's own order depends on that of sets, so it varies."""
+        if (workload := self.snapshot.workloads.get(uid)) is None:
+            return 0, 0, uid
+        return -(workload.spec.priority if workload.spec else 50), workload.created, workload.name, uid
+
+    def evaluate(self, uid):
+        """Return the plan that a workload, or the guests of one owner, would get now. Nothing is changed."""
+        if is_guest_owner(uid):
+            return evaluate_guests(self.snapshot, uid, self.now)
+        return evaluate(self.snapshot, self.snapshot.workloads[uid], self.now)
+
+    def _evaluate(self, uid):
+        plan = self.evaluate(uid)
         assert plan.wake_at is None or plan.wake_at > self.now, "a wake-up in the past would spin the operator"
-        self._seen[workload.uid], self._latest[workload.uid] = self._triggers(workload, plan), plan
+        self._triggers.on_plan(plan)
+        self._latest[uid], self._timers[uid] = plan, plan.wake_at
         self.plans.append((self.now, plan))
-        for want in [placement.want for placement in plan.place] + [waiting.want for waiting in plan.waiting]:
-            assert want.pod or not self.snapshot.pods.get((workload.namespace, want.name)), f"{want.name} is taken"
-            self.kubelets.learn(want)
-        allowed = {
-            field: [stop for stop in getattr(plan, field) if not (stop.evict and self.refuses_eviction(stop.pod))]
-            for field in ("stop", "preempt")
-        }
-        for _ in simulation.writes(self.snapshot, replace(plan, **allowed), self.now):
+        for _ in self._guest_writes(plan) if is_guest_owner(uid) else self._writes(plan):
             self.writes += 1
             if self.kill_after_writes is not None:
                 self.kill_after_writes -= 1
                 if not self.kill_after_writes:
                     self.kill_after_writes = None
-                    self._forget()
+                    self._restart()
                     return
 
-    def _forget(self):
-        for memory in (self.snapshot.memory.holds, self.snapshot.memory.short_of_quota, self._latest):
-            memory.clear()
+    def _writes(self, plan):
+        workload = plan.workload
+        for want in [placement.want for placement in plan.place] + [waiting.want for waiting in plan.waiting]:
+            assert want.pod or not self.snapshot.pods.get((workload.namespace, want.name)), f"{want.name} is taken"
+            self.kubelets.learn(want)
+        refused = [stop for stop in (*plan.stop, *plan.preempt) if stop.evict and self.refuses_eviction(stop.pod)]
+        self._refused[workload.uid] = [stop.pod for stop in refused]
+        allowed = {
+            field: [stop for stop in getattr(plan, field) if stop not in refused] for field in ("stop", "preempt")
+        }
+        return simulation.writes(self.snapshot, replace(plan, **allowed), self.now)
 
-    def _stamp(self, document, before):
-        """As the API server does."""
+    def _guest_writes(self, plan):
+        for placement in plan.place:
+            if not placement.waits_for:
+                self.snapshot.pods.put(placement.pod)
+                yield
+        for waiting in plan.waiting:
+            if waiting.message:
+                simulation.change(
+                    self.snapshot, waiting.want.pod, waiting_message=waiting.message, nominated=waiting.nominated
+                )
+                yield
+
+    def _restart(self):
+        memory = self.snapshot.memory
+        for forgotten in (memory.holds, memory.short_of_quota, self._latest, self._timers, self._refused):
+            forgotten.clear()
+        self._triggers = TriggerDriver(self.snapshot)
+
+    def _set_metadata(self, document, before):
+        """Set the UID, generation and creation time, as the API server does."""
         metadata = document["metadata"]
         metadata.setdefault("namespace", "default")
         if before is None:
@@ -316,7 +334,7 @@ class World:
         metadata["generation"] = before["metadata"]["generation"] + (document["spec"] != before["spec"])
         document["status"] = self.snapshot.workloads[metadata["uid"]].status
 
-    def _steer(self, name, **asked):
+    def _set_deployment(self, name, **asked):
         workload, version = self.workload(name), self.revisions(name)[-1].number
         document = {
             "apiVersion": names.API_VERSION,
@@ -330,7 +348,7 @@ class World:
         document = self._documents["Node", "default", name]
         if document["status"]["conditions"][0]["status"] != status:
             document["status"]["conditions"][0] |= {"status": status, "lastTransitionTime": format_time(self.now)}
-            self.snapshot.put(document)
+            self._triggers.put(document)
             self.kubelets.node_answers(name, status == "True")
 
     def _note_drains(self):
@@ -340,7 +358,7 @@ class World:
                 document = self._documents["Node", "default", name]
                 started = {names.DRAIN_STARTED_ANNOTATION: format_time(self.now)}
                 document["metadata"]["annotations"] = started if node.drain else {}
-                self.snapshot.put(document)
+                self._triggers.put(document)
 
 
 def _key(document):

@@ -1,20 +1,13 @@
 import asyncio
-from unittest.mock import Mock
 
 import pytest
 
 from stowage.controller.queue import pacing
-from stowage.controller.queue.evaluations import EvaluationQueue
-from stowage.controller.queue.triggers import Triggers
 from stowage.whatif import simulation
 from tests.support.objects import foreign_pod, node, service, template
 from tests.support.placing import cluster, run
+from tests.support.triggers import real_triggers
 from tests.support.world import World
-
-
-def listening_to(snapshot):
-    queue = EvaluationQueue(lambda uid: 50)
-    return Triggers(snapshot, queue, nodes=Mock(), finalizers=Mock()), queue
 
 
 def in_turn(snapshot, queue):
@@ -30,16 +23,16 @@ def test_a_new_leader_takes_unfinished_work_first_and_of_that_the_oldest(lost_a_
     snapshot = world.snapshot
     if lost_a_pod:
         simulation.finish(snapshot, next(pod for pod in snapshot.pods if pod.workload_name == "web"))
-    triggers, queue = listening_to(snapshot)
+    triggers, queue = real_triggers(snapshot)
     triggers.on_new_leader()
     assert in_turn(snapshot, queue) == order
 
 
 @pytest.mark.parametrize("kind", ["Pod", "Node"])
-def test_judging_a_burst_lets_other_tasks_run_and_still_wakes_all_that_it_could_help(kind, monkeypatch):
+def test_checking_a_burst_lets_other_tasks_run_and_still_wakes_all_that_it_could_help(kind, monkeypatch):
     monkeypatch.setattr(pacing, "_LONG", -1)
     snapshot = cluster(node("a", cpu="4"), foreign_pod("other", "a", cpu="4"))
-    triggers, queue = listening_to(snapshot)
+    triggers, queue = real_triggers(snapshot)
     for name, cpu in (("one", "1"), ("huge", "9"), ("two", "2")):
         triggers.on_plan(run(snapshot, service(name, template=template(cpu=cpu))))
     change = snapshot.remove("Pod", "default", "other") if kind == "Pod" else snapshot.put(node("b", cpu="4"))
