@@ -1,6 +1,9 @@
 import asyncio
+from types import SimpleNamespace
 
 from stowage.controller.queue.evaluations import EvaluationQueue
+from stowage.controller.queue.failures import Failures
+from tests.support.triggers import offline_writer
 
 
 class Clock:
@@ -58,3 +61,49 @@ def test_an_edit_cuts_a_cooldown_short_only_while_no_other_work_waits():
     assert is_offered_after_cooldown("workload")
     assert not is_offered_after_cooldown("pod")
     assert not is_offered_after_cooldown("workload", others=["2"])
+
+
+def test_changes_during_an_evaluation_lead_to_one_more_and_only_after_it():
+    queue = EvaluationQueue(int)
+    queue.add("1", "leader")
+    queue.take()
+    for trigger in ("pod", "node", "pod"):
+        queue.add("1", trigger)
+    assert queue.next_priority() is None
+    queue.done("1")
+    request = queue.take()
+    assert (request.triggers, request.trigger, len(queue)) == ({"pod", "node"}, "node", 0)
+
+
+def test_a_request_that_is_put_back_keeps_its_place_and_gains_the_newer_triggers():
+    clock = Clock()
+    queue = EvaluationQueue(lambda uid: 50, clock)
+    queue.add("first", "pod")
+    request = queue.take()
+    clock.now = 1
+    queue.add("second", "pod")
+    queue.add("first", "workload")
+    queue.put_back(request)
+    assert queue.take() == ("first", {"pod", "workload"}, 0)
+
+
+def test_a_timer_replaces_or_cancels_the_earlier_one_of_the_same_trigger():
+    async def run():
+        queue = EvaluationQueue(int)
+        for uid, delay in (("1", 3600), ("2", None)):
+            queue.add_later(uid, "timer", 0)
+            queue.add_later(uid, "timer", delay)
+        queue.add_later("3", "retry", 0.001)
+        queue.add_later("3", "timer", None)
+        await queue.wakeup.wait()
+        return [queue.take().uid for _ in range(len(queue))]
+
+    assert asyncio.run(run()) == ["3"]
+
+
+def test_errors_and_overruns_back_off_to_a_limit_and_an_edit_ends_being_set_aside():
+    failures, workload = Failures(offline_writer(None), None, None, None), SimpleNamespace(generation=1)
+    assert [failures.back_off("web") for _ in range(8)] == [0.5, 1, 2, 4, 8, 16, 30, 30]
+    assert [failures.set_aside("web", workload) for _ in range(8)] == [0, 30, 60, 120, 240, 480, 600, 600]
+    assert failures.is_set_aside("web", workload)
+    assert not failures.is_set_aside("web", SimpleNamespace(generation=2))
