@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _PERIOD = 3.0
 _LONGEST_BACKOFF = 30.0
+_CONCURRENT_LISTS = 4
 
 
 class PodEvents:
@@ -23,15 +24,14 @@ class PodEvents:
     def __init__(self, client: Client, snapshot: Snapshot, wake: Callable[[str], None]) -> None:
         self._client, self._snapshot, self._wake = client, snapshot, wake
         self._starting: dict[str, dict[str, Pod]] = {}  # By namespace, then by UID.
-        self._due: dict[str, float] = {}  # By namespace.
+        self._backoffs: dict[str, tuple[float, float]] = {}  # By namespace: the last delay, and when it ends.
+        self._slots = asyncio.Semaphore(_CONCURRENT_LISTS)
 
     def on_change(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.uid in self._starting.get(old.namespace, ()):
             del self._starting[old.namespace][old.uid]
-        if new and _is_starting(new):
+        if new and new.owner and is_starting(new):
             self._starting.setdefault(new.namespace, {})[new.uid] = new
-            if not (old and _is_starting(old)):
-                self._due.pop(new.namespace, None)
         elif old:
             self._snapshot.memory.start_failures.pop(old.uid, None)
 
@@ -40,18 +40,25 @@ class PodEvents:
             self.on_change(None, pod)
         while True:
             await asyncio.sleep(_PERIOD)
-            self._starting = {namespace: pods for namespace, pods in self._starting.items() if pods}
-            self._due = {namespace: due for namespace, due in self._due.items() if namespace in self._starting}
-            await run_all(map(self._look_up, list(self._starting)))
+            await run_all(map(self._look_up, self.take_due(time.time())))
+
+    def take_due(self, now: float) -> list[str]:
+        """Return the namespaces whose events to list now. Each backs off until it has no starting pod."""
+        self._starting = {namespace: pods for namespace, pods in self._starting.items() if pods}
+        self._backoffs = {namespace: self._backoffs.get(namespace, (0.0, 0.0)) for namespace in self._starting}
+        due = []
+        for namespace, (delay, until) in self._backoffs.items():
+            pods = self._starting[namespace].values()
+            if now >= until and any(now - (pod.bound_at or pod.created) >= _PERIOD for pod in pods):
+                delay = min(2 * delay, _LONGEST_BACKOFF) or _PERIOD
+                self._backoffs[namespace] = delay, now + delay
+                due.append(namespace)
+        return due
 
     async def _look_up(self, namespace: str) -> None:
-        now = time.time()
-        ages = [now - (pod.bound_at or pod.created) for pod in self._starting[namespace].values()]
-        if max(ages, default=0.0) < _PERIOD or now < self._due.get(namespace, 0.0):
-            return
-        self._due[namespace] = now + min(min(ages) / 2, _LONGEST_BACKOFF)
         try:
-            latest = await start_failures(self._client, namespace)
+            async with self._slots:
+                latest = await start_failures(self._client, namespace)
         except ApiError as error:
             log.warning("listing the events of %s: %s", namespace, error)
             return
@@ -59,7 +66,3 @@ class PodEvents:
             if self._snapshot.memory.start_failures.get(uid) != (message := latest[uid]):
                 self._snapshot.memory.start_failures[uid] = message
                 self._wake(self._starting[namespace][uid].owner)
-
-
-def _is_starting(pod: Pod) -> bool:
-    return bool(pod.owner) and is_starting(pod)
