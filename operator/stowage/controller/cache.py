@@ -11,6 +11,7 @@ from stowage.api.names import Json
 from stowage.cluster.memory import Admission
 from stowage.cluster.snapshot import Snapshot
 from stowage.cluster.store import Change
+from stowage.controller.spec_pacing import KINDS_WITH_SPECS, SpecPacer
 from stowage.kube.client import ApiError, Client
 from stowage.kube.freshness import WatchMonitor
 from stowage.kube.resources import BUILT_IN_KINDS, LEASES, OWN_KINDS, SNAPSHOT_KINDS, Resource
@@ -26,7 +27,8 @@ log = logging.getLogger(__name__)
 class Cache:
     def __init__(self, client: Client, scheduler_config: SchedulerConfig) -> None:
         self.snapshot = Snapshot(scheduler_config=scheduler_config)
-        self.stores = {resource.kind: Store(resource, self) for resource in SNAPSHOT_KINDS}
+        prepare = dict.fromkeys(KINDS_WITH_SPECS, SpecPacer().prepare)
+        self.stores = {each.kind: Store(each, self, prepare.get(each.kind)) for each in SNAPSHOT_KINDS}
         self.watchers = [Watcher(client, self.stores[resource.kind]) for resource in BUILT_IN_KINDS]
         if scheduler_config.sticky_disks:
             self.stores[LEASES.kind] = Store(replace(LEASES, home=scheduler_config.disk_namespace), self)
@@ -62,11 +64,11 @@ class Cache:
         self.orphans.pop((kind, (namespace, name)), None)
         self.on_change(kind, namespace, self.snapshot.remove(kind, namespace, name))
 
-    def put_reply(self, reply: Json | None) -> None:
+    async def put_reply(self, reply: Json | None) -> None:
         """Store the reply to a write, so that the next evaluation sees it before the watch shows it."""
         # A delete that lost a race with another is answered with a copy that has no resource version.
         if reply and reply.get("kind") in self.stores and "resourceVersion" in reply["metadata"]:
-            self.stores[reply["kind"]].put(reply)
+            await self.stores[reply["kind"]].put(reply)
 
     def put_admission(self, factory: PodFactory, admission: Admission) -> None:
         if factory.workload.uid in self.snapshot.workloads:
@@ -84,7 +86,7 @@ class Cache:
         document = await self._client.find(resource.path(*key))
         if document is None and uid:
             self.stores[resource.kind].delete(key, uid)
-        self.put_reply(document)
+        await self.put_reply(document)
         return document
 
     async def catch_up(self, resources: tuple[Resource, ...] = SNAPSHOT_KINDS) -> None:

@@ -29,22 +29,22 @@ def registry(client: Client, cache: Cache, start: Hook, stop: Hook) -> kopf.Oper
     @on_event(SERVICES.plural)
     async def on_service(event: Any, **_: Any) -> None:
         """Evaluate a Service that was applied or scaled, or clean up after a deleted one: `Triggers.on_workload`."""
-        cache.stores[SERVICES.kind].apply_event(event)
+        await cache.stores[SERVICES.kind].apply_event(event)
 
     @on_event(JOBS.plural)
     async def on_job(event: Any, **_: Any) -> None:
         """Evaluate a Job and the workloads that depend on it, exactly as for a Service: `Triggers.on_workload`."""
-        cache.stores[JOBS.kind].apply_event(event)
+        await cache.stores[JOBS.kind].apply_event(event)
 
     @on_event(NODE_LABELS.plural)
     async def on_node_label(event: Any, **_: Any) -> None:
         """Label, taint or drain the covered nodes, and evaluate the workloads concerned: `Triggers.on_node_label`."""
-        cache.stores[NODE_LABELS.kind].apply_event(event)
+        await cache.stores[NODE_LABELS.kind].apply_event(event)
 
     @on_event(DEPLOYMENTS.plural)
     async def on_deployment(event: Any, **_: Any) -> None:
         """Evaluate the workload whose rollout was paused, resumed, promoted or failed: `Triggers.on_deployment`."""
-        cache.stores[DEPLOYMENTS.kind].apply_event(event)
+        await cache.stores[DEPLOYMENTS.kind].apply_event(event)
 
     @kopf.on.login(registry=handlers)
     async def log_in(**_: Any) -> kopf.AiohttpSession:

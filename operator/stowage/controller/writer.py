@@ -63,7 +63,7 @@ class Writer:
                 if error.code == 429 and not is_budget_refusal(error):
                     await asyncio.sleep(min(error.retry_after, 10))  # Keeping the slot slows all writes down.
                 raise
-        self.cache.put_reply(reply)
+        await self.cache.put_reply(reply)
         return reply
 
     async def write(self, call: Callable[[], Awaitable[Reply]]) -> Reply:

@@ -1,6 +1,7 @@
 """Orders the updates of one kind, whether they come from a list, a watch or the reply to a write."""
 
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from stowage.api.names import Json
@@ -8,6 +9,7 @@ from stowage.kube.client import Client
 from stowage.kube.resources import Resource
 
 Key = tuple[str, str]
+Prepare = Callable[[Json], Awaitable[None]]  # Awaited before a new document goes to the sink.
 _DELETIONS_REMEMBERED = 20_000
 
 
@@ -19,10 +21,10 @@ class Sink(Protocol):
 class Store:
     """Passes on to the sink only what is newer than what it has. What was deleted stays deleted."""
 
-    def __init__(self, resource: Resource, sink: Sink) -> None:
+    def __init__(self, resource: Resource, sink: Sink, prepare: Prepare | None = None) -> None:
         self.resource = resource
         self.synced = False
-        self._sink = sink
+        self._sink, self._prepare = sink, prepare
         self._known: dict[Key, tuple[str, int]] = {}  # UID and resource version.
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._listed_at = 0
@@ -31,10 +33,15 @@ class Store:
         known = self._known.get(key)
         return str(known[1]) if known and known[0] == uid else None
 
-    def put(self, document: Json) -> None:
-        # An older object that still exists was in the last list.
-        if int(document["metadata"]["resourceVersion"]) > self._listed_at:
-            self._put(document)
+    async def put(self, document: Json, list_version: int = 0) -> None:
+        if self._prepare and self._is_new(document, list_version):
+            await self._prepare(document)
+        if self._is_new(document, list_version):
+            key, uid = key_of(document), document["metadata"]["uid"]
+            if (known := self._known.get(key)) and known[0] != uid:
+                self.delete(key, known[0])
+            self._known[key] = uid, int(document["metadata"]["resourceVersion"])
+            self._sink.put(document)
 
     def delete(self, key: Key, uid: str) -> None:
         self._deleted[uid] = None
@@ -44,11 +51,11 @@ class Store:
             del self._known[key]
             self._sink.remove(self.resource.kind, *key)
 
-    def apply_event(self, event: Json) -> None:
+    async def apply_event(self, event: Json) -> None:
         if event["type"] == "DELETED":
             self.delete(key_of(event["object"]), event["object"]["metadata"]["uid"])
         else:
-            self.put(event["object"])
+            await self.put(event["object"])
 
     async def relist(self, client: Client) -> str:
         """List the kind, apply changes and deletions, and return the version to watch from."""
@@ -58,8 +65,7 @@ class Store:
             version = int(page["metadata"]["resourceVersion"])
             for document in page["items"]:
                 listed.add(key_of(document))
-                if version >= self._listed_at:
-                    self._put(document)
+                await self.put(document, version)
         if version < self._listed_at:
             await self._fail_if_restored(client)
         for key, (uid, seen) in list(self._known.items()):
@@ -74,16 +80,11 @@ class Store:
         if int(page["metadata"]["resourceVersion"]) < self._listed_at:
             raise RuntimeError(f"the cluster's {self.resource.plural} went back in time, as after a restore of etcd")
 
-    def _put(self, document: Json) -> None:
-        metadata, key = document["metadata"], key_of(document)
-        uid, version = metadata["uid"], int(metadata["resourceVersion"])
-        known = self._known.get(key)
-        if uid in self._deleted or (known and known[1] >= version):
-            return
-        if known and known[0] != uid:
-            self.delete(key, known[0])
-        self._known[key] = uid, version
-        self._sink.put(document)
+    def _is_new(self, document: Json, list_version: int) -> bool:
+        version, known = int(document["metadata"]["resourceVersion"]), self._known.get(key_of(document))
+        # An object that is older than the last list, and still exists, was in that list.
+        is_recent = version > self._listed_at or list_version >= self._listed_at
+        return is_recent and document["metadata"]["uid"] not in self._deleted and not (known and known[1] >= version)
 
 
 def key_of(document: Json) -> Key:

@@ -81,9 +81,9 @@ def parse_comparison(attribute: str, sign: str, value: str) -> Comparison:
         raise FieldError("attribute", str(error)) from None
     try:
         right = attributes.parse_right_side(value)
-        if isinstance(right, str) and sign == "regexp":
-            _regexp(right)
-        elif isinstance(right, str) and sign in ("version", "semver"):
+        if isinstance(right, str) and sign == "regexp" and (problem := regexp_problem(right)):
+            raise ValueError(problem)
+        if isinstance(right, str) and sign in ("version", "semver"):
             check_range(right, semver=sign == "semver")
     except ValueError as error:
         raise FieldError("value", str(error)) from None
@@ -157,6 +157,16 @@ def _matches_wildcard(parts: list[str], text: str) -> bool:
             return False
         position = found + len(part)
     return text[position:].endswith(parts[-1])
+
+
+@lru_cache(maxsize=16_384)
+def regexp_problem(pattern: str) -> str:
+    """Say why a pattern is invalid, if it is. Compiling can take 20 ms, and far more answers than programs are kept."""
+    try:
+        _regexp(pattern)
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 @lru_cache(maxsize=256)
