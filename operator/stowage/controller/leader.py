@@ -9,12 +9,11 @@ from stowage.cluster.store import Change
 from stowage.controller.apply.binder import Binder
 from stowage.controller.apply.events import Events
 from stowage.controller.apply.executor import PlanExecutor
-from stowage.controller.apply.history import Outcome
+from stowage.controller.apply.reporter import Outcome
 from stowage.controller.queue.dry_runs import DryRuns
 from stowage.controller.queue.evaluations import EvaluationQueue, Request
 from stowage.controller.queue.failures import Failures
-from stowage.controller.queue.pacing import yield_to_loop
-from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
+from stowage.controller.queue.pacing import TimeLimit, TimeLimitExceeded, yield_to_loop
 from stowage.controller.queue.triggers import Triggers
 from stowage.controller.reconcilers.disks import DiskReconciler
 from stowage.controller.reconcilers.finalizers import FinalizerReconciler

@@ -54,9 +54,8 @@ async def _check_installation(client: Client) -> None:
                 break
             except ApiError as error:
                 if error.code == 404:
-                    raise StowageError(
-                        f"the CRD {resource.plural}.{names.GROUP} is missing; run `stowage crds apply`"
-                    ) from None
+                    name = f"{resource.plural}.{names.GROUP}"
+                    raise StowageError(f"the CRD {name} is missing; run `stowage crds apply`") from None
                 if not error.transient or not attempts_left:
                     raise
                 await asyncio.sleep(1)

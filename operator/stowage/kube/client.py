@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 import aiohttp
@@ -197,12 +197,9 @@ def _write_params(dry_run: bool) -> dict[str, str]:
 
 async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
     text = await response.read()
-    try:
-        status = orjson.loads(text)
-    except orjson.JSONDecodeError:
-        status = None
-    if not isinstance(status, dict):
-        status = {}
+    status: Json = {}
+    with suppress(orjson.JSONDecodeError):
+        status = body if isinstance(body := orjson.loads(text), dict) else {}
     message = status.get("message") or text.decode(errors="replace").strip()[:300] or f"HTTP {response.status}"
     wait = response.headers.get("Retry-After", "")
     return ApiError(response.status, message, status=status, retry_after=float(wait) if wait.isdigit() else 0.0)

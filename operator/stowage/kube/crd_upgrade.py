@@ -1,7 +1,7 @@
 """Applies CRDs, but never an older revision: its schema would prune the fields that newer objects have stored."""
 
 import asyncio
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from stowage.api.crds import REVISION_ANNOTATION
 from stowage.api.names import Json
@@ -13,8 +13,7 @@ _ATTEMPTS = 5
 _ESTABLISH_TIMEOUT = 60.0
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     name: str
     found: int | None
     ours: int

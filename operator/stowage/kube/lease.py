@@ -118,11 +118,8 @@ class Election:
 
     async def _write(self, **changes: object) -> None:
         sent, lease = time.monotonic(), self._lease or {"metadata": {}}
-        held = {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": math.ceil(self._duration),
-            "renewTime": _now(),
-        }
+        seconds = math.ceil(self._duration)
+        held = {"holderIdentity": self._identity, "leaseDurationSeconds": seconds, "renewTime": _now()}
         body = {"metadata": lease["metadata"] | self._metadata, "spec": lease.get("spec", {}) | held | changes}
         method, path = ("PUT", self._path) if self._lease else ("POST", LEASES.path(self._metadata["namespace"]))
         self._lease = await self._client.call(method, path, body, timeout=self._timeout)

@@ -44,7 +44,6 @@ def signed_session(credentials: Credentials, *middlewares: aiohttp.ClientMiddlew
         headers={"User-Agent": f"stowage/{__version__}"},
         proxy=credentials.proxy,
         middlewares=(*middlewares, sign),
-        auto_decompress=True,
         skip_auto_headers=("Accept-Encoding",),
         read_bufsize=2**20,
     )

@@ -45,7 +45,6 @@ class Watcher:
                     version = ""
                 backoff = min(0.1 * 2 ** min(freshness.failures, 10), _LONGEST_BACKOFF)
                 freshness.note_failure(events_lost=expired)
-                log.log(
-                    logging.INFO if error.code == 410 else logging.WARNING, "watch of %s: %s", resource.plural, error
-                )
+                level = logging.INFO if error.code == 410 else logging.WARNING
+                log.log(level, "watch of %s: %s", resource.plural, error)
                 await asyncio.sleep(max(error.retry_after, backoff))

@@ -4,8 +4,7 @@ import pytest
 
 from stowage.controller.apply.events import Events, status_events
 from stowage.controller.apply.executor import PlanExecutor
-from stowage.controller.apply.history import Outcome, with_evaluation
-from stowage.controller.apply.reporter import next_status, status_patch
+from stowage.controller.apply.reporter import Outcome, next_status, status_patch, with_evaluation
 from stowage.scheduler.plan import Event, Plan, PodPatch, Stop
 from tests.support.objects import node, service, template
 from tests.support.triggers import offline_writer

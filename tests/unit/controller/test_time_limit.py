@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from stowage.controller.queue.evaluations import EvaluationQueue
-from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
+from stowage.controller.queue.pacing import TimeLimit, TimeLimitExceeded
 
 
 def test_a_computation_that_never_ends_is_interrupted_even_if_it_swallows_errors():

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
 
 import orjson
 
@@ -26,7 +25,7 @@ from stowage.scheduler.placement.autoscalers import scale_down_annotations
 from stowage.scheduler.plan import Placement, Plan, WantedPod
 from stowage.tasks import Spawn
 
-_DIRECT_FROM = 8  # Pods of one recipe in a plan. For fewer, saving the Binding is not worth it.
+_DIRECT_FROM = 8  # Pods of one factory in a plan. For fewer, saving the Binding is not worth it.
 # The API server gives up on a request after a minute. A pod that is absent later than that will not appear.
 _LONGEST_REQUEST = 65.0
 # Kubernetes allows 256 KiB. A Binding is not checked against that, and a pod beyond it can never be updated again.
@@ -87,19 +86,20 @@ class Binder:
             diverted = self._workload.uid in owners and document["spec"].get("schedulerName") != names.SCHEDULER_NAME
             change = forbidden_change(manifest, document) if diverted else ""
         if change:
-            await self._delete_unmanageable(want, read_pod(document), f"{want.factory.group.path}.template: {change}")
+            # The workload cannot find a pod that admission changed like this, so each plan would add another.
+            refused = self._refuse(want, Admission(refusal=f"{want.factory.group.path}.template: {change}"))
+            await pods.remove_finalizer(self._writer, read_pod(document))
+            await pods.delete(self._writer, read_pod(document))
+            raise refused
         stored = self._snapshot.pods.observed((namespace, want.name))
         pod = stored if stored and stored.uid == document["metadata"]["uid"] else read_pod(document)
         if pod.owner != self._workload.uid:
             raise Refused(f"the name {want.name} is taken by a pod that this workload does not own")
         return pod
 
-    async def _delete_unmanageable(self, want: WantedPod, pod: Pod, message: str) -> NoReturn:
-        """Delete a pod that admission changed so that the workload cannot find it. Else each plan would add one."""
-        self._cache.put_admission(want.factory, Admission(refusal=message))
-        await pods.remove_finalizer(self._writer, pod)
-        await pods.delete(self._writer, pod)
-        raise Refused(message)
+    def _refuse(self, want: WantedPod, admission: Admission) -> Refused:
+        self._cache.put_admission(want.factory, admission)
+        return Refused(admission.refusal or admission.outage)
 
     def _explain_error(self, error: ApiError, want: WantedPod, direct: bool) -> StowageError:
         if error.transient or error.code == 409 or (direct and not is_over_quota(error)):
@@ -107,11 +107,8 @@ class Binder:
         if is_over_quota(error):
             return Refused(f"over quota: {str(error).partition('forbidden: ')[2]}")
         if error.webhook_failed:
-            self._cache.put_admission(want.factory, Admission(outage=outage(error)))
-            return Refused(outage(error))
-        message = refusal(error, f"{want.factory.group.path}.template")
-        self._cache.put_admission(want.factory, Admission(refusal=message))
-        return Refused(message)
+            return self._refuse(want, Admission(outage=outage(error)))
+        return self._refuse(want, Admission(refusal=refusal(error, f"{want.factory.group.path}.template")))
 
     async def _bind_group(self, placements: list[Placement]) -> None:
         direct = False
@@ -129,14 +126,11 @@ class Binder:
             return self._reject(placement, "the node or the workload has changed")
         try:
             return await self._write(placement, direct)
-        except ApiError as error:
-            if error.transient:
+        except Exception as error:
+            if isinstance(error, ApiError) and error.transient:
                 self._spawn(self._resolve_unanswered(placement, direct))
             else:
                 self._release(placement)
-            raise
-        except Exception:
-            self._release(placement)
             raise
 
     def _is_reserved(self, placement: Placement) -> bool:
@@ -178,9 +172,8 @@ class Binder:
         if pod is None:
             pod = await (self._create_bound(placement, annotations) if direct else self.create(want))
             if pod.shape != placement.pod.shape:
-                self._cache.put_admission(
-                    want.factory, Admission(replace(pod.shape, claims=placement.pod.shape.claims))
-                )
+                admitted = replace(pod.shape, claims=placement.pod.shape.claims)
+                self._cache.put_admission(want.factory, Admission(admitted))
                 self._direct_allowed = False
                 if pod.node and pod.phase == "Pending":
                     await pods.delete(self._writer, pod)
@@ -207,11 +200,8 @@ class Binder:
 
     async def _bind(self, pod: Pod, placement: Placement, annotations: dict[str, str]) -> bool:
         """Post the Binding, and return whether the pod is on its node. The reservation lasts until the cache agrees."""
-        node = placement.node
-        binding = {
-            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
-            "target": {"kind": "Node", "name": node},
-        }
+        node, metadata = placement.node, {"name": pod.name, "uid": pod.uid, "annotations": annotations}
+        binding = {"metadata": metadata, "target": {"kind": "Node", "name": node}}
         try:
             await self._writer.create(PODS.path(*pod.key, "binding"), binding)
         except ApiError as error:
@@ -242,11 +232,9 @@ class Binder:
                     await pods.delete(self._writer, read_pod(found))  # No late Binding can land on it then.
                 if time.monotonic() > last_sent + _LONGEST_REQUEST:
                     break
-            except ApiError as error:
-                if not error.transient:
+            except (ApiError, Refused) as error:
+                if isinstance(error, Refused) or not error.transient:
                     break
-            except Refused:
-                break
         self._release(placement)
 
     def _reject(self, placement: Placement, reason: str) -> bool:

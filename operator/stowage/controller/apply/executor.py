@@ -11,7 +11,7 @@ from stowage.controller.apply import claims, deployments, pods, reporter
 from stowage.controller.apply.binder import Binder
 from stowage.controller.apply.events import Events
 from stowage.controller.apply.handover import handed_over
-from stowage.controller.apply.history import Outcome
+from stowage.controller.apply.reporter import Outcome
 from stowage.controller.telemetry import logs, metrics
 from stowage.controller.writer import Outdated, Writer, is_budget_refusal
 from stowage.errors import StowageError

@@ -9,7 +9,7 @@ from stowage.api.units import format_duration
 from stowage.cluster.snapshot import Snapshot
 from stowage.controller.apply import pods, reporter
 from stowage.controller.apply.events import Events
-from stowage.controller.apply.history import Outcome
+from stowage.controller.apply.reporter import Outcome
 from stowage.controller.queue.evaluations import EvaluationQueue, Request
 from stowage.controller.queue.triggers import Triggers
 from stowage.controller.telemetry import metrics

@@ -8,8 +8,7 @@ from stowage.cluster.memory import Hold
 from stowage.cluster.snapshot import Snapshot
 from stowage.cluster.store import Change
 from stowage.controller.queue.evaluations import EvaluationQueue
-from stowage.controller.queue.pacing import paced
-from stowage.controller.queue.time_limit import TimeLimit, TimeLimitExceeded
+from stowage.controller.queue.pacing import TimeLimit, TimeLimitExceeded, paced
 from stowage.controller.reconcilers.finalizers import FinalizerReconciler
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.telemetry import metrics
@@ -23,7 +22,7 @@ from stowage.scheduler.blocked_index import BlockedIndex, BlockedWorkload
 from stowage.scheduler.plan import Blocked, Plan
 from stowage.scheduler.state.allocation import silent_majority
 
-_CHECK_LIMIT = TimeLimit(0.1)  # Whether a change could help one workload.
+_CHECK_LIMIT = TimeLimit(0.1)  # For the check whether a change could help one workload.
 
 
 class Triggers:
@@ -106,10 +105,9 @@ class Triggers:
             if old and (not new or _allows_more(old, new)):
                 self._wake_namespace(namespace, "quota")
         elif kind == "LimitRange":
-            for workload in self._snapshot.workloads.values():
-                if workload.namespace == namespace:
-                    self._snapshot.memory.admissions.pop(workload.uid, None)
-                    self._queue.add(workload.uid, "quota")
+            for uid in self._workloads_in(namespace):
+                self._snapshot.memory.admissions.pop(uid, None)
+                self._queue.add(uid, "quota")
         elif kind == "CSIStorageCapacity":
             self._on_storage("")  # It lives in the driver's namespace, and serves all.
         elif kind == "VolumeAttachment":
@@ -168,11 +166,8 @@ class Triggers:
             await self._wake_paced(
                 self._blocked.all(), lambda b: wakeups.topology_could_help(b) or changed.could_help(b), "node"
             )
-        if freed:
-            names_freed = {node for node, _ in freed}
-            for uid, holds in snapshot.memory.holds.items():
-                if any(hold.node in names_freed for hold in holds) and any(pod for _, pod in freed):
-                    self._queue.add(uid, "capacity")
+        if any(pod for _, pod in freed):
+            self._wake_holders_on({node for node, _ in freed}, "capacity")
         if freed and self._blocked:
             rooms = [wakeups.FreedRoom(snapshot, snapshot.nodes[n], pod) for n, pod in freed if n in snapshot.nodes]
             needs = [need async for need in paced(self._blocked.needs()) if any(room.may_meet(need) for room in rooms)]
@@ -184,12 +179,14 @@ class Triggers:
 
     def _on_budget(self, namespace: str, old: Budget | None, new: Budget | None) -> None:
         if not (old and new and old.terms == new.terms):
-            for workload in self._snapshot.workloads.values():
-                if workload.namespace == namespace:
-                    self._queue.add(workload.uid, "quota")
+            for uid in self._workloads_in(namespace):
+                self._queue.add(uid, "quota")
         relaxed = old and new and (new.allowed > old.allowed or new.unready_evictable > old.unready_evictable)
         if old and (not new or relaxed or new.selector != old.selector):
             self._wake_preemptors()
+
+    def _workloads_in(self, namespace: str) -> list[str]:
+        return [uid for uid, workload in self._snapshot.workloads.items() if workload.namespace == namespace]
 
     def _wake_preemptors(self) -> None:
         self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, 1), "capacity")
@@ -237,9 +234,12 @@ class Triggers:
             self._queue.add(uid, "node")
         for name in changed:
             self._wake_owners_on(name)
-        for uid, holds in snapshot.memory.holds.items():
-            if any(hold.node in changed for hold in holds):
-                self._queue.add(uid, "node")
+        self._wake_holders_on(changed, "node")
+
+    def _wake_holders_on(self, nodes: set[str], trigger: str) -> None:
+        for uid, holds in self._snapshot.memory.holds.items():
+            if any(hold.node in nodes for hold in holds):
+                self._queue.add(uid, trigger)
 
     def _on_storage(self, namespace: str) -> None:
         """Wake the workloads that wait for storage. `namespace` is empty for volumes, classes and attach limits."""

@@ -33,19 +33,15 @@ class DiskReconciler:
         if not self._snapshot.scheduler_config.sticky_disks:
             return
         for item in filter(None, change):
-            if kind == "Pod" and item.shape.disk:
-                if item.owner:
-                    self._enqueue(item.owner)
-                else:
-                    self._enqueue_all()  # An orphan does not say whose disk it has.
+            has_disk = kind == "Pod" and item.shape.disk
+            if kind == "ControllerRevision" or (has_disk and item.owner):
+                self._enqueue(item.owner)
             elif kind in ("Service", "Job"):
                 self._enqueue(item.uid)
-            elif kind == "ControllerRevision":
-                self._enqueue(item.owner)
             elif kind == "Lease":
                 self._enqueue(item.grant.workload)
-            elif kind == "Node" and change.new is None:
-                self._enqueue_all()
+            elif has_disk or (kind == "Node" and change.new is None):
+                self._enqueue_all()  # Neither an orphan nor a deleted node says whose disks it had.
 
     async def run(self) -> None:
         if not self._snapshot.scheduler_config.sticky_disks:

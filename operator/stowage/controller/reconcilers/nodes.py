@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _TAINT = {"key": names.UNAVAILABLE_TAINT, "effect": "NoSchedule"}
 _RETRY = 2.0
 _RETRY_REFUSED = 30.0
+States = dict[str, Condition]  # By the condition's type.
 
 
 class NodeReconciler:
@@ -108,9 +109,7 @@ def node_label_status(snapshot: Snapshot, node_label: NodeLabel, refusals: dict[
     }
 
 
-def _kstatus(
-    snapshot: Snapshot, node_label: NodeLabel, covered: set[str], states: dict[str, Condition]
-) -> dict[str, Condition]:
+def _kstatus(snapshot: Snapshot, node_label: NodeLabel, covered: set[str], states: States) -> States:
     """Return `Stalled` or `Reconciling`, as Helm and Flux read them. Each is listed only while it is true."""
     if not states["Valid"].holds:
         return {"Stalled": states["Valid"]._replace(holds=True)}
@@ -118,9 +117,8 @@ def _kstatus(
         return {"Reconciling": drained._replace(holds=True)}
     # The nodes are compared only until this generation has reached them all, as there may be thousands.
     status = node_label.status
-    settled = status.get("observedGeneration") == node_label.generation and not any(
-        condition["type"] == "Reconciling" for condition in status.get("conditions") or ()
-    )
+    was_reconciling = any(condition["type"] == "Reconciling" for condition in status.get("conditions") or ())
+    settled = status.get("observedGeneration") == node_label.generation and not was_reconciling
     if settled or all(_is_synced(snapshot, name) for name in covered):
         return {}
     return {"Reconciling": Condition(True, "Updating", "its nodes are being updated")}

@@ -38,9 +38,8 @@ def in_cluster() -> Choice:
     except (config.ConfigException, OSError) as error:
         raise StowageError(f"there is no kubeconfig, and Stowage {where}: {error}") from error
     cluster = Cluster.read({"server": configuration.host, "certificate-authority": configuration.ssl_ca_cert}, where)
-    return Choice(
-        "", namespace, cluster, User.read({"tokenFile": config.incluster_config.SERVICE_TOKEN_FILENAME}, where)
-    )
+    user = User.read({"tokenFile": config.incluster_config.SERVICE_TOKEN_FILENAME}, where)
+    return Choice("", namespace, cluster, user)
 
 
 def impersonation_headers(user: User) -> list[tuple[str, str]]:
@@ -111,10 +110,8 @@ def _id_token(provider: AuthProvider) -> str:
     """Return a valid OIDC token. The library would renew it unverified, and lose the new refresh token."""
     token = provider.config.get("id-token", "").strip()
     with suppress(ValueError, LookupError, TypeError):
-        if (
-            token.isprintable()
-            and json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"] > time.time()
-        ):
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        if token.isprintable() and claims["exp"] > time.time():
             return token
     raise StowageError(
         "the kubeconfig's auth-provider has no valid id-token, and Stowage does not use its refresh-token; "
