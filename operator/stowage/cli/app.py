@@ -1,9 +1,9 @@
-"""Adds two things to Typer: a command may be `async`, and it may take a group of options as one parameter."""
+"""Extends Typer: a command may be `async`, and it may take a group of options as one parameter."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Iterable
 from functools import wraps
+from inspect import Parameter, Signature, iscoroutine, signature
 from typing import Any, TypeVar
 
 import typer
@@ -12,7 +12,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class OptionGroup:
-    """A command's parameter of such a type stands for all the parameters of the type's constructor."""
+    """A parameter of this type stands for the parameters of its constructor, which are listed after the others."""
 
 
 class App(typer.Typer):
@@ -21,37 +21,33 @@ class App(typer.Typer):
     def __init__(self, summary: str | None = None) -> None:
         super().__init__(help=summary, add_completion=False)
 
-    def command(self, name: str | None = None, **settings: Any) -> Callable[[Command], Command]:
+    def command(
+        self, name: str | None = None, flags: Iterable[Parameter] = (), **settings: Any
+    ) -> Callable[[Command], Command]:
+        """Register a command. `flags` are generated options, which it receives in its `**flags`."""
         register = super().command(name, **settings)
 
         def decorate(function: Command) -> Command:
-            register(_flattened(function))
+            register(_flattened(function, flags))
             return function
 
         return decorate
 
 
-def set_parameters(function: Callable[..., Any], parameters: Iterable[inspect.Parameter]) -> None:
-    """Replace a function's signature, from which Typer reads the command's options."""
-    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.kind is not each.VAR_KEYWORD]
-    function.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    function.__annotations__ = {each.name: each.annotation for each in keywords}
-
-
-def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    return list(inspect.signature(function).parameters.values())
-
-
-def _flattened(function: Callable[..., Any]) -> Callable[..., Any]:
-    own = parameters_of(function)
+def _flattened(function: Callable[..., Any], flags: Iterable[Parameter]) -> Callable[..., Any]:
+    """Wrap a command in a plain function with one parameter per option, which is what Typer reads."""
+    own = [each for each in signature(function).parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
     groups = {each.name: each.annotation for each in own if OptionGroup in getattr(each.annotation, "__mro__", ())}
 
     @wraps(function)
     def run(**values: Any) -> Any:
         for name, group in groups.items():
-            values[name] = group(**{each.name: values.pop(each.name) for each in parameters_of(group)})
+            values[name] = group(**{key: values.pop(key) for key in signature(group).parameters})
         result = function(**values)
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        return asyncio.run(result) if iscoroutine(result) else result
 
-    set_parameters(run, (each for p in own for each in (parameters_of(p.annotation) if p.name in groups else [p])))
+    shared = [each for group in groups.values() for each in signature(group).parameters.values()]
+    flat = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in (*own, *shared, *flags) if each.name not in groups]
+    run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in flat}
     return run

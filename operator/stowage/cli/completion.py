@@ -1,11 +1,14 @@
-"""Answers `stowage __complete`, to which a shell's completion script passes the words typed so far."""
+"""`stowage completion`. The shell's script passes the typed words to `stowage __complete`, which answers here."""
 
 import asyncio
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
 
 from stowage.api import names
+from stowage.cli.app import App
 from stowage.cli.arguments import options_of, split_global_flags, takes_value
 from stowage.cli.options import Cluster
 from stowage.cli.registry import COMMANDS, load_command
@@ -84,3 +87,47 @@ def _names(kinds: tuple[Resource, ...], typed: list[str]) -> list[str]:
 
     namespace = flags.get("n") or flags.get("namespace")
     return Cluster(flags.get("kubeconfig"), flags.get("context"), namespace).call(list_names)
+
+
+app = App()
+
+Shell = Literal["bash", "zsh", "fish"]
+
+
+# Each falls back to file names when there is no other answer.
+_SCRIPTS = {
+    "bash": """\
+_stowage() {
+    local word
+    COMPREPLY=()
+    while IFS= read -r word; do
+        COMPREPLY+=("$word")
+    done < <(stowage __complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -o default -F _stowage stowage""",
+    "zsh": """\
+#compdef stowage
+_stowage() {
+    local -a found
+    found=(${(f)"$(stowage __complete "${(@)words[2,CURRENT]}" 2>/dev/null)"})
+    if (( ${#found} )); then compadd -a found; else _files; fi
+}
+if [[ $funcstack[1] == _stowage ]]; then _stowage; else compdef _stowage stowage; fi""",
+    "fish": """\
+function __stowage_complete
+    set -l current (commandline -ct)
+    set -l found (stowage __complete (commandline -opc)[2..] "$current" 2>/dev/null)
+    if set -q found[1]
+        printf '%s\\n' $found
+    else
+        __fish_complete_path "$current"
+    end
+end
+complete -c stowage -f -a '(__stowage_complete)'""",
+}
+
+
+@app.command()
+def completion(shell: Annotated[Shell, typer.Argument(help="The shell to complete in.")]) -> None:
+    """Print a shell's completion script. For bash or zsh: eval "$(stowage completion bash)"."""
+    print(_SCRIPTS[shell])

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,30 +15,19 @@ from stowage.importers.options import ImportOptions, Publish
 from stowage.importers.report import Imported
 from stowage.operations.connection import check_namespace
 
-_PANEL = "Nomad jobs and Swarm stacks"
+_option = partial(typer.Option, rich_help_panel="Nomad jobs and Swarm stacks")
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Manifests, Nomad jobs or Swarm stacks; - is standard input.")
 ]
 Variables = Annotated[
-    list[str] | None,
-    typer.Option("--var", metavar="NAME=VALUE", help="Set a variable of a job or a stack.", rich_help_panel=_PANEL),
+    list[str] | None, _option("--var", metavar="NAME=VALUE", help="Set a variable of a job or a stack.")
 ]
-VarFiles = Annotated[
-    list[Path] | None, typer.Option("--var-file", help="Read a Nomad job's variables.", rich_help_panel=_PANEL)
-]
-EnvFiles = Annotated[
-    list[Path] | None, typer.Option("--env-file", help="Read a stack's variables.", rich_help_panel=_PANEL)
-]
-AllowPartial = Annotated[
-    bool, typer.Option("--allow-partial", help="Go on without what cannot be carried over.", rich_help_panel=_PANEL)
-]
-PublishAs = Annotated[
-    Publish, typer.Option("--publish", help="From where published ports can be reached.", rich_help_panel=_PANEL)
-]
-MhzPerCore = Annotated[
-    int, typer.Option("--mhz-per-core", min=1, help="How many of Nomad's MHz make one core.", rich_help_panel=_PANEL)
-]
+VarFiles = Annotated[list[Path] | None, _option("--var-file", help="Read a Nomad job's variables.")]
+EnvFiles = Annotated[list[Path] | None, _option("--env-file", help="Read a stack's variables.")]
+AllowPartial = Annotated[bool, _option("--allow-partial", help="Go on without what cannot be carried over.")]
+PublishAs = Annotated[Publish, _option("--publish", help="From where published ports can be reached.")]
+MhzPerCore = Annotated[int, _option("--mhz-per-core", min=1, help="How many of Nomad's MHz make one core.")]
 
 
 @dataclass

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Concatenate, ParamSpec, TypeVar
 
@@ -21,21 +22,12 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_PANEL = "Cluster"
+_option = partial(typer.Option, rich_help_panel="Cluster")
 
-Kubeconfig = Annotated[
-    str | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file.", rich_help_panel=_PANEL)
-]
-Context = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context.", rich_help_panel=_PANEL)
-]
-Namespace = Annotated[
-    str | None,
-    typer.Option("--namespace", "-n", metavar="NAME", help="In place of the context's own.", rich_help_panel=_PANEL),
-]
-AllNamespaces = Annotated[
-    bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.", rich_help_panel=_PANEL)
-]
+Kubeconfig = Annotated[str | None, _option("--kubeconfig", metavar="FILE", help="The kubeconfig file.")]
+Context = Annotated[str | None, _option("--context", metavar="NAME", help="The kubeconfig's context.")]
+Namespace = Annotated[str | None, _option("--namespace", "-n", metavar="NAME", help="In place of the context's own.")]
+AllNamespaces = Annotated[bool, _option("--all-namespaces", "-A", help="Look in every namespace.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="The form of the output.")]
 WorkloadName = Annotated[str, typer.Argument(metavar="NAME", help="A workload: NAME, job/NAME or service/NAME.")]
 OnlyWorkload = Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only those of this workload.")]

@@ -39,7 +39,7 @@ COMMANDS = {
     "finalizers": ("commands.admin.finalizers", "Free batch pods after the operator is gone for good."),
     "sandbox": ("commands.admin.sandbox", "Run a local control plane with simulated nodes."),
     "demo": ("demo", "Watch a one-minute tour on a sandbox that is gone afterwards."),
-    "completion": ("commands.admin.completion", "Print the completion script for bash, zsh or fish."),
+    "completion": ("completion", "Print the completion script for bash, zsh or fish."),
 }
 
 

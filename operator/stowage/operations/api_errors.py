@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from stowage.kube.client import ApiError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _OUTAGE_SECONDS = 60.0
 
@@ -22,12 +23,12 @@ def ignoring(code: int) -> Iterator[None]:
             raise
 
 
-async def retry_during_outage(read: Callable[[], Awaitable[T]]) -> T:
+async def retry_during_outage(read: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
     """Retry a read for up to a minute, so that a restart of the API server does not end a long wait."""
     deadline = time.monotonic() + _OUTAGE_SECONDS
     while True:
         try:
-            return await read()
+            return await read(*args, **kwargs)
         except ApiError as error:
             if not error.transient or time.monotonic() > deadline:
                 raise

@@ -11,7 +11,7 @@ from stowage.cli import terminal
 from stowage.cli.app import App
 from stowage.cli.options import AllNamespaces, Cluster, OnlyWorkload, Output
 from stowage.cli.render.allocations import print_allocation, print_allocations
-from stowage.cli.render.text import Format, say, show, warn
+from stowage.cli.render.text import say, show, warn
 from stowage.errors import StowageError
 from stowage.kube import remote_command
 from stowage.operations.allocations import actions
@@ -19,6 +19,7 @@ from stowage.operations.allocations.signals import signal_name
 from stowage.operations.allocations.status import describe_allocation, find_allocation, list_allocations, tasks_of
 
 app = App("Look at allocations, which are Stowage's pods, and reach into them.")
+
 Id = Annotated[str, typer.Argument(metavar="ID", help="The pod's name or UID, or the start of either.")]
 TaskArgument = Annotated[str | None, typer.Argument(metavar="[TASK]", help="The container, if there are several.")]
 TaskOption = Annotated[
@@ -29,7 +30,7 @@ TaskOption = Annotated[
 @app.command("list")
 @app.command("ls", hidden=True)
 def ls(
-    name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = Format.text, *, cluster: Cluster
+    cluster: Cluster, name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = "text"
 ) -> None:
     """List allocations, each pending, running, complete, failed or lost."""
     found, namespace = cluster.list_in(all_namespaces, name, partial(list_allocations, workload=name))
@@ -37,13 +38,14 @@ def ls(
 
 
 @app.command()
-def status(alloc: Id, output: Output = Format.text, *, cluster: Cluster) -> None:
+def status(cluster: Cluster, alloc: Id, output: Output = "text") -> None:
     """Show one allocation: its state and why, its tasks, and its events."""
     show(cluster.call(describe_allocation, alloc), output, print_allocation)
 
 
 @app.command()
 async def logs(
+    cluster: Cluster,
     alloc: Id,
     task: TaskArgument = None,
     task_option: TaskOption = None,
@@ -55,8 +57,6 @@ async def logs(
     tail: Annotated[int | None, typer.Option(min=0, metavar="LINES", help="Start this far from the end.")] = None,
     previous: Annotated[bool, typer.Option("--previous", "-p", help="The log from before the last restart.")] = False,
     timestamps: Annotated[bool, typer.Option("--timestamps", help="Put its time before each line.")] = False,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Print a task's log."""
     stream = None if stderr == stdout else "Stderr" if stderr else "Stdout"
@@ -69,6 +69,7 @@ async def logs(
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 async def execute(
+    cluster: Cluster,
     alloc: Id,
     command: Annotated[list[str], typer.Argument(metavar="[TASK] COMMAND...", help="What to run, and where.")],
     task: TaskOption = None,
@@ -76,8 +77,6 @@ async def execute(
     tty: Annotated[
         bool | None, typer.Option("--tty/--no-tty", "-t", help="Give it a terminal.", show_default="if this is one")
     ] = None,
-    *,
-    cluster: Cluster,
 ) -> int:
     """Run a command in a task, and exit with its code. Flags go before ID."""
     terminal_wanted = stdin and os.isatty(0) and os.isatty(1) if tty is None else tty
@@ -91,12 +90,11 @@ async def execute(
 
 @app.command("signal")
 async def send_signal(
+    cluster: Cluster,
     alloc: Id,
     signal: Annotated[str, typer.Option("--signal", "-s", metavar="SIGNAL", help="Its name or number, as SIGHUP.")],
     task: TaskArgument = None,
     task_option: TaskOption = None,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Send a signal to a task's main process; without TASK, to each running task's."""
     name, chosen = signal_name(signal), _one_task(task, task_option)
@@ -108,7 +106,7 @@ async def send_signal(
 
 
 @app.command()
-def stop(alloc: Id, cluster: Cluster) -> None:
+def stop(cluster: Cluster, alloc: Id) -> None:
     """Evict an allocation, so that it is replaced. Disruption budgets are respected."""
     found = cluster.call(actions.stop_allocation, alloc)
     say(f"Stopping {found.id}; {found.owner} will replace it.")

@@ -1,8 +1,7 @@
 """`stowage convert`."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,24 +13,20 @@ from stowage.cli.render.text import print_json, warn
 
 app = App()
 
-
-class Format(StrEnum):
-    yaml = "yaml"
-    json = "json"
+Format = Literal["yaml", "json"]
 
 
 @app.command()
 def convert(
-    paths: Files,
     importing: Import,
-    output: Annotated[Format, typer.Option("--output", "-o", help="The form of the output.")] = Format.yaml,
-    *,
     cluster: Cluster,
+    paths: Files,
+    output: Annotated[Format, typer.Option("--output", "-o", help="The form of the output.")] = "yaml",
 ) -> None:
     """Print the manifests for Nomad jobs and Swarm stacks. No cluster is asked."""
     imported = importing.load(paths, cluster.namespace)
     warn(*imported.warnings)
-    if output is Format.json:
+    if output == "json":
         print_json({"apiVersion": "v1", "kind": "List", "items": imported.objects})
     else:
         sys.stdout.write(to_yaml(imported.objects, ascii_only=sys.stdout.encoding.lower() != "utf-8"))

@@ -9,11 +9,12 @@ from stowage.cli.app import App
 from stowage.cli.following import Detach, Following
 from stowage.cli.options import AllNamespaces, Cluster, OnlyWorkload, Output
 from stowage.cli.render.rollouts import print_deployment, print_deployments
-from stowage.cli.render.text import Format, say, show
+from stowage.cli.render.text import say, show
 from stowage.operations.lookup import reference_of
 from stowage.operations.workloads import deployments
 
 app = App("Look at rollouts, and steer them.")
+
 Id = Annotated[
     str, typer.Argument(metavar="ID", help="A deployment's name or the start of it; or a workload, for its latest.")
 ]
@@ -22,7 +23,7 @@ Id = Annotated[
 @app.command("list")
 @app.command("ls", hidden=True)
 def ls(
-    name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = Format.text, *, cluster: Cluster
+    cluster: Cluster, name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = "text"
 ) -> None:
     """List deployments, the latest first."""
     found, namespace = cluster.list_in(all_namespaces, name, partial(deployments.list_deployments, workload=name))
@@ -30,13 +31,13 @@ def ls(
 
 
 @app.command()
-def status(deployment: Id, output: Output = Format.text, *, cluster: Cluster) -> None:
+def status(cluster: Cluster, deployment: Id, output: Output = "text") -> None:
     """Show how far a deployment has come, group by group."""
     show(cluster.call(deployments.find, deployment), output, print_deployment)
 
 
 @app.command()
-async def promote(deployment: Id, following: Following, cluster: Cluster) -> int:
+async def promote(following: Following, cluster: Cluster, deployment: Id) -> int:
     """Go on past the canaries, if all of them are healthy."""
     async with cluster.connect() as client:
         found = await deployments.promote(client, deployment)
@@ -45,7 +46,7 @@ async def promote(deployment: Id, following: Following, cluster: Cluster) -> int
 
 
 @app.command()
-async def fail(deployment: Id, detach: Detach = False, *, cluster: Cluster) -> None:
+async def fail(cluster: Cluster, deployment: Id, detach: Detach = False) -> None:
     """Give a deployment up, and go back to the last stable version."""
     async with cluster.connect() as client:
         found = await deployments.fail(client, deployment)
@@ -60,13 +61,13 @@ async def fail(deployment: Id, detach: Detach = False, *, cluster: Cluster) -> N
 
 
 @app.command()
-def pause(deployment: Id, cluster: Cluster) -> None:
+def pause(cluster: Cluster, deployment: Id) -> None:
     """Replace no further pod, and stop the deadlines' clocks."""
     say(f"Paused {cluster.call(deployments.pause, deployment).id}.")
 
 
 @app.command()
-async def resume(deployment: Id, following: Following, cluster: Cluster) -> int:
+async def resume(following: Following, cluster: Cluster, deployment: Id) -> int:
     """Go on with a paused deployment."""
     async with cluster.connect() as client:
         found = await deployments.resume(client, deployment)
@@ -78,7 +79,7 @@ async def resume(deployment: Id, following: Following, cluster: Cluster) -> int:
 
 
 @app.command()
-async def retry(deployment: Id, following: Following, cluster: Cluster) -> int:
+async def retry(following: Following, cluster: Cluster, deployment: Id) -> int:
     """Roll the spec of a failed deployment out again, as a new version."""
     async with cluster.connect() as client:
         workload, failed, latest = await deployments.retry(client, deployment)

@@ -8,7 +8,7 @@ import typer
 from stowage.cli.app import App
 from stowage.cli.options import Cluster, Output
 from stowage.cli.render.reasons import blocked_lines, ranking_lines
-from stowage.cli.render.text import Format, safe, show, warn
+from stowage.cli.render.text import safe, show, warn
 from stowage.operations.planning.explain import ExplanationView, explain_placement
 from stowage.operations.wording import node_title
 
@@ -19,11 +19,10 @@ _PODS_SHOWN = 10
 
 @app.command()
 def explain(
+    cluster: Cluster,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A workload or a pod; its kind may lead, as in job/web.")],
     verbose: Annotated[bool, typer.Option("--verbose", help="List every pod and node, however many.")] = False,
-    output: Output = Format.text,
-    *,
-    cluster: Cluster,
+    output: Output = "text",
 ) -> None:
     """Show why pods went to their nodes, as it was decided then, and why blocked ones fit nowhere now."""
     show(cluster.call(explain_placement, name), output, partial(_print, verbose=verbose))

@@ -7,7 +7,7 @@ import typer
 from stowage.cli.app import App
 from stowage.cli.options import Cluster, Output, WorkloadName
 from stowage.cli.render.rollouts import describe_version
-from stowage.cli.render.text import Format, say, show
+from stowage.cli.render.text import say, show
 from stowage.operations.lookup import find_workload, reference_of
 from stowage.operations.workloads.history import list_versions
 
@@ -16,12 +16,11 @@ app = App()
 
 @app.command()
 async def history(
+    cluster: Cluster,
     name: WorkloadName,
     version: Annotated[int | None, typer.Option("--version", metavar="VERSION", help="Only this one.")] = None,
     diffs: Annotated[bool, typer.Option("--diff/--no-diff", "-p", help="Show what each version changed.")] = True,
-    output: Output = Format.text,
-    *,
-    cluster: Cluster,
+    output: Output = "text",
 ) -> None:
     """List a workload's versions, the latest first. Values that may hold a password are not shown."""
     async with cluster.connect() as client:

@@ -24,7 +24,7 @@ Version = Annotated[int, typer.Argument(metavar="VERSION", help="One that `stowa
 
 
 @scale_app.command()
-async def scale(name: WorkloadName, target: GroupAndCount, following: Following, cluster: Cluster) -> int:
+async def scale(following: Following, cluster: Cluster, name: WorkloadName, target: GroupAndCount) -> int:
     """Change how many pods run. That makes no new version."""
     *group, number = target
     if len(group) > 1 or not is_count(number):
@@ -35,25 +35,25 @@ async def scale(name: WorkloadName, target: GroupAndCount, following: Following,
 
 
 @stop_app.command()
-async def stop(name: WorkloadName, following: Following, cluster: Cluster) -> int:
+async def stop(following: Following, cluster: Cluster, name: WorkloadName) -> int:
     """Stop all of a workload's pods. It keeps its history, and `stowage start` brings it back."""
     return await _change(cluster, following, name, changes.stop, "Stopping NAME.", stopping=True)
 
 
 @start_app.command()
-async def start(name: WorkloadName, following: Following, cluster: Cluster) -> int:
+async def start(following: Following, cluster: Cluster, name: WorkloadName) -> int:
     """Start a stopped workload again."""
     return await _change(cluster, following, name, partial(changes.stop, stopped=False), "Starting NAME.")
 
 
 @restart_app.command()
-async def restart(name: WorkloadName, following: Following, cluster: Cluster) -> int:
+async def restart(following: Following, cluster: Cluster, name: WorkloadName) -> int:
     """Replace every pod in a rollout, placing each afresh. Batch work runs again."""
     return await _change(cluster, following, name, changes.restart, "Restarting NAME.")
 
 
 @revert_app.command()
-async def revert(name: WorkloadName, version: Version, following: Following, cluster: Cluster) -> int:
+async def revert(following: Following, cluster: Cluster, name: WorkloadName, version: Version) -> int:
     """Roll an earlier version's spec out again, as a new version with today's counts."""
     change = partial(changes.revert, version=version)
     return await _change(cluster, following, name, change, f"Reverting NAME to version {version}.")

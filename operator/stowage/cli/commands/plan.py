@@ -9,7 +9,7 @@ from stowage.cli.app import App
 from stowage.cli.file_options import Files, Import
 from stowage.cli.options import Cluster, Output
 from stowage.cli.render.plan import plan_lines
-from stowage.cli.render.text import Format, print_json, warn
+from stowage.cli.render.text import print_json, warn
 from stowage.errors import StowageError
 from stowage.importers.text import STANDARD_INPUT
 from stowage.operations.planning.cluster_state import read_snapshot_file
@@ -22,15 +22,14 @@ _CHANGES = 2
 
 @app.command()
 def plan(
+    importing: Import,
+    cluster: Cluster,
     paths: Files,
     snapshot: Annotated[
         Path | None, typer.Option("--cluster", metavar="SNAPSHOT", help="Plan on a snapshot, without a cluster.")
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="List every step, pod and node, however many.")] = False,
-    output: Output = Format.text,
-    *,
-    importing: Import,
-    cluster: Cluster,
+    output: Output = "text",
 ) -> int:
     """Show what running FILE would do, and change nothing. Exits with 0 for no changes, 2 for changes, 1 on error."""
     if snapshot == STANDARD_INPUT and snapshot in paths:
@@ -40,7 +39,7 @@ def plan(
         view = plan_offline(read_snapshot_file(snapshot), imported, verbose, cluster.offline_warnings())
     else:
         view = cluster.call(plan_live, imported, verbose)
-    if output is Format.json:
+    if output == "json":
         print_json(view)
     else:
         print("\n".join(plan_lines(view, verbose)), flush=True)

@@ -21,13 +21,12 @@ Wait = Annotated[bool, typer.Option("--wait", help="Also wait for room, for a pr
 
 @app.command()
 def run(
+    importing: Import,
+    cluster: Cluster,
     paths: Files,
     detach: Detach = False,
     wait: Wait = False,
     timeout: Timeout = None,
-    *,
-    importing: Import,
-    cluster: Cluster,
 ) -> int:
     """Apply FILE and follow the rollout. Exits with 1 if it is invalid, fails or reverts, and 2 if it is blocked."""
     if detach and (wait or timeout):

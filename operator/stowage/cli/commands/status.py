@@ -7,7 +7,7 @@ import typer
 
 from stowage.cli.app import App
 from stowage.cli.options import AllNamespaces, Cluster, Output
-from stowage.cli.render.text import Format, show
+from stowage.cli.render.text import show
 from stowage.cli.render.workloads import print_workload, print_workloads
 from stowage.operations.workloads.status import describe_workload, list_workloads
 
@@ -17,9 +17,7 @@ Name = Annotated[str | None, typer.Argument(metavar="[NAME]", help="NAME, job/NA
 
 
 @app.command()
-def status(
-    name: Name = None, all_namespaces: AllNamespaces = False, output: Output = Format.text, *, cluster: Cluster
-) -> None:
+def status(cluster: Cluster, name: Name = None, all_namespaces: AllNamespaces = False, output: Output = "text") -> None:
     """List the Jobs and Services, or show one with its groups, deployment and allocations."""
     if name is None or all_namespaces:
         found, namespace = cluster.list_in(all_namespaces, name, list_workloads)

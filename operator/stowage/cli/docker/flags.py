@@ -1,21 +1,21 @@
 """The options of `service create`, `service update` and `stack deploy`, most of them made from a table of flags."""
 
-import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
 
-from stowage.cli.app import Command, OptionGroup, parameters_of, set_parameters
+from stowage.cli.app import OptionGroup
 from stowage.cli.file_options import AllowPartial
 from stowage.cli.following import Detach, Following, Timeout
 from stowage.cli.render.text import warn
 from stowage.importers.options import ImportOptions, Publish
 from stowage.importers.swarm.flags import FLAGS, Flag
 
-Silent = Annotated[bool, typer.Option("--quiet", "-q", help="Wait without showing progress.")]
+NoProgress = Annotated[bool, typer.Option("--quiet", "-q", help="Wait without showing progress.")]
 MaxConcurrent = Annotated[int | None, typer.Option(help="How many tasks of a replicated-job run at a time.")]
 PortsAs = Annotated[Publish | None, typer.Option(help="From where published ports can be reached.")]
 RegistryAuth = Annotated[bool, typer.Option("--with-registry-auth", hidden=True)]
@@ -28,7 +28,7 @@ _TYPES = {"value": str | None, "switch": bool | None, "list": list[str] | None, 
 
 
 class QuietFollowing(Following):
-    def __init__(self, detach: Detach = False, quiet: Silent = False, timeout: Timeout = None) -> None:
+    def __init__(self, detach: Detach = False, quiet: NoProgress = False, timeout: Timeout = None) -> None:
         super().__init__(detach, timeout)
         self.quiet = quiet
 
@@ -50,15 +50,8 @@ class Editing(OptionGroup):
         warn(*[REGISTRY_AUTH] * self.with_registry_auth)
 
 
-def with_docker_flags(*, updating: bool) -> Callable[[Command], Command]:
-    """Give a command an option for each of Docker's flags, in place of its `**flags`."""
-
-    def decorate(command: Command) -> Command:
-        added = [parameter for flag in FLAGS for parameter in _parameters(flag, updating)]
-        set_parameters(command, [*parameters_of(command), *added])
-        return command
-
-    return decorate
+def docker_flags(*, updating: bool) -> list[Parameter]:
+    return [parameter for flag in FLAGS for parameter in _parameters(flag, updating)]
 
 
 def given(flags: Mapping[str, Any], verb: str = "set") -> dict[str, Any]:
@@ -67,7 +60,7 @@ def given(flags: Mapping[str, Any], verb: str = "set") -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, [])}
 
 
-def _parameters(flag: Flag, updating: bool) -> Iterator[inspect.Parameter]:
+def _parameters(flag: Flag, updating: bool) -> Iterator[Parameter]:
     if updating and flag.kind == "set":
         yield _parameter("set", flag, [f"--{flag.name}-add"], flag.help)
         yield _parameter("remove", flag, [f"--{flag.name}-rm"], "Remove one.")
@@ -78,17 +71,14 @@ def _parameters(flag: Flag, updating: bool) -> Iterator[inspect.Parameter]:
         yield _parameter("set", flag, [name, *filter(None, [flag.short])], flag.help)
 
 
-def _parameter(verb: str, flag: Flag, spellings: list[str], help: str) -> inspect.Parameter:
+def _parameter(verb: str, flag: Flag, spellings: list[str], help: str) -> Parameter:
     panel = "Scheduling" if flag.key.startswith("deploy.") and flag.name != "label" else "Container"
     metavar = None if flag.kind == "switch" else "VALUE"
     option = typer.Option(
         *spellings, help=help, metavar=metavar, hidden=not flag.help, show_default=False, rich_help_panel=panel
     )
-    value_type = _TYPES[flag.kind]
-    annotation = Annotated[value_type, option]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        _identifier(verb, flag), inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+    kind: Any = Annotated[_TYPES[flag.kind], option]
+    return Parameter(_identifier(verb, flag), Parameter.KEYWORD_ONLY, default=None, annotation=kind)
 
 
 def _identifier(verb: str, flag: Flag) -> str:

@@ -11,7 +11,7 @@ from stowage.cli.app import OptionGroup
 from stowage.cli.docker.service_formats import SERVICE_HEADINGS, TASK_HEADINGS, service_row, task_rows
 from stowage.cli.docker.templates import render_rows
 from stowage.cli.options import Output
-from stowage.cli.render.text import Format, print_json, print_table, say
+from stowage.cli.render.text import print_json, print_table, say
 from stowage.errors import StowageError
 from stowage.kube.client import Client
 from stowage.operations.swarm.services import with_published
@@ -27,7 +27,7 @@ _FILTERED = {"id": "ID", "name": "Name", "mode": "Mode", "node": "Node", "desire
 
 class Listing(OptionGroup):
     def __init__(
-        self, template: Template = None, filters: Filters = None, quiet: Quiet = False, output: Output = Format.text
+        self, template: Template = None, filters: Filters = None, quiet: Quiet = False, output: Output = "text"
     ) -> None:
         self.template, self.filters, self.quiet, self.output = template, filters, quiet, output
 
@@ -37,10 +37,10 @@ class Listing(OptionGroup):
         self.show(rows, SERVICE_HEADINGS if namespace else {"Namespace": "NAMESPACE"} | SERVICE_HEADINGS, "Name")
 
     def show(self, rows: list[Json], headings: Mapping[str, str], identity: str) -> None:
-        if sum((self.output is Format.json, self.template is not None, self.quiet)) > 1:
+        if sum((self.output == "json", self.template is not None, self.quiet)) > 1:
             raise StowageError("give only one of -o json, --format and --quiet")
         rows = self._filtered(rows, headings)
-        if self.output is Format.json:
+        if self.output == "json":
             print_json(rows)
         elif self.quiet or self.template is not None:
             for line in render_rows(self.template or f"{{{{.{identity}}}}}", rows, headings):
@@ -67,7 +67,7 @@ class TaskListing(Listing):
         filters: Filters = None,
         quiet: Quiet = False,
         no_trunc: NoTrunc = False,
-        output: Output = Format.text,
+        output: Output = "text",
     ) -> None:
         super().__init__(template, filters, quiet, output)
 

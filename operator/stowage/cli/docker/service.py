@@ -6,13 +6,13 @@ import typer
 
 from stowage.api.base import MAX_COUNT
 from stowage.cli.app import App
-from stowage.cli.docker.flags import Editing, QuietFollowing, given, with_docker_flags
+from stowage.cli.docker.flags import Editing, QuietFollowing, docker_flags, given
 from stowage.cli.docker.listing import Listing, TaskListing
 from stowage.cli.docker.service_formats import inspection, pretty_outline
 from stowage.cli.docker.templates import render
 from stowage.cli.following import Following
 from stowage.cli.options import AllNamespaces, Cluster, Output, is_count
-from stowage.cli.render.text import Format, print_json, say
+from stowage.cli.render.text import print_json, say
 from stowage.errors import StowageError
 from stowage.importers.swarm import single
 from stowage.kube.resources import SERVICES
@@ -29,19 +29,17 @@ Names = Annotated[list[str], typer.Argument(metavar="SERVICE...")]
 Counts = Annotated[list[str], typer.Argument(metavar="SERVICE=REPLICAS...")]
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
-@with_docker_flags(updating=False)
+@app.command(flags=docker_flags(updating=False), context_settings={"allow_interspersed_args": False})
 async def create(
+    editing: Editing,
+    following: QuietFollowing,
+    cluster: Cluster,
     image: Annotated[str, typer.Argument(metavar="IMAGE")],
     command: Annotated[list[str] | None, typer.Argument(metavar="[COMMAND [ARG...]]")] = None,
     name: Annotated[str | None, typer.Option(help="Without it, the service is named after its image.")] = None,
     mode: Annotated[
         Literal["replicated", "global", "replicated-job", "global-job"], typer.Option(help="How tasks are counted.")
     ] = "replicated",
-    *,
-    editing: Editing,
-    following: QuietFollowing,
-    cluster: Cluster,
     **flags: Any,
 ) -> int:
     """Create a service, and print its name. Flags go before the image."""
@@ -54,18 +52,16 @@ async def create(
         return await following.follow(client, service)
 
 
-@app.command()
-@with_docker_flags(updating=True)
+@app.command(flags=docker_flags(updating=True))
 async def update(
+    editing: Editing,
+    following: QuietFollowing,
+    cluster: Cluster,
     reference: Name,
     image: Annotated[str | None, typer.Option(help="The new image.")] = None,
     args: Annotated[str | None, typer.Option(help="The new command, as one line.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace every task, and place it afresh.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Go back to the previous version.")] = False,
-    *,
-    editing: Editing,
-    following: QuietFollowing,
-    cluster: Cluster,
     **flags: Any,
 ) -> int:
     """Change a service. What the flags do not name stays as it is."""
@@ -87,7 +83,7 @@ async def update(
 
 @app.command("ls")
 @app.command("list", hidden=True)
-async def ls(listing: Listing, all_namespaces: AllNamespaces = False, *, cluster: Cluster) -> None:
+async def ls(listing: Listing, cluster: Cluster, all_namespaces: AllNamespaces = False) -> None:
     """List services."""
     async with cluster.connect() as client:
         namespace = "" if all_namespaces else client.namespace
@@ -95,7 +91,7 @@ async def ls(listing: Listing, all_namespaces: AllNamespaces = False, *, cluster
 
 
 @app.command()
-async def ps(references: Names, listing: TaskListing, cluster: Cluster) -> None:
+async def ps(listing: TaskListing, cluster: Cluster, references: Names) -> None:
     """List the tasks of services, with the reason for each that is pending."""
     async with cluster.connect() as client:
         await listing.show_tasks(client, await services.find_services(client, references))
@@ -103,15 +99,14 @@ async def ps(references: Names, listing: TaskListing, cluster: Cluster) -> None:
 
 @app.command()
 async def inspect(
+    cluster: Cluster,
     references: Names,
     template: Annotated[str | None, typer.Option("--format", "-f", help="A Go template, or json.")] = None,
     pretty: Annotated[bool, typer.Option("--pretty", help="Print an outline in place of JSON.")] = False,
-    output: Output = Format.text,
-    *,
-    cluster: Cluster,
+    output: Output = "text",
 ) -> None:
     """Show services with the fields that Docker has."""
-    if sum((template is not None, pretty, output is Format.json)) > 1:
+    if sum((template is not None, pretty, output == "json")) > 1:
         raise StowageError("give only one of -o json, --format and --pretty")
     async with cluster.connect() as client:
         found = await services.find_services(client, references)
@@ -124,7 +119,7 @@ async def inspect(
 
 
 @app.command()
-async def scale(assignments: Counts, following: Following, cluster: Cluster) -> int:
+async def scale(following: Following, cluster: Cluster, assignments: Counts) -> int:
     """Change how many tasks services have."""
     counts, scaled = {}, []
     for assignment in assignments:
@@ -141,7 +136,7 @@ async def scale(assignments: Counts, following: Following, cluster: Cluster) -> 
 
 
 @app.command()
-async def rollback(reference: Name, following: QuietFollowing, cluster: Cluster) -> int:
+async def rollback(following: QuietFollowing, cluster: Cluster, reference: Name) -> int:
     """Go back to the previous version, keeping today's count."""
     async with cluster.connect() as client:
         service = await changes.revert(client, await services.find_service(client, reference))
@@ -151,7 +146,7 @@ async def rollback(reference: Name, following: QuietFollowing, cluster: Cluster)
 
 @app.command("rm")
 @app.command("remove", hidden=True)
-async def remove(references: Names, cluster: Cluster) -> None:
+async def remove(cluster: Cluster, references: Names) -> None:
     """Remove services, their pods and their DNS names. Their volumes stay."""
     async with cluster.connect() as client:
         for service in await services.find_services(client, references):

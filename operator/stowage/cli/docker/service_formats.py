@@ -14,7 +14,6 @@ from stowage.templating.go_template import Struct
 if TYPE_CHECKING:
     from stowage.operations.allocations.status import AllocationView
 
-
 SERVICE_HEADINGS = {
     "ID": "ID", "Name": "NAME", "Mode": "MODE", "Replicas": "REPLICAS", "Image": "IMAGE", "Ports": "PORTS",
 }  # fmt: skip

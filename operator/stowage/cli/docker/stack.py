@@ -11,7 +11,7 @@ from stowage.cli.docker.flags import REGISTRY_AUTH, QuietFollowing, RegistryAuth
 from stowage.cli.docker.listing import Listing, TaskListing, Template
 from stowage.cli.file_options import AllowPartial, EnvFiles, Import, PublishAs, Variables
 from stowage.cli.options import Cluster, Output
-from stowage.cli.render.text import Format, say, warn
+from stowage.cli.render.text import say, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
 from stowage.operations.manifests.merging import label_of
@@ -19,12 +19,15 @@ from stowage.operations.swarm import stacks
 from stowage.operations.swarm.services import stack_of
 
 app = App("Deploy and manage Swarm stacks.")
+
 StackName = Annotated[str, typer.Argument(metavar="STACK", help="Also names its namespace, unless -n does.")]
 
 
 @app.command()
 @app.command("up", hidden=True)
 def deploy(
+    following: QuietFollowing,
+    cluster: Cluster,
     stack: StackName,
     paths: Annotated[
         list[Path], typer.Option("--compose-file", "-c", help="A stack file, or - for standard input. Repeat to merge.")
@@ -36,9 +39,6 @@ def deploy(
     publish: PublishAs = "cluster",
     with_registry_auth: RegistryAuth = False,
     resolve_image: Annotated[Literal["always", "changed", "never"], typer.Option(hidden=True)] = "never",
-    *,
-    following: QuietFollowing,
-    cluster: Cluster,
 ) -> int:
     """Create a stack or update it, and follow its rollout."""
     cluster = _in_namespace_of(stack, cluster)
@@ -58,7 +58,7 @@ def deploy(
 
 @app.command("ls")
 @app.command("list", hidden=True)
-def ls(template: Template = None, output: Output = Format.text, *, cluster: Cluster) -> None:
+def ls(cluster: Cluster, template: Template = None, output: Output = "text") -> None:
     """List the stacks of all namespaces, or of the one that -n names."""
     headings = {"Name": "NAME", "Namespace": "NAMESPACE", "Services": "SERVICES"}
     counts = cluster.call(stacks.count_services, cluster.namespace or "")
@@ -67,14 +67,14 @@ def ls(template: Template = None, output: Output = Format.text, *, cluster: Clus
 
 
 @app.command()
-async def services(stack: StackName, listing: Listing, cluster: Cluster) -> None:
+async def services(listing: Listing, cluster: Cluster, stack: StackName) -> None:
     """List a stack's services."""
     async with _in_namespace_of(stack, cluster).connect() as client:
         await listing.show_services(client, await stacks.services_of(client, stack), client.namespace)
 
 
 @app.command()
-async def ps(stack: StackName, listing: TaskListing, cluster: Cluster) -> None:
+async def ps(listing: TaskListing, cluster: Cluster, stack: StackName) -> None:
     """List a stack's tasks."""
     async with _in_namespace_of(stack, cluster).connect() as client:
         await listing.show_tasks(client, await stacks.services_of(client, stack))
@@ -83,7 +83,7 @@ async def ps(stack: StackName, listing: TaskListing, cluster: Cluster) -> None:
 @app.command("rm")
 @app.command("remove", hidden=True)
 @app.command("down", hidden=True)
-def remove(names: Annotated[list[str], typer.Argument(metavar="STACK...")], cluster: Cluster) -> None:
+def remove(cluster: Cluster, names: Annotated[list[str], typer.Argument(metavar="STACK...")]) -> None:
     """Remove stacks. Their namespaces and volumes stay."""
     cluster.call(stacks.remove, {name: stacks.namespace_of(name, cluster.namespace) for name in names}, say, warn)
 

@@ -4,18 +4,13 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 
 # Control characters, and those that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
+Format = Literal["text", "json"]
 
 
 def safe(value: object, *, multiline: bool = False) -> str:
@@ -50,4 +45,4 @@ def print_json(document: Any) -> None:
 
 def show(view: T, output: Format, print_text: Callable[[T], None]) -> None:
     """Print a view, or a list of views, in the form that `-o` asks for."""
-    (print_json if output is Format.json else print_text)(view)
+    (print_json if output == "json" else print_text)(view)

@@ -22,7 +22,7 @@ from stowage.operations.errors import Refused
 from stowage.operations.events import EventView, events_of
 from stowage.operations.lookup import by_prefix, find_workload, name_and_uid, selector_of
 from stowage.operations.map.pods import owner_name
-from stowage.operations.views import Internal, View
+from stowage.operations.views import Internal, View, pod_fields
 from stowage.scheduler.status.pods import PodStatus, PodStatuses, depends_on_workload
 
 STOWAGE_PODS = {"labelSelector": names.WORKLOAD_LABEL}
@@ -141,15 +141,10 @@ async def read_allocations(client: Client, documents: Sequence[Json]) -> list[Al
 
 def _view(document: Json, pod: Pod, status: PodStatus, node: Node | None) -> AllocationView:
     return AllocationView(
+        **pod_fields(pod) | {"pod": pod, "node": pod.node or None},
         id=pod.name,
-        namespace=pod.namespace,
         kind=pod.labels.get(names.KIND_LABEL),
-        workload=pod.workload_name,
-        group=pod.record.group,
-        index=pod.record.index,
-        version=pod.version,
         canary=pod.canary,
-        node=pod.node or None,
         simulated=bool(node and node.simulated),
         desired="stop" if pod.deleting or status.state == "failed" else "run",
         status=status.state,
@@ -158,7 +153,6 @@ def _view(document: Json, pod: Pod, status: PodStatus, node: Node | None) -> All
         restarts=sum(each.get("restartCount", 0) for each in document.get("status", {}).get("containerStatuses") or ()),
         created=document["metadata"]["creationTimestamp"],
         document=document,
-        pod=pod,
         node_down=status.node_down,
     )
 

@@ -89,28 +89,26 @@ class Applier:
                 raise Refused(f"{label_of(manifest)} is being deleted; try again once it is gone")
             if not patch:
                 return Applied(stored, "unchanged", stored)
-            params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"} | (
-                {"dryRun": "All"} if dry_run else {}
-            )
+            params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+            params |= {"dryRun": "All"} if dry_run else {}
             after = await self._client.call("PATCH", path, patch, params=params, content_type=MERGE_PATCH)
         except ApiError as error:
-            cause = without_values(
-                _cause(error, manifest), confidential_values(manifest) | confidential_values(stored or {})
-            )
+            values = confidential_values(manifest) | confidential_values(stored or {})
+            cause = without_values(_cause(error, manifest), values)
             raise ApiError(error.code, f"{label_of(manifest)}: {cause}", status=error.status) from error
         return Applied(after, "unchanged" if content_of(after) == content_of(stored) else "configured", stored)
 
     async def dry_run(self, manifest: Json, others: Iterable[Json]) -> Applied | None:
         """Apply as a dry run. Returns None if it needs a namespace or a kind that one of `others` will create."""
-        coming = {(other["kind"], other["metadata"]["name"]) for other in others}
+        planned = {(other["kind"], other["metadata"]["name"]) for other in others}
         try:
             return await self.apply(manifest, dry_run=True)
         except UnknownKind:
-            if not any(kind == "CustomResourceDefinition" for kind, _ in coming):
+            if not any(kind == "CustomResourceDefinition" for kind, _ in planned):
                 raise
         except ApiError as error:
             namespace = manifest["metadata"].get("namespace") or self._client.namespace
-            if error.code != 404 or ("Namespace", namespace) not in coming:
+            if error.code != 404 or ("Namespace", namespace) not in planned:
                 raise
         return None
 
@@ -148,9 +146,8 @@ def _cause(error: ApiError, manifest: Json) -> str:
     """Shorten the server's error, which quotes a patch that it cannot decode in full, secret values included."""
     message = str(error)
     if "Invalid value: " in message and '\\"' in message:
-        return (
-            message.rpartition('": ')[2] if "strict decoding" not in message else message[message.rindex("strict d") :]
-        )
+        _, strict, rest = message.rpartition("strict decoding")
+        return strict + rest if strict else message.rpartition('": ')[2]
     if error.code == 404 and (error.status.get("details") or {}).get("kind") == "namespaces":
         return f"the namespace {manifest['metadata']['namespace']} does not exist"
     return message

@@ -16,18 +16,9 @@ from stowage.api import names
 from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.importers.pods import FILE_ANNOTATION_PREFIX
+from stowage.model import redaction
 from stowage.model.record import decode_record
-from stowage.model.redaction import (
-    CONTAINER_LISTS,
-    HIDDEN,
-    Field,
-    confidential_values,
-    fields_of,
-    is_confidential,
-    is_option,
-    without_credentials,
-    without_values,
-)
+from stowage.model.redaction import CONTAINER_LISTS, HIDDEN, Field, fields_of, without_credentials, without_values
 from stowage.model.workloads.spec import digest_of
 from stowage.model.workloads.translate import translate
 from stowage.operations.manifests.merging import LAST_APPLIED, is_workload, last_applied, outline
@@ -49,7 +40,7 @@ def redact_all(documents: Collection[Json]) -> list[Json]:
     """Return the objects as a snapshot file holds them. Pods keep only the fields that scheduling reads."""
     values: defaultdict[str, set[str]] = defaultdict(set)  # By the workload's UID.
     for document in filter(_specs, documents):
-        values[_workload_uid(document)] |= confidential_values(document)
+        values[_workload_uid(document)] |= redaction.confidential_values(document)
     renamed: dict[str, str] = {}
     results = []
     for document in documents:
@@ -69,7 +60,7 @@ def redact_all(documents: Collection[Json]) -> list[Json]:
 def digests_in(documents: Iterable[Json]) -> set[str]:
     """Returns which of DIGESTS a snapshot uses. One from kubectl has none, and one from 0.1.0 only the first."""
     templates = (template for document in documents for template in _templates(document))
-    return {name for template in templates for name in _annotations(template).keys() & DIGESTS}
+    return {name for template in templates for name in annotations_of(template).keys() & DIGESTS}
 
 
 def redact_like(document: Json, stored: Json | None, digests: Collection[str]) -> Json:
@@ -83,7 +74,7 @@ def redact_like(document: Json, stored: Json | None, digests: Collection[str]) -
 
 def _redact_in_templates(document: Json, digests: Collection[str]) -> None:
     for template in _templates(document):
-        wanted = set(digests) - _annotations(template).keys()
+        wanted = set(digests) - annotations_of(template).keys()
         added = {}
         if VALUES_DIGEST in wanted and (places := list(_values(template))):
             added[VALUES_DIGEST] = digest_of([[label, holder[key]] for label, holder, key in places], 16)
@@ -94,7 +85,7 @@ def _redact_in_templates(document: Json, digests: Collection[str]) -> None:
             for field, replacement in options:
                 field.holder[field.key] = replacement
         if added:
-            annotations = {**_annotations(template), **added}
+            annotations = {**annotations_of(template), **added}
             template["metadata"] = {**_mapping(template.get("metadata")), "annotations": annotations}
 
 
@@ -103,7 +94,7 @@ def _options(template: Json) -> Iterator[tuple[Field, Any]]:
     for field in fields_of(template):
         if field.path[-1].startswith(FILE_ANNOTATION_PREFIX) or "env" in field.path[3:4] or _is_disk(template, field):
             continue
-        if is_option(field.path):
+        if redaction.is_option(field.path):
             # A template that is invalid for a value's type must stay so.
             yield field, HIDDEN if isinstance(field.value, str) else 0
         elif (shown := without_credentials(field.value, field.path)) != field.value:
@@ -116,7 +107,7 @@ def _redact_outside_templates(document: Json) -> None:
         if id(field.holder) in in_templates or field.key == LAST_APPLIED or _OWN_DIGEST.fullmatch(str(field.value)):
             continue
         in_volume = field.path[:2] == ("spec", "volumes") and without_credentials(field.value) != field.value
-        if (in_volume or is_confidential(document["kind"], field.path)) and not _is_disk(document, field):
+        if (in_volume or redaction.is_confidential(document["kind"], field.path)) and not _is_disk(document, field):
             field.holder[field.key] = f"(hidden {digest_of([field.key, field.value], 16)})"
 
 
@@ -132,7 +123,7 @@ def _is_disk(pod: Json, field: Field) -> bool:
 
 def _redact_in_messages(document: Json, values: Collection[str]) -> None:
     """Redact a workload's values where an error or the cause of a failure repeats them."""
-    annotations = _annotations(document)
+    annotations = annotations_of(document)
     if values and names.ROLLOUT_ANNOTATION in annotations:
         rollout = json.loads(annotations[names.ROLLOUT_ANNOTATION])
         rollout["message"] = without_values(rollout.get("message", ""), values)
@@ -164,7 +155,7 @@ def _templates(document: Json) -> list[Json]:
 
 def _values(template: Json) -> Iterator[tuple[str, Json, str]]:
     """Yield where each environment value and inline file is. An invalid template must not leak them either."""
-    annotations = _annotations(template)
+    annotations = annotations_of(template)
     for key in sorted(annotations):
         if key.startswith(FILE_ANNOTATION_PREFIX):
             yield key, annotations, key
@@ -191,14 +182,14 @@ def _digests(document: Json) -> list[str]:
 def _without_apply_records(document: Json) -> Json:
     """Drop managedFields, and empty the last-applied annotation, which is a second copy of the values."""
     metadata = {key: value for key, value in document["metadata"].items() if key != "managedFields"}
-    if LAST_APPLIED in _annotations(document):
+    if LAST_APPLIED in annotations_of(document):
         metadata["annotations"] = metadata["annotations"] | {LAST_APPLIED: json.dumps(outline(last_applied(document)))}
     return document | {"metadata": metadata}
 
 
 def _scheduling_fields(pod: Json, values: Collection[str]) -> Json:
     """Keep only the fields of a pod that scheduling reads. Only what changes is copied, as there are many pods."""
-    annotations = {key: text for key, text in _annotations(pod).items() if key.startswith(f"{names.GROUP}/")}
+    annotations = {key: text for key, text in annotations_of(pod).items() if key.startswith(f"{names.GROUP}/")}
     spec = dict(pod["spec"])
     for kind in spec.keys() & CONTAINER_LISTS:
         spec[kind] = [{key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in spec[kind]]
@@ -225,7 +216,7 @@ def _without_messages(container: Json) -> Json:
 
 
 def _rename_record(pod: Json, renamed: Mapping[str, str]) -> Json:
-    annotations = _annotations(pod)
+    annotations = annotations_of(pod)
     if record := decode_record(annotations.get(names.RECORD_ANNOTATION, "")):
         template, run = _renamed(record.template, renamed), _renamed(record.run, renamed)
         annotations[names.RECORD_ANNOTATION] = record._replace(template=template, run=run).encode()
@@ -246,7 +237,7 @@ def _renamed(run: str, renamed: Mapping[str, str]) -> str:
     return renamed.get(digest, digest) + dash + tick
 
 
-def _annotations(owner: Json) -> Json:
+def annotations_of(owner: Json) -> Json:
     return _mapping(_mapping(owner.get("metadata")).get("annotations"))
 
 

@@ -23,7 +23,7 @@ from stowage.operations.map.cluster_map import ClusterMap
 from stowage.operations.planning.cluster_state import ClusterState, put_unvalidated, read_snapshot_file
 from stowage.tasks import Tasks
 
-# What is missing from the map without each.
+# What the map lacks if the user may not list a kind.
 _MISSING_WITHOUT = {
     NODES: "only those with your pods are shown, without their place, size or state",
     NODE_LABELS: "datacenters, racks and drains that they set may be missing",
@@ -91,9 +91,8 @@ class MapLoader:
                 await asyncio.sleep(0.05)
             await show()
 
-        await Tasks().run(
-            show_when_full(), self._mark_stale_watches(watchers), *(watcher.run() for watcher in watchers)
-        )
+        watching = (watcher.run() for watcher in watchers)
+        await Tasks().run(show_when_full(), self._mark_stale_watches(watchers), *watching)
 
     async def _mark_stale_watches(self, watchers: list[Watcher]) -> None:
         while True:
@@ -115,21 +114,20 @@ class MapLoader:
         self._map.unread = [kind.plural for kind in limited]
         alike: dict[tuple[str, str], list[str]] = {}
         for kind in filter(_MISSING_WITHOUT.__contains__, limited):
-            homes = ", ".join(each.home for each in parts if each.kind == kind.kind)
-            alike.setdefault((homes, _MISSING_WITHOUT[kind]), []).append(kind.plural)
-        for (homes, loss), plurals in alike.items():
+            allowed = ", ".join(each.home for each in parts if each.kind == kind.kind)
+            alike.setdefault((allowed, _MISSING_WITHOUT[kind]), []).append(kind.plural)
+        for (allowed, consequence), plurals in alike.items():
             kinds = " and ".join(plurals)
-            right = f"you may list {kinds} only in {homes}" if homes else f"you may not list {kinds}"
-            self._map.missing.append(f"{right}, so {loss}")
+            right = f"you may list {kinds} only in {allowed}" if allowed else f"you may not list {kinds}"
+            self._map.missing.append(f"{right}, so {consequence}")
         return [Store(resource, self) for resource in (*whole, *parts)]
 
     async def _namespaces(self, all_pods: bool) -> list[str]:
         """Return the namespaces worth trying: the user's own, and any other whose pods the user may list."""
         found = {self._client.namespace}
         if not all_pods and await self._may_list(NAMESPACES):
-            every = [
-                replace(PODS, home=each["metadata"]["name"]) for each in await self._client.items(NAMESPACES.path())
-            ]
+            namespaces = await self._client.items(NAMESPACES.path())
+            every = [replace(PODS, home=each["metadata"]["name"]) for each in namespaces]
             found.update(each.home for each in await self._listable(every))
         return sorted(found)
 

@@ -1,6 +1,8 @@
-"""Changes a node through the NodeLabel named after it. Each operation returns the node as it is afterwards."""
+"""Labels, pauses and drains a node, all through the NodeLabel that is named after it."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import time
+from collections.abc import Sequence
 
 from stowage.api import names
 from stowage.api.base import suggestion, validate
@@ -8,20 +10,22 @@ from stowage.api.names import Json
 from stowage.api.node_label import NodeLabelSpec
 from stowage.api.units import format_duration
 from stowage.kube.client import ApiError, Client
-from stowage.kube.resources import NODE_LABELS
-from stowage.model.pod import read_pod
-from stowage.operations.errors import InvalidInput, NotFound, Refused
+from stowage.kube.resources import NODE_LABELS, WORKLOADS
+from stowage.model.pod import Pod, read_pod
+from stowage.operations.api_errors import ignoring, retry_during_outage
+from stowage.operations.errors import InvalidInput, NotFound, Refused, TimedOut
+from stowage.operations.lookup import condition_of, is_observed
 from stowage.operations.manifests.merging import merged
 from stowage.operations.nodes.status import NodeView, find_node, pods_on, pods_to_drain
+from stowage.operations.views import Report
+from stowage.operations.wording import plural
+
+_OPERATOR_TIMEOUT = 60.0
+_POLL_SECONDS = 0.5
 
 
 async def update_node(
-    client: Client,
-    view: NodeView,
-    add: Mapping[str, str],
-    remove: Sequence[str],
-    availability: str | None,
-    role: str | None,
+    client: Client, view: NodeView, add: Json, remove: Sequence[str], availability: str | None, role: str | None
 ) -> NodeView:
     changes = _label_changes(view, add, remove) | ({"role": role} if role else {})
     return await _patch(client, view, changes | (_availability_changes(view, availability) if availability else {}))
@@ -50,7 +54,7 @@ async def start_drain(client: Client, view: NodeView, deadline: float | None, ig
     return format_duration(deadline)
 
 
-def _label_changes(view: NodeView, add: Mapping[str, str], remove: Sequence[str]) -> Json:
+def _label_changes(view: NodeView, add: Json, remove: Sequence[str]) -> Json:
     own = next((each.labels for each in view.covering if each.selector is None), {})
     for key in remove:
         if key in add:
@@ -68,10 +72,8 @@ def _label_changes(view: NodeView, add: Mapping[str, str], remove: Sequence[str]
 
 def _availability_changes(view: NodeView, availability: str) -> Json:
     """Write `active` only to overrule another NodeLabel. Otherwise it would also overrule a later one."""
-    shared = next(
-        (each.availability for each in view.covering if each.selector is not None and each.availability), None
-    )
-    needless = availability == "active" and shared in (None, "active")
+    selecting = (each.availability for each in view.covering if each.selector is not None and each.availability)
+    needless = availability == "active" and next(selecting, "active") == "active"
     return {"availability": None if needless else availability} | ({} if availability == "drain" else {"drain": None})
 
 
@@ -83,14 +85,71 @@ async def _patch(client: Client, view: NodeView, changes: Json) -> NodeView:
     stored = await client.find(path)
     if stored is None and fresh:
         manifest = {"apiVersion": names.API_VERSION, "kind": "NodeLabel", "metadata": {"name": name}, "spec": fresh}
-        try:
+        with ignoring(409):  # Someone else has just created it.
             await client.create(NODE_LABELS.path(), manifest)
-        except ApiError as error:
-            if error.code != 409:
-                raise
-            stored = await client.get(path)
+            return await find_node(client, name)
+        stored = await client.get(path)
     if stored is not None:
         if "nodeSelector" in stored.get("spec", {}):
             raise Refused(f"the NodeLabel {name} has a nodeSelector, so it is not this node's own; rename it")
         await client.patch(path, {"spec": changes})
     return await find_node(client, name)
+
+
+async def follow_drain(client: Client, name: str, timeout: float | None, report: Report) -> int:
+    """Report each pod's progress until the drain is done. Returns how many unmanaged pods stay on the node."""
+    started, shown = time.monotonic(), dict[str, str]()
+    while True:
+        view, pods, node_label = await retry_during_outage(_read, client, name)
+        if view.node.drain is None or node_label is None:
+            raise Refused(f"the drain of {name} was called off")
+        remaining, waited = pods_to_drain(view, pods), time.monotonic() - started
+        states = await _states(client, remaining)
+        for pod, state in (dict.fromkeys(shown, "is gone") | states).items():
+            if shown.get(pod) != state:
+                report(f"{pod} {state}")
+        shown = states
+        if not remaining and is_observed(node_label) and condition_of(node_label, "Drained").get("status") == "True":
+            return sum(pod.holds_room and not pod.owner and not pod.daemon for pod in pods)
+        if reason := _reason_to_give_up(view, remaining, is_observed(node_label), waited, timeout):
+            raise TimedOut(f"{reason}. The drain goes on; see `stowage node status {name}`")
+        await asyncio.sleep(_POLL_SECONDS if waited < 30 else 4 * _POLL_SECONDS)
+
+
+async def _states(client: Client, remaining: list[Pod]) -> dict[str, str]:
+    """Describe each pod, naming those with nowhere to go while there is time to make room before the deadline."""
+    states, reasons = {}, dict[str, str]()
+    for pod in remaining:
+        if not (pod.deleting or pod.record.node or pod.record.run or pod.owner in reasons):
+            reasons[pod.owner] = await _why_blocked(client, pod)
+        state = "is stopping" if pod.deleting else f"has yet to go{reasons.get(pod.owner, '')}"
+        states[f"{pod.namespace}/{pod.name}"] = state
+    return states
+
+
+async def _why_blocked(client: Client, pod: Pod) -> str:
+    if (resource := WORKLOADS.get(pod.labels.get(names.KIND_LABEL, ""))) is None:
+        return ""
+    try:
+        placed = condition_of(await client.get(resource.path(pod.namespace, pod.workload_name)), "Placed")
+    except ApiError:
+        return ""  # Draining takes no right to read workloads.
+    return f"; its workload is blocked: {placed['message']}" if placed.get("reason") == "Blocked" else ""
+
+
+def _reason_to_give_up(
+    view: NodeView, remaining: list[Pod], observed: bool, waited: float, timeout: float | None
+) -> str:
+    left = plural(len(remaining), "pod")
+    if remaining and not view.node.ready and all(pod.deleting for pod in remaining):
+        return f"{view.title} is down, so nothing can confirm the end of {left}"
+    if not observed and waited > min(_OPERATOR_TIMEOUT, timeout or _OPERATOR_TIMEOUT):
+        return "the operator has not seen the drain, and may not be running"
+    if timeout and waited > timeout:
+        return f"{view.title} still has {left} after {format_duration(timeout)}"
+    return ""
+
+
+async def _read(client: Client, name: str) -> tuple[NodeView, list[Pod], Json | None]:
+    node_label = await client.find(NODE_LABELS.path(name=name))
+    return await find_node(client, name), [read_pod(pod) for pod in await pods_on(client, name)], node_label

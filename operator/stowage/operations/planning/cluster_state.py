@@ -20,11 +20,10 @@ from stowage.model.scheduler_config import SchedulerConfig, decode_scheduler_con
 from stowage.model.times import format_time, parse_time
 from stowage.operations.connection import require_crds
 from stowage.operations.errors import Forbidden, InvalidInput
-from stowage.operations.manifests.redaction import redact_all
+from stowage.operations.manifests.redaction import annotations_of, redact_all
 
 if TYPE_CHECKING:
     from stowage.kube.client import Client
-
 
 MAX_SNAPSHOT_BYTES = 512 << 20
 _TAKEN_AT = "stowage.dev/taken-at"
@@ -52,13 +51,15 @@ class ClusterState:
 
     def scheduler_config(self) -> SchedulerConfig:
         leases = [
-            each for each in self.documents if each["kind"] == "Lease" and names.CONFIG_ANNOTATION in _annotations(each)
+            each
+            for each in self.documents
+            if each["kind"] == "Lease" and names.CONFIG_ANNOTATION in annotations_of(each)
         ]
         if not leases:
             return SchedulerConfig()
         latest = max(leases, key=lambda lease: str((lease.get("spec") or {}).get("renewTime")))
         try:
-            return decode_scheduler_config(_annotations(latest)[names.CONFIG_ANNOTATION])
+            return decode_scheduler_config(annotations_of(latest)[names.CONFIG_ANNOTATION])
         except ValueError:
             self.warnings.append("the operator's settings cannot be read from its Lease, so the defaults are assumed")
             return SchedulerConfig()
@@ -108,7 +109,7 @@ def read_snapshot_file(path: Path) -> ClusterState:
     if not roots:
         raise InvalidInput(f"{name} is empty; `stowage snapshot` prints a snapshot")
     documents = [_checked(item, position, name) for position, item in enumerate(_items(roots), start=1)]
-    annotations = _annotations(roots[0]) if isinstance(roots[0], dict) else {}
+    annotations = annotations_of(roots[0]) if isinstance(roots[0], dict) else {}
     try:
         now = parse_time(annotations.get(_TAKEN_AT)) or time.time()
     except _MALFORMED:
@@ -163,12 +164,6 @@ def _checked(item: Any, position: int, name: str) -> Json:
     # Some tools write 2 as 2.0, which Kubernetes takes and Stowage's strict models do not.
     document: Json = item if item["kind"] in ("Node", "Pod") else plain(item)
     return document
-
-
-def _annotations(document: Json) -> Json:
-    metadata = document.get("metadata")
-    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
-    return annotations if isinstance(annotations, dict) else {}
 
 
 async def take_snapshot(client: "Client") -> ClusterState:

@@ -20,12 +20,10 @@ async def prepare(client: Client, manifests: list[Json]) -> tuple[ClusterState, 
     state = await read_cluster(client, filter(None, namespaces))
     snapshot = state.snapshot()
     state.warnings += overlay(snapshot, changes)
-    new_namespaces = {
-        c.after["metadata"]["name"] for c in changes if (c.after["kind"], c.action) == ("Namespace", "create")
-    }
+    created = {(c.after["kind"], c.after["metadata"]["name"]) for c in changes if c.action == "create"}
     for change in changes:
         if is_workload(change.after) and (workload := workload_in(snapshot, change.after)):
-            if workload.namespace in new_namespaces:
+            if ("Namespace", workload.namespace) in created:
                 reason = f"the namespace {workload.namespace} does not exist yet"
             elif any(_affects_admission(other, workload.namespace) for other in changes):
                 reason = "the file changes objects that pods are admitted by"
@@ -56,8 +54,8 @@ def without_admission(reason: str) -> str:
 
 def _affects_admission(change: Change, namespace: str) -> bool:
     kinds = ("LimitRange", "ServiceAccount", "PriorityClass", "RuntimeClass")
-    near = change.after["metadata"].get("namespace", namespace) == namespace
-    return near and change.after["kind"] in kinds and change.has_effect
+    in_scope = change.after["metadata"].get("namespace", namespace) == namespace
+    return in_scope and change.after["kind"] in kinds and change.has_effect
 
 
 async def _change(client: Client, applier: Applier, manifest: Json, others: list[Json]) -> Change:

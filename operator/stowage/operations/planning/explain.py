@@ -16,7 +16,7 @@ from stowage.operations.planning.changes import workload_in
 from stowage.operations.planning.cluster_state import read_cluster
 from stowage.operations.planning.dry_runs import admit_all, without_admission
 from stowage.operations.planning.reasons import BlockedView, Decision, read_decision
-from stowage.operations.views import Internal, View
+from stowage.operations.views import Internal, View, pod_fields
 from stowage.operations.wording import plural
 from stowage.scheduler.evaluate import evaluate
 from stowage.scheduler.guests import evaluate_guests
@@ -71,16 +71,8 @@ async def explain_placement(client: Client, name: str) -> ExplanationView:
 def _placed(pod: Pod, document: Json, simulated: bool) -> PlacedPod:
     annotation = (document["metadata"].get("annotations") or {}).get(names.EXPLANATION_ANNOTATION, "")
     decision = read_decision(annotation)
-    return PlacedPod(
-        pod=pod.name,
-        workload=pod.workload_name,
-        group=pod.record.group,
-        index=pod.record.index,
-        node=pod.node,
-        explanation=json.loads(annotation) if decision else None,
-        decision=decision,
-        simulated=simulated,
-    )
+    stored = json.loads(annotation) if decision else None
+    return PlacedPod(**pod_fields(pod), explanation=stored, decision=decision, simulated=simulated)
 
 
 def _order(pod: Pod) -> tuple[object, ...]:
@@ -93,9 +85,8 @@ async def _find_pods(client: Client, name: str) -> tuple[Json | None, list[Json]
     if kind in ("pod", "pods", "po", "alloc"):
         return None, [(await find_allocation(client, bare)).document]
     if kind in _OTHER_CONTROLLERS:
-        if guests := _guests_of(
-            await client.items(PODS.path(client.namespace), _SCHEDULED_BY_STOWAGE), _OTHER_CONTROLLERS[kind], bare
-        ):
+        pods = await client.items(PODS.path(client.namespace), _SCHEDULED_BY_STOWAGE)
+        if guests := _guests_of(pods, _OTHER_CONTROLLERS[kind], bare):
             return None, guests
         raise NotFound(f"{name} has no pods in the namespace {client.namespace} with schedulerName: stowage")
     try:
@@ -115,10 +106,8 @@ async def _find_pods(client: Client, name: str) -> tuple[Json | None, list[Json]
 
 def _guests_of(documents: list[Json], kind: str, name: str) -> list[Json]:
     """Return the pods that Stowage schedules for another controller. An empty `kind` matches any."""
-    pods = ((document, read_pod(document)) for document in documents)
-    owners = (
-        (each, owner_name(each, pod).split("/")) for each, pod in pods if pod.guest is not None and not pod.deleting
-    )
+    guests = [(each, pod) for each in documents if (pod := read_pod(each)).guest is not None and not pod.deleting]
+    owners = [(document, owner_name(document, pod).split("/")) for document, pod in guests]
     return [document for document, (its_kind, its_name) in owners if its_name == name and kind in ("", its_kind)]
 
 
@@ -165,10 +154,9 @@ async def _diagnose(client: Client, document: Json, result: ExplanationView, who
         result.notes.append(f"It has not started: {plan.wait.message}")
     if plan.problem:
         result.notes.append(f"The spec is not valid: {plan.problem}")
-    result.notes += [
-        f"{p.pod.name} has room on {p.node}, and waits for {p.waits_for}." for p in plan.place if p.waits_for
-    ]
-    if fitting := sum(not placement.waits_for for placement in plan.place):
+    waiting = [each for each in plan.place if each.waits_for]
+    result.notes += [f"{each.pod.name} has room on {each.node}, and waits for {each.waits_for}." for each in waiting]
+    if fitting := len(plan.place) - len(waiting):
         result.notes.append(f"There is room for {plural(fitting, 'pod')} that the operator has not placed yet.")
     elif not (plan.blocked or result.notes) and placed.get("status") == "False":
         result.notes.append(f"The operator last said: {placed['message']}")

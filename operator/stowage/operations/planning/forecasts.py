@@ -7,7 +7,7 @@ from pydantic import Field
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.workloads.workload import Workload
 from stowage.operations.planning.cluster_state import ClusterState, read_cluster
-from stowage.operations.views import View
+from stowage.operations.views import View, pod_fields
 from stowage.whatif.forecast import Shift
 from stowage.whatif.preview import assume_history
 
@@ -29,10 +29,8 @@ class MoveView(View):
     @classmethod
     def of(cls, shift: Shift) -> Self:
         pod, nodes = shift.pod, [side.node if side else None for side in shift]
-        view = cls(namespace=pod.namespace, pod=pod.name, old_node=nodes[0], new_node=nodes[1])
-        if pod.guest is None:
-            view.workload, view.group, view.index = pod.workload_name, pod.record.group, pod.record.index
-        return view
+        fields = pod_fields(pod) if pod.guest is None else {"namespace": pod.namespace, "pod": pod.name}
+        return cls(**fields, old_node=nodes[0], new_node=nodes[1])
 
 
 async def read_with_dry_runs(client: "Client") -> tuple[ClusterState, Snapshot]:

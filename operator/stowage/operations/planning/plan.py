@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from stowage.api.names import Json
 from stowage.cluster.snapshot import Snapshot
 from stowage.importers.report import Imported
-from stowage.model.pod import Pod
 from stowage.operations.errors import InvalidInput
 from stowage.operations.lookup import reference_of
 from stowage.operations.manifests.diff import Difference
@@ -14,7 +13,7 @@ from stowage.operations.manifests.merging import is_workload, label_of
 from stowage.operations.planning.changes import Change, changes_offline, overlay, workload_in
 from stowage.operations.planning.cluster_state import ClusterState
 from stowage.operations.planning.reasons import BlockedView
-from stowage.operations.views import Internal, View
+from stowage.operations.views import Internal, View, pod_fields
 from stowage.scheduler.plan import Placement, Stop
 from stowage.whatif.preview import assume_complete, preview, wait_of
 
@@ -148,13 +147,8 @@ def _object_view(change: Change) -> ObjectChange:
 
 
 def _start_view(placement: Placement) -> PlannedStart:
-    return PlannedStart(**_pod_fields(placement.pod), version=placement.pod.version, canary=placement.want.canary)
+    return PlannedStart(**pod_fields(placement.pod), canary=placement.want.canary)
 
 
 def _stop_view(stop: Stop) -> PlannedStop:
-    return PlannedStop(**_pod_fields(stop.pod), pod=stop.pod.name, reason=stop.reason)
-
-
-def _pod_fields(pod: Pod) -> Json:
-    slot = {"group": pod.record.group, "index": pod.record.index}
-    return {"workload": pod.workload_name, "namespace": pod.namespace, "node": pod.node, **slot}
+    return PlannedStop(**pod_fields(stop.pod), reason=stop.reason)

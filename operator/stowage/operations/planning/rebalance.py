@@ -3,11 +3,10 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Self
 
 from stowage.api import names
-from stowage.api.names import Json
 from stowage.cluster.snapshot import Snapshot
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import PODS, WORKLOADS
@@ -18,7 +17,7 @@ from stowage.operations.errors import Refused, TimedOut
 from stowage.operations.lookup import all_workloads, no_such_workload, only_match, split_reference
 from stowage.operations.planning.cluster_state import ClusterState
 from stowage.operations.planning.forecasts import MoveView, title_of
-from stowage.operations.views import Internal, View
+from stowage.operations.views import Internal, Report, View
 from stowage.whatif.compaction import compact
 from stowage.whatif.forecast import MOST_PASSES, Shift, after_rebalancing, in_operator_order, moves_between
 
@@ -43,8 +42,8 @@ class SpareNodes(View):
     nodes: Internal[int]
 
 
-async def rebalance_workloads(
-    client: Client, scope: str, name: str | None, wait: bool, timeout: float | None, report: Callable[[str], None]
+async def request(
+    client: Client, scope: str, name: str | None, wait: bool, timeout: float | None, report: Report
 ) -> Moves:
     """Ask the operator to rebalance one workload, or all in the namespace `scope`. With `wait`, return what moved."""
     if not (workloads := _chosen(await _workloads(client, scope), name, scope)):
@@ -56,7 +55,7 @@ async def rebalance_workloads(
     return await _follow(client, scope, workloads, before, timeout, report) if wait else Moves()
 
 
-def preview_rebalance(state: ClusterState, snapshot: Snapshot, name: str | None, namespace: str) -> Moves:
+def preview(state: ClusterState, snapshot: Snapshot, name: str | None, namespace: str) -> Moves:
     workloads = _chosen(snapshot.workloads.values(), name, namespace)
     forecast = after_rebalancing(snapshot, workloads, secrets.token_hex(6), state.now)
     warnings = [*state.warnings, *([] if workloads else [_no_work_in(namespace)])]
@@ -72,19 +71,18 @@ def find_spare_nodes(state: ClusterState, snapshot: Snapshot) -> SpareNodes:
     nodes = len(snapshot.nodes)
     result = compact(snapshot, state.documents, state.now)
     needed = [{"node": node, "reason": reason} for node, reason in sorted(result.needed.items())]
-    return SpareNodes(
-        **dict(Moves.of(result.shifts, state.warnings)), spare=sorted(result.spare), needed=needed, nodes=nodes
-    )
+    moves = Moves.of(result.shifts, state.warnings)
+    return SpareNodes(spare=sorted(result.spare), needed=needed, move=moves.move, warnings=moves.warnings, nodes=nodes)
 
 
 def _chosen(workloads: Iterable[Workload], reference: str | None, namespace: str) -> list[Workload]:
-    near = [workload for workload in in_operator_order(workloads) if namespace in ("", workload.namespace)]
+    in_scope = [workload for workload in in_operator_order(workloads) if namespace in ("", workload.namespace)]
     if reference is None:
-        return [workload for workload in near if not _why_not(workload)]
+        return [workload for workload in in_scope if not _why_not(workload)]
     resources, name = split_reference(reference)
-    found = [workload for workload in near if workload.name == name and WORKLOADS[workload.kind] in resources]
+    found = [workload for workload in in_scope if workload.name == name and WORKLOADS[workload.kind] in resources]
     if not found:
-        raise no_such_workload(resources, name, namespace, (each.name for each in near))
+        raise no_such_workload(resources, name, namespace, (each.name for each in in_scope))
     if reason := _why_not(only_match(found, name)):
         raise Refused(f"{title_of(found[0])} cannot be rebalanced: {reason}")
     return found
@@ -116,18 +114,13 @@ async def _workloads(client: Client, scope: str) -> list[Workload]:
 
 async def _pods(client: Client, scope: str, workloads: list[Workload]) -> list[Pod]:
     selector = f"{names.WORKLOAD_LABEL}={workloads[0].name}" if len(workloads) == 1 else names.WORKLOAD_LABEL
-    documents: list[Json] = await client.items(PODS.path(scope), {"labelSelector": selector})
+    documents = await client.items(PODS.path(scope), {"labelSelector": selector})
     owners = {workload.uid for workload in workloads}
     return [pod for pod in map(read_pod, documents) if pod.owner in owners]
 
 
 async def _follow(
-    client: Client,
-    scope: str,
-    workloads: list[Workload],
-    before: list[Pod],
-    timeout: float | None,
-    report: Callable[[str], None],
+    client: Client, scope: str, workloads: list[Workload], before: list[Pod], timeout: float | None, report: Report
 ) -> Moves:
     """Request passes until one moves nothing, because moving one workload may make room for another."""
     started = progressed = time.monotonic()

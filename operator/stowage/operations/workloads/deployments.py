@@ -10,17 +10,9 @@ from stowage.api.names import Json
 from stowage.kube.client import Client
 from stowage.kube.resources import DEPLOYMENTS, WORKLOADS
 from stowage.model.workloads.revision import ACTIVE_STATES, Revision
+from stowage.operations import lookup
 from stowage.operations.errors import NotFound, Refused, TimedOut
-from stowage.operations.lookup import (
-    by_prefix,
-    condition_of,
-    find_workload,
-    is_observed,
-    name_and_uid,
-    reference_of,
-    selector_of,
-    workload_path,
-)
+from stowage.operations.lookup import condition_of, find_workload, is_observed, reference_of
 from stowage.operations.views import Internal, View
 from stowage.operations.workloads.changes import revisions_of
 from stowage.operations.workloads.progress import deployment_of
@@ -61,7 +53,7 @@ class Retry(NamedTuple):
 
 async def list_deployments(client: Client, namespace: str, workload: str | None = None) -> list[DeploymentView]:
     """Return the deployments, the latest first."""
-    selector = None if workload is None else selector_of(await find_workload(client, workload))
+    selector = None if workload is None else lookup.selector_of(await find_workload(client, workload))
     found = map(DeploymentView.of, await client.items(DEPLOYMENTS.path(namespace), selector))
     return sorted(found, key=lambda each: (each.created, each.version), reverse=True)
 
@@ -80,7 +72,7 @@ async def find(client: Client, reference: str) -> DeploymentView:
             await client.items(DEPLOYMENTS.path(client.namespace)),
             f"in the namespace {client.namespace}",
         )
-        return DeploymentView.of(by_prefix(documents, reference, name_and_uid, "deployment", where))
+        return DeploymentView.of(lookup.by_prefix(documents, reference, lookup.name_and_uid, "deployment", where))
     if not is_observed(workload):
         raise Refused(f"the operator has not seen the latest change to {reference_of(workload)} yet; try again")
     if not (found := await deployment_of(client, workload)):
@@ -156,7 +148,7 @@ async def retry(client: Client, reference: str) -> Retry:
     if failed is None:
         raise Refused(f"cannot retry {found.id}: it is {latest.rollout.state}, not failed")
     metadata = {"uid": workload["metadata"]["uid"], "annotations": {names.RETRY_ANNOTATION: str(failed)}}
-    return Retry(await client.patch(workload_path(workload), {"metadata": metadata}), failed, latest.number)
+    return Retry(await client.patch(lookup.workload_path(workload), {"metadata": metadata}), failed, latest.number)
 
 
 async def workload_of(client: Client, deployment: DeploymentView) -> Json:

@@ -28,6 +28,7 @@ _TIMEOUTS = {
     State.RUNNING: 0.0,
 }
 _IN_PROGRESS = (State.UNOBSERVED, State.STARTING, State.DEPLOYING, State.RUNNING)
+_MUST_END = (State.UNOBSERVED, State.STARTING, State.STOPPING)  # Staying in one of these is a failure.
 
 
 async def follow(
@@ -48,7 +49,7 @@ async def follow(
     started = since = time.monotonic()
     last, version = Outcome(workload, State.UNOBSERVED), 0
     while True:
-        if (outcome := await _read(client, workload)).state is ignored:
+        if (outcome := await retry_during_outage(_read, client, workload)).state is ignored:
             outcome = _by_pods(outcome)
         seen = (outcome.workload.get("status") or {}).get("version") or 0
         if after_version and seen <= after_version and outcome.state not in (State.DELETED, State.INVALID):
@@ -63,7 +64,7 @@ async def follow(
         if outcome.state not in _TIMEOUTS:
             return outcome
         if not wait and now - since >= _TIMEOUTS[outcome.state]:
-            return _after_timeout(outcome, now - since)
+            return _timed_out(outcome, now - since) if outcome.state in _MUST_END else outcome
         if timeout and now - started >= timeout:
             return _timed_out(outcome, timeout)
         report(last := outcome)
@@ -89,15 +90,10 @@ async def _waits_on_progress(client: Client, outcome: Outcome, visited: set[str]
         path = WORKLOADS[dependency["kind"]].path(outcome.workload["metadata"]["namespace"], dependency["name"])
         if path not in visited and (other := await client.find(path)):
             visited.add(path)
-            ahead = await _read(client, other)
+            ahead = await retry_during_outage(_read, client, other)
             if ahead.state in _IN_PROGRESS or await _waits_on_progress(client, ahead, visited):
                 return True
     return False
-
-
-def _after_timeout(outcome: Outcome, waited: float) -> Outcome:
-    stuck = outcome.state in (State.UNOBSERVED, State.STARTING, State.STOPPING)
-    return _timed_out(outcome, waited) if stuck else outcome
 
 
 def _timed_out(outcome: Outcome, waited: float) -> Outcome:
@@ -107,10 +103,7 @@ def _timed_out(outcome: Outcome, waited: float) -> Outcome:
 
 
 async def _read(client: Client, workload: Json) -> Outcome:
-    async def read() -> Outcome:
-        current = await client.find(workload_path(workload))
-        if not current or current["metadata"]["uid"] != workload["metadata"]["uid"]:
-            return Outcome(workload, State.DELETED)
-        return assess(current, await deployment_of(client, current))
-
-    return await retry_during_outage(read)
+    current = await client.find(workload_path(workload))
+    if not current or current["metadata"]["uid"] != workload["metadata"]["uid"]:
+        return Outcome(workload, State.DELETED)
+    return assess(current, await deployment_of(client, current))

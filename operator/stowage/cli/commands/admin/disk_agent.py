@@ -15,6 +15,7 @@ app = App()
 
 @app.command()
 def disk_agent(
+    cluster: Cluster,
     node: Annotated[str, typer.Option(help="This node's name.")],
     address: Annotated[str, typer.Option(help="The IP address at which other agents reach this one.")],
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port for that. 0: any free one.")] = 8443,
@@ -23,8 +24,6 @@ def disk_agent(
     patience: Annotated[str, typer.Option(help="How long to keep asking another node for a disk's files.")] = "30s",
     check_period: Annotated[str, typer.Option(help="How often disks are measured and cleared away.")] = "10s",
     pod: Annotated[str, typer.Option(metavar="NAME/UID", help="The agent's own pod, if it runs in one.")] = "",
-    *,
-    cluster: Cluster,
 ) -> None:
     """Serve one node's sticky disks. -n is the namespace of their Leases: the operator's --disk-namespace."""
     from stowage.disks.process import Settings, run

@@ -2,14 +2,13 @@
 
 import asyncio
 import inspect
-from enum import StrEnum
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from stowage.cli.app import App, parameters_of, set_parameters
+from stowage.cli.app import App
 from stowage.cli.options import Cluster
 from stowage.controller.settings import Settings
 from stowage.errors import StowageError
@@ -18,11 +17,16 @@ from stowage.kube.auth.credentials import Target
 app = App()
 
 
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    annotation: Any = Annotated[field.annotation, typer.Option(help=field.description)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
+
+
+@app.command(flags=[_flag(name, field) for name, field in Settings.model_fields.items()])
 def operator(cluster: Cluster, **flags: Any) -> None:
     """Run the operator for all namespaces, against the current kubeconfig or in-cluster. -n places its Lease."""
-    values = {name: value.value if isinstance(value, StrEnum) else value for name, value in flags.items()}
     try:
-        settings = Settings(**values | {"lease_namespace": values["lease_namespace"] or cluster.namespace or ""})
+        settings = Settings(**flags | {"lease_namespace": flags["lease_namespace"] or cluster.namespace or ""})
     except ValidationError as error:
         problem = error.errors()[0]
         cause = problem.get("ctx", {}).get("error") or problem["msg"]
@@ -31,16 +35,3 @@ def operator(cluster: Cluster, **flags: Any) -> None:
     from stowage.controller.process import run  # Kopf takes a second to import, which --help need not wait for.
 
     asyncio.run(run(Target(cluster.kubeconfig, cluster.context), settings))
-
-
-def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
-    kind: Any = field.annotation
-    if get_origin(kind) is Literal:
-        choices: Any = StrEnum
-        kind = choices(name, list(get_args(kind)))
-    annotation = Annotated[kind, typer.Option(help=field.description)]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
-
-
-set_parameters(operator, [*parameters_of(operator), *(_flag(*each) for each in Settings.model_fields.items())])
-app.command()(operator)

@@ -3,16 +3,15 @@
 import os
 import shlex
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from stowage.api.names import Json
 from stowage.cli.app import App
 from stowage.cli.options import Output
-from stowage.cli.render.text import Format, say, show, table
+from stowage.cli.render.text import say, show, table
 from stowage.errors import StowageError
 from stowage.sandbox import background
 from stowage.sandbox.connection import Connection
@@ -22,20 +21,8 @@ from stowage.sandbox.simulated import control
 
 app = App("Run a local control plane with simulated nodes.")
 
-
-class PodAction(StrEnum):
-    fail = "fail"
-    crash = "crash"
-    finish = "finish"
-    unready = "unready"
-    ready = "ready"
-
-
-class NodeAction(StrEnum):
-    down = "down"
-    up = "up"
-
-
+PodAction = Literal["fail", "crash", "finish", "unready", "ready"]
+NodeAction = Literal["down", "up"]
 Directory = Annotated[
     Path | None,
     typer.Option("--dir", help="The sandbox's state folder.", show_default="~/.local/state/stowage/sandbox"),
@@ -76,7 +63,7 @@ def down(directory: Directory = None) -> None:
 
 
 @app.command()
-def status(directory: Directory = None, output: Output = Format.text) -> None:
+def status(directory: Directory = None, output: Output = "text") -> None:
     """Show the sandbox's processes and simulated nodes."""
     folder = _folder(directory)
     show(background.status(folder), output, lambda found: say(_describe(found, folder)))
@@ -93,12 +80,12 @@ def pod(
     context: Context = None,
 ) -> None:
     """Make a simulated pod fail for good, keep crashing, finish, turn unready, or be ready again."""
-    if exit_code and action not in (PodAction.fail, PodAction.crash):
+    if exit_code and action not in ("fail", "crash"):
         raise StowageError(f"--exit-code goes with fail and crash, not with {action}")
-    what = "run" if action is PodAction.ready else action.value
+    what = "run" if action == "ready" else action
     with Connection(_kubeconfig(directory, kubeconfig), context) as api:
         api.run(control.tell_pod(api.client, namespace or api.client.namespace, name, what, exit_code=exit_code))
-    verb = f"be {action}" if action in (PodAction.ready, PodAction.unready) else action
+    verb = f"be {action}" if action in ("ready", "unready") else action
     say(f"Told the simulated pod {name} to {verb}.")
 
 
@@ -108,7 +95,7 @@ def node(
 ) -> None:
     """Take a simulated node down, as in a power cut, or bring it back."""
     with Connection(_kubeconfig(directory, kubeconfig), context) as api:
-        api.run(control.tell_node(api.client, name, down=action is NodeAction.down))
+        api.run(control.tell_node(api.client, name, down=action == "down"))
     say(f"The simulated node {name} is {action}.")
 
 

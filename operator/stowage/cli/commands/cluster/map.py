@@ -16,7 +16,7 @@ from stowage.api.names import Json
 from stowage.cli.app import App
 from stowage.cli.options import Cluster, Output
 from stowage.cli.render.map import ASCII, BLOCKS, Glyphs, fitted, map_lines
-from stowage.cli.render.text import Format, print_json, say, warn
+from stowage.cli.render.text import print_json, say, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
 from stowage.kube.resources import SNAPSHOT_KINDS
@@ -47,16 +47,15 @@ class MapCluster(Cluster):
 
 @app.command("map")
 def draw(
+    cluster: MapCluster,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow changes until Ctrl-C.")] = False,
     compact: Annotated[bool, typer.Option("--compact", help="One line per rack, for large clusters.")] = False,
     rack_label: RackLabel = "rack",
     snapshot: MapSnapshot = None,
-    output: Output = Format.text,
-    *,
-    cluster: MapCluster,
+    output: Output = "text",
 ) -> None:
     """Draw the nodes by datacenter and rack, with how full each is and whose pods it holds."""
-    as_json = output is Format.json
+    as_json = output == "json"
     if snapshot and watch:
         raise StowageError("a snapshot does not change; leave out --watch or --cluster")
     if compact and as_json:
@@ -78,11 +77,10 @@ def draw(
 
 @ui_app.command()
 def ui(
+    cluster: MapCluster,
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="On 127.0.0.1; 0 is any that is free.")] = 0,
     rack_label: RackLabel = "rack",
     snapshot: MapSnapshot = None,
-    *,
-    cluster: MapCluster,
 ) -> None:
     """Serve the map as a read-only web page, with rollouts and the reason for each pod's place."""
 

@@ -1,7 +1,6 @@
 """`stowage node`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,24 +15,13 @@ from stowage.cli.render.text import Format, print_json, safe, say, show, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
 from stowage.operations.nodes import changes
-from stowage.operations.nodes.drain import follow_drain
 from stowage.operations.nodes.status import all_nodes, describe_node, find_node
 from stowage.operations.wording import plural
 
 app = App("Look at nodes, label them, and take them out of service.")
 
-
-class Availability(StrEnum):
-    active = "active"
-    pause = "pause"
-    drain = "drain"
-
-
-class Role(StrEnum):
-    manager = "manager"
-    worker = "worker"
-
-
+Availability = Literal["active", "pause", "drain"]
+Role = Literal["manager", "worker"]
 NodeName = Annotated[str, typer.Argument(metavar="NODE", help="The node's name, or the start of its ID.")]
 Template = Annotated[
     str | None, typer.Option("--format", "-f", metavar="TEMPLATE", help="A Go template, as in Docker.")
@@ -44,9 +32,9 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Only their names.")]
 
 @app.command("ls")
 @app.command("list", hidden=True)
-def ls(template: Template = None, quiet: Quiet = False, output: Output = Format.text, *, cluster: Cluster) -> None:
+def ls(cluster: Cluster, template: Template = None, quiet: Quiet = False, output: Output = "text") -> None:
     """List the nodes."""
-    if (template is not None) + quiet + (output is Format.json) > 1:
+    if (template is not None) + quiet + (output == "json") > 1:
         raise StowageError("pass only one of --format, --quiet and --output")
     nodes = cluster.call(all_nodes)
     if quiet or template is not None:
@@ -57,7 +45,7 @@ def ls(template: Template = None, quiet: Quiet = False, output: Output = Format.
 
 
 @app.command()
-def status(node: AnyNode = None, output: Output = Format.text, *, cluster: Cluster) -> None:
+def status(cluster: Cluster, node: AnyNode = None, output: Output = "text") -> None:
     """Show a node: its labels, how full it is, and its allocations (with -n, those of one namespace)."""
     if node is None:
         show(cluster.call(all_nodes), output, print_nodes)
@@ -67,18 +55,17 @@ def status(node: AnyNode = None, output: Output = Format.text, *, cluster: Clust
 
 @app.command()
 def inspect(
+    cluster: Cluster,
     nodes: Annotated[list[str], typer.Argument(metavar="NODE...", help="Names, or the starts of IDs.")],
     template: Template = None,
     output: Annotated[Format | None, typer.Option("--output", "-o", help="text is as `node status`.")] = None,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Print nodes as JSON, in Docker's shape."""
     if template is not None and output:
         raise StowageError("pass either --format or --output, not both")
-    if output is Format.text:
+    if output == "text":
         for node in nodes:
-            status(node, cluster=cluster)
+            status(cluster, node)
         return
 
     async def find_all(client: Client) -> list[Json]:
@@ -93,6 +80,7 @@ def inspect(
 
 @app.command()
 async def update(
+    cluster: Cluster,
     node: NodeName,
     label_add: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Set a label. Repeatable.")] = None,
     label_rm: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Remove a label. Repeatable.")] = None,
@@ -100,8 +88,6 @@ async def update(
         Availability | None, typer.Option(help="pause: it takes no new pods. drain: its pods also move.")
     ] = None,
     role: Annotated[Role | None, typer.Option(help="What node.role is.")] = None,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Change a node's labels or availability. A label moves no pod that already runs."""
     if not (label_add or label_rm or availability or role):
@@ -109,22 +95,20 @@ async def update(
     added = {key: value for key, _, value in (label.partition("=") for label in label_add or ())}
     async with cluster.connect() as client:
         view = await find_node(client, node)
-        settings = [choice.value if choice else None for choice in (availability, role)]
-        view = await changes.update_node(client, view, added, label_rm or (), *settings)
+        view = await changes.update_node(client, view, added, label_rm or (), availability, role)
     say(f"Updated {view.title}.")
     for key in sorted(view.labels.keys() & set(label_rm or ())):
         warn(f"the node still has {key}={view.labels[key]}, from the Node itself or from another NodeLabel")
-    if availability is Availability.active:
+    if availability == "active":
         warn_if_cordoned(view)
 
 
 @app.command()
 async def eligibility(
+    cluster: Cluster,
     node: NodeName,
     enable: Annotated[bool, typer.Option("--enable", help="Let it take new pods.")] = False,
     disable: Annotated[bool, typer.Option("--disable", help="Keep new pods off it. Those it has stay.")] = False,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Say whether a node takes new pods, without draining it."""
     _require_one(enable, disable)
@@ -138,6 +122,7 @@ async def eligibility(
 
 @app.command()
 async def drain(
+    cluster: Cluster,
     node: NodeName,
     enable: Annotated[bool, typer.Option("--enable", help="Start the drain. This is the default.")] = False,
     disable: Annotated[bool, typer.Option("--disable", help="End it, and let the node take pods again.")] = False,
@@ -151,8 +136,6 @@ async def drain(
     keep_ineligible: Annotated[bool, typer.Option("--keep-ineligible", help="With --disable: only pause.")] = False,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return at once.")] = False,
     timeout: Timeout = None,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Move Stowage's pods off a node, and wait until they are gone."""
     _require_one(enable or not disable, disable)
@@ -172,7 +155,7 @@ async def drain(
         say(f"Draining {view.title}. Pods that remain {allowed} after the drain began are stopped.")
         if detach:
             return
-        others = await follow_drain(client, view.name, limit, lambda line: say(f"  {safe(line)}"))
+        others = await changes.follow_drain(client, view.name, limit, lambda line: say(f"  {safe(line)}"))
     say(f"Drained {view.title}. It takes no pods until `stowage node drain --disable {view.name}`.")
     if others:
         warn(f"it still has {plural(others, 'pod')} that Stowage does not manage; `kubectl drain` moves those")

@@ -31,11 +31,10 @@ def namespaces() -> None:
 
 @app.command("apply")
 def apply_quota(
+    cluster: Cluster,
     path: Annotated[Path, typer.Argument(metavar="FILE", help="A Nomad quota specification; - is standard input.")],
     allow_partial: AllowPartial = False,
     mhz_per_core: MhzPerCore = 1000,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Define a quota for `stowage namespace apply -quota`, and update its copies. With -n, set it there alone."""
     imported = Import(allow_partial=allow_partial, mhz_per_core=mhz_per_core).load([path], cluster.namespace)
@@ -55,13 +54,12 @@ def apply_quota(
 
 @namespace_app.command("apply")
 def apply_namespace(
+    cluster: Cluster,
     given: Annotated[str, typer.Argument(metavar="NAME", help="The namespace.")],
     description: Annotated[str | None, typer.Option("--description", help="What it is for.")] = None,
     quota: Annotated[
         str | None, typer.Option("--quota", metavar="NAME", help='One from `stowage quota apply`, or "" for none.')
     ] = None,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Create a namespace, or change it. What no option names stays as it is."""
     if not given.strip():

@@ -11,22 +11,17 @@ from stowage.cli.commands.cluster.simulate import private_snapshot
 from stowage.cli.following import Detach, Following, Timeout
 from stowage.cli.options import AllNamespaces, Cluster, Output, SnapshotFile
 from stowage.cli.render.forecasts import print_moves
-from stowage.cli.render.text import Format, print_table, say, show, warn
+from stowage.cli.render.text import print_table, say, show, warn
 from stowage.errors import StowageError
-from stowage.operations.planning.rebalance import (
-    Moves,
-    SpareNodes,
-    find_spare_nodes,
-    preview_rebalance,
-    rebalance_workloads,
-)
+from stowage.operations.planning import rebalance
 from stowage.operations.wording import plural
 
 app = App()
 
 
-@app.command()
-def rebalance(
+@app.command("rebalance")
+def run(
+    cluster: Cluster,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all in the namespace.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the moves, and change nothing.")] = False,
     show_spare: Annotated[
@@ -35,13 +30,11 @@ def rebalance(
     snapshot_file: SnapshotFile = None,
     detach: Detach = False,
     timeout: Timeout = None,
-    output: Output = Format.text,
+    output: Output = "text",
     all_namespaces: AllNamespaces = False,
-    *,
-    cluster: Cluster,
 ) -> None:
     """Make the fewest moves that restore spreads and take misplaced pods off their nodes."""
-    limit, as_json = Following(detach, timeout).seconds, output is Format.json
+    limit, as_json = Following(detach, timeout).seconds, output == "json"
     if name is not None and (show_spare or all_namespaces):
         raise StowageError(f"{'--compact' if show_spare else '--all-namespaces'} covers every workload: leave NAME out")
     if dry_run or show_spare:
@@ -51,27 +44,27 @@ def rebalance(
         if show_spare:
             if cluster.namespace:
                 state.warnings.append("-n does not narrow --compact: it covers all namespaces")
-            show(find_spare_nodes(state, snapshot), output, _print_spare_nodes)
+            show(rebalance.find_spare_nodes(state, snapshot), output, _print_spare_nodes)
         else:
-            moves = preview_rebalance(state, snapshot, name, "" if all_namespaces else state.namespace)
+            moves = rebalance.preview(state, snapshot, name, "" if all_namespaces else state.namespace)
             show(moves, output, partial(_print_result, done=False))
         return
     if snapshot_file:
         raise StowageError("a snapshot cannot be changed: add --dry-run or --compact")
     report: Callable[[str], None] = (lambda _: None) if as_json else say
-    operation = partial(rebalance_workloads, name=name, wait=not detach, timeout=limit, report=report)
+    operation = partial(rebalance.request, name=name, wait=not detach, timeout=limit, report=report)
     moves, _ = cluster.list_in(all_namespaces, name, operation)
     if as_json or moves.warnings or not detach:
         show(moves, output, partial(_print_result, done=True))
 
 
-def _print_result(moves: Moves, done: bool) -> None:
+def _print_result(moves: rebalance.Moves, done: bool) -> None:
     print_moves({"moved" if done else "move": moves.move})
     say(f"{plural(len(moves.move), 'pod')} {'moved' if done else 'would move'}." if moves.move else "Nothing to move.")
     warn(*moves.warnings)
 
 
-def _print_spare_nodes(view: SpareNodes) -> None:
+def _print_spare_nodes(view: rebalance.SpareNodes) -> None:
     needed = [(each["node"], "needed", each["reason"]) for each in view.needed]
     print_table(("NODE", "VERDICT", "REASON"), [*((node, "spare", None) for node in view.spare), *needed])
     say()

@@ -8,7 +8,7 @@ import typer
 from stowage.cli.app import App
 from stowage.cli.options import Cluster, Output, SnapshotFile
 from stowage.cli.render.forecasts import print_simulation
-from stowage.cli.render.text import Format, show
+from stowage.cli.render.text import show
 from stowage.cluster.snapshot import Snapshot
 from stowage.errors import StowageError
 from stowage.operations.connection import check_namespace
@@ -24,6 +24,7 @@ _MOST_NEW_NODES = 5000
 
 @app.command()
 def simulate(
+    cluster: Cluster,
     without: Annotated[
         list[str] | None,
         typer.Option(
@@ -35,9 +36,7 @@ def simulate(
     ] = None,
     like: Annotated[str | None, typer.Option("--like", metavar="NODE", help="The node that new ones copy.")] = None,
     snapshot_file: SnapshotFile = None,
-    output: Output = Format.text,
-    *,
-    cluster: Cluster,
+    output: Output = "text",
 ) -> int:
     """Show what losing or adding nodes would do in all namespaces. Exits with 2 if a pod would be left blocked."""
     if (add_nodes is None) != (like is None):

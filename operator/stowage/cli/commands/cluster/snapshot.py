@@ -1,8 +1,7 @@
 """`stowage snapshot`."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,17 +13,12 @@ from stowage.operations.planning.cluster_state import take_snapshot
 
 app = App()
 
-
-class Format(StrEnum):
-    json = "json"
-    yaml = "yaml"
+Format = Literal["json", "yaml"]
 
 
 @app.command()
 def snapshot(
-    output: Annotated[Format, typer.Option("--output", "-o", help="The form of the output.")] = Format.json,
-    *,
-    cluster: Cluster,
+    cluster: Cluster, output: Annotated[Format, typer.Option("--output", "-o", help="The form of the output.")] = "json"
 ) -> None:
     """Print all that the scheduler reads, without values that may hold a password, for `stowage plan --cluster`.
 
@@ -32,7 +26,7 @@ def snapshot(
     """
     state = cluster.call(take_snapshot)
     warn(*state.warnings)
-    if output is Format.json:
+    if output == "json":
         print_json(state.to_list())
     else:
         sys.stdout.write(to_yaml([state.to_list()], ascii_only=True))
