@@ -46,3 +46,17 @@ def test_a_workload_that_the_operator_cannot_evaluate_says_why(state, message):
     document = workload("Ready", generation=2)
     document["status"]["evaluations"] = [{"state": state, "message": "no answer"}]
     assert assess(document, None)[1:3] == (State.UNOBSERVED, message)
+
+
+@pytest.mark.parametrize("reason", ["AwaitingPromotion", "Deploying"])
+@pytest.mark.parametrize(
+    ("healthy", "stored", "shown"),
+    [
+        (2, "2 of 2 canaries healthy; waiting for promotion", "promoting the canaries"),
+        (1, "promotion refused: only 1 of 2 canaries healthy", "promotion refused: only 1 of 2 canaries healthy"),
+    ],
+)
+def test_a_promoted_deployment_is_not_said_to_wait_for_promotion(reason, healthy, stored, shown):
+    rollout = deployment("running", healthy, promote=True)
+    rollout["status"] |= {"awaitingPromotion": True, "desired": 2, "message": stored}
+    assert assess(workload(reason), rollout)[1:3] == (State.DEPLOYING, shown)

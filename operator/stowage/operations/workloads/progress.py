@@ -72,8 +72,10 @@ def assess(workload: Json, deployment: Json | None) -> Outcome:
         done, message = completed, conditions["Complete"]["message"]
     elif state in (State.STOPPING, State.STOPPED):
         message = ""
-    elif active and state is State.DEPLOYING:
-        message = rollout.get("message", message)
+    elif deployment and active and state is State.DEPLOYING:
+        # The status says that it waits for promotion until the operator has seen `spec.promote`.
+        promoting = deployment["spec"].get("promote") and rollout.get("awaitingPromotion") and done >= total
+        message = "promoting the canaries" if promoting else rollout.get("message", message)
     return Outcome(workload, state, message, done, total)
 
 
