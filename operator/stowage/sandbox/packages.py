@@ -106,7 +106,7 @@ async def _install(pins: Sequence[str], partial: Path, prefix: Path, channel: st
         )
     except SolverError as error:
         machine = f"{platform.system()} on {platform.machine()}"
-        remedy = f"Choose another {VERSION_VARIABLE}." if os.environ.get(VERSION_VARIABLE) else USE_KIND
-        raise StowageError(f"{channel} has no {names} for {machine}. {remedy}") from error
+        chosen = f" {VERSION_VARIABLE} chose that version of Kubernetes." if os.environ.get(VERSION_VARIABLE) else ""
+        raise StowageError(f"{channel} has no {names} for {machine}.{chosen} {USE_KIND}") from error
     except Exception as error:  # rattler's errors share no base class.
         raise StowageError(f"cannot download {names} from {channel}: {error}") from error
