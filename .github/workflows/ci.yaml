@@ -30,6 +30,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: make lint test
+      - run: .venv/bin/pytest -q tests/hack/test_kind.py tests/packaging/test_release.py
 
   e2e-kind:
     runs-on: ubuntu-24.04
