@@ -33,12 +33,6 @@ def oidc(expiry):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (kubeconfig(SERVER, {"token-file": "hunter2"}), "user 'main': token-file: Stowage does not know this key"),
-        (kubeconfig(SERVER | {"proxy": "hunter2"}, {}), "cluster 'main': proxy: Stowage does not know"),
-        (kubeconfig(SERVER, {}, namespaces="a"), "context 'main': namespaces: Stowage does not know"),
-        (kubeconfig(SERVER, {"exec": PLUGIN | {"cwd": "/"}}), "exec.cwd: Stowage does not know"),
-        (kubeconfig(SERVER, {}) | {"current_context": "a"}, "current_context: Stowage does not know"),
-        (kubeconfig(SERVER, {}) | {"users": [{"name": "main", "token": "hunter2"}]}, "token stands beside `user:`"),
         (kubeconfig(SERVER, {}) | {"users": []}, "it has no user 'main'"),
         (kubeconfig(SERVER, {}) | {"users": [{"name": 7}]}, "every user needs a name that is text"),
         (kubeconfig(SERVER, {}) | {"current-context": "gone"}, "no context 'gone'; it has: main"),
@@ -136,3 +130,21 @@ def test_a_plugin_gets_the_terminal_unless_it_declines(tmp_path, mode, typed):
 
     assert (tmp_path / "plugin.read").read_text() == typed
     assert plugin.calls[0]["spec"] == {"interactive": bool(typed)}
+
+
+@pytest.mark.parametrize(
+    ("content", "key"),
+    [
+        (kubeconfig(SERVER, {"token-file": "hunter2"}), "token-file"),
+        (kubeconfig(SERVER | {"proxy": "hunter2"}, {}), "proxy"),
+        (kubeconfig(SERVER, {}, namespaces="a"), "namespaces"),
+        (kubeconfig(SERVER, {"token": "t", "exec": PLUGIN | {"cwd": "/"}}), "cwd"),
+        (kubeconfig(SERVER, {}) | {"current_context": "a"}, "current_context"),
+        (kubeconfig(SERVER, {}) | {"users": [{"name": "main", "token": "hunter2"}]}, "token"),
+    ],
+)
+def test_a_key_that_kubectl_ignores_stops_nothing_and_is_named_in_a_warning(tmp_path, caplog, content, key):
+    authorization(write(tmp_path / "config", content))
+
+    assert [message.partition(" has no effect")[0] for message in caplog.messages] == [f"Warning: {key!r}"]
+    assert "hunter2" not in caplog.text

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 
 from stowage.errors import StowageError
-from stowage.kube.auth.kubeconfig_schema import Cluster, Context, Document, Section, User
+from stowage.kube.auth.kubeconfig_schema import Cluster, Context, Document, Section, User, warn_of_keys
 
 S = TypeVar("S", bound=Section)
 
@@ -56,8 +56,7 @@ def choose(files: Sequence[str], context_name: str | None) -> Choice:
             known = ", ".join(sorted(each for of, each in entries if of == kind)) or "none"
             raise StowageError(f"cannot use the kubeconfig {listed}: it has no {kind} {name!r}; it has: {known}")
         where = f"cannot use the kubeconfig {entry.file}: {kind} {name!r}"
-        if misplaced := sorted(entry.value.keys() - {"name", kind}):
-            raise StowageError(f"{where}: {misplaced[0]} stands beside `{kind}:`, where it has no effect")
+        warn_of_keys(entry.value.keys() - {"name", kind}, f"list of {kind}s, beside `{kind}:`")
         return model.read(entry.value.get(kind) or {}, where, os.path.dirname(os.path.abspath(entry.file)))
 
     if not context_name:

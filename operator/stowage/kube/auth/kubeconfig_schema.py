@@ -1,7 +1,9 @@
-"""The keys of a kubeconfig's context, cluster and user. Any other key, or one that could have no effect, is refused."""
+"""The keys of a kubeconfig's context, cluster and user. Any other key gets a warning: kubectl ignores it."""
 
 import base64
+import logging
 import os
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
@@ -9,6 +11,11 @@ from pydantic.alias_generators import to_camel
 from yarl import URL
 
 from stowage.errors import StowageError
+
+
+def warn_of_keys(keys: Iterable[object], section: str) -> None:
+    for key in keys:
+        logging.getLogger(__name__).warning("Warning: %r has no effect in a kubeconfig's %s", key, section)
 
 
 def _beside_kubeconfig(path: str, info: ValidationInfo) -> str:
@@ -50,7 +57,7 @@ Token = Annotated[str, AfterValidator(str.strip), AfterValidator(_header_text)]
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        strict=True, extra="forbid", defer_build=True, alias_generator=lambda name: name.replace("_", "-")
+        strict=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-")
     )
 
     @classmethod
@@ -61,7 +68,6 @@ class Section(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             problem = {
-                "extra_forbidden": "Stowage does not know this key",
                 "missing": "this key is missing",
                 "model_type": "it must be a mapping",
             }.get(first["type"], first["msg"].removeprefix("Value error, "))
@@ -69,8 +75,11 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_nulls(cls, value: Any) -> Any:
-        return {key: each for key, each in value.items() if each is not None} if isinstance(value, dict) else value
+    def _check_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        warn_of_keys(value.keys() - {field.alias for field in cls.model_fields.values()}, cls.__name__.lower())
+        return {key: each for key, each in value.items() if each is not None}
 
     def given(self) -> dict[str, Any]:
         """Return the keys that are not empty, as the file spells them."""
