@@ -11,7 +11,7 @@ from stowage.model.workloads.workload import Workload
 from stowage.scheduler.context import Context
 from stowage.scheduler.dependencies import check_dependencies
 from stowage.scheduler.evaluate import evaluate
-from stowage.scheduler.placement.autoscalers import carried_rules
+from stowage.scheduler.placement.autoscalers import copy_rules
 from stowage.scheduler.plan import Blocked, Placement, Plan, Stop, Wait
 from stowage.scheduler.status.workload import workload_status
 from stowage.whatif import simulation
@@ -155,6 +155,6 @@ def _rollout_warnings(snapshot: Snapshot, plan: Plan) -> list[str]:
         warnings.append(f"the rollout cannot go on, and fails at its progress deadline: {plan.blocked[0].message}")
     if not plan.current.spec.per_node:
         for group in plan.current.spec.groups:
-            if unseen := carried_rules(snapshot.table, group).unseen:
+            if unseen := copy_rules(snapshot.table, group).unseen:
                 warnings.append(f"group {group.name}: a cluster autoscaler cannot see {', '.join(unseen)}")
     return warnings

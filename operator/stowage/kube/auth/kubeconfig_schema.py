@@ -56,9 +56,7 @@ Token = Annotated[str, AfterValidator(str.strip), AfterValidator(_header_text)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(
-        strict=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-")
-    )
+    model_config = ConfigDict(strict=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-"))
 
     @classmethod
     def read(cls, value: Any, where: str, folder: str = "") -> Self:

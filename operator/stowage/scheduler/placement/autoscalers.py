@@ -25,12 +25,12 @@ _LABEL_OF = {
 }
 
 
-class Carried(NamedTuple):
+class CopiedRules(NamedTuple):
     requirements: Selector
     unseen: tuple[str, ...]  # The rules that node affinity cannot say.
 
 
-def carried_rules(table: NodeTable, group: Group) -> Carried:
+def copy_rules(table: NodeTable, group: Group) -> CopiedRules:
     """Copy a group's hard rules into node affinity, where the copy picks the very same nodes in today's cluster."""
     requirements, unseen = [], [cap.text for cap in group.caps]
     for rule in group.comparisons:
@@ -42,7 +42,7 @@ def carried_rules(table: NodeTable, group: Group) -> Carried:
             requirements.append(copy)
         else:
             unseen.append(str(rule))
-    return Carried(tuple(dict.fromkeys(requirements)), tuple(unseen))
+    return CopiedRules(tuple(dict.fromkeys(requirements)), tuple(unseen))
 
 
 def pinned_to(node: str) -> Selector:

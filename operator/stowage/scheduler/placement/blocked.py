@@ -10,7 +10,7 @@ import numpy as np
 from stowage.model.shape import Shape
 from stowage.scheduler.context import Context
 from stowage.scheduler.explanation import NO_SUITABLE_NODE, NODES, Rejection, no_suitable_node
-from stowage.scheduler.placement.autoscalers import carried_rules, pinned_to
+from stowage.scheduler.placement.autoscalers import copy_rules, pinned_to
 from stowage.scheduler.placement.claims.volumes import Volumes
 from stowage.scheduler.placement.filters.eligibility import Filter, passing
 from stowage.scheduler.placement.placer import Placer
@@ -97,10 +97,10 @@ class BlockedReporter:
     def _keep_waiting(self, alike: list[Unplaced], message: str, give_way: bool) -> Iterator[Waiting | Stop]:
         """Keep a limited number of Pending pods. With `give_way` they stop, as others need their quota."""
         context, group = self.context, alike[0].want.factory.group
-        carried = carried_rules(context.snapshot.table, group).requirements
+        copied = copy_rules(context.snapshot.table, group).requirements
         for item in alike:
             want, shape = item.want, item.shape
-            rules = pinned_to(want.record.node) if want.record.node else carried
+            rules = pinned_to(want.record.node) if want.record.node else copied
             full = self._waiting[group.name] >= context.snapshot.scheduler_config.max_waiting_pods
             if want.pod:
                 if shape.gates:

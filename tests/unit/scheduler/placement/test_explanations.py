@@ -2,7 +2,7 @@ import pytest
 
 from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.workloads.manifests import SAFE_TO_EVICT, pod_manifest
-from stowage.scheduler.placement.autoscalers import carried_rules
+from stowage.scheduler.placement.autoscalers import copy_rules
 from tests.support.objects import foreign_pod, node, node_label, service
 from tests.support.placing import REQUIRED, ZONE, app, cluster, node_term, plan_for, run, zones
 
@@ -95,9 +95,9 @@ def test_rules_that_node_affinity_cannot_say_are_named():
     constraints = [SSD | {"operator": "regexp"}, SSD | {"value": "/mnt"}, {"operator": "distinct_hosts"}]
     snapshot = cluster(zones(a=1, b=1))
     group = snapshot.put(app(constraints=constraints, datacenters=["a"])).new.spec.groups[0]
-    carried = carried_rules(snapshot.table, group)
-    assert carried.requirements == ((ZONE, "In", ("a",)),)
-    assert set(carried.unseen) == {"distinct_hosts", "meta.storage regexp ssd", "meta.storage = /mnt"}
+    copied = copy_rules(snapshot.table, group)
+    assert copied.requirements == ((ZONE, "In", ("a",)),)
+    assert set(copied.unseen) == {"distinct_hosts", "meta.storage regexp ssd", "meta.storage = /mnt"}
 
 
 def test_a_waiting_pod_whose_copy_would_refuse_its_node_is_replaced():
