@@ -21,7 +21,7 @@ async def apply_quota(client: Client, manifest: Json, namespace: str | None) -> 
 
 
 async def apply_namespace(client: Client, name: str, description: str | None, quota: str | None) -> str:
-    """Returns `created`, `updated` or `unchanged`. None leaves a setting as it is, and "" removes it."""
+    """Create or change a namespace, and return a word for what happened. None keeps a setting, and "" removes it."""
     definition = await _definition(client, legal_name(quota)) if quota else None
     path = NAMESPACES.path(name=name)
     if is_new := not await client.find(path):

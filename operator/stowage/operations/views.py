@@ -15,7 +15,7 @@ T = TypeVar("T")
 # Marks a field that front ends may read, but that is neither validated nor part of the JSON.
 Internal = Annotated[T, GetPydanticSchema(lambda *_: core_schema.any_schema()), Field(exclude=True)]
 # Receives a line of progress, or a warning, while an operation runs.
-Report = Callable[[str], None]
+OnMessage = Callable[[str], None]
 
 
 class View(BaseModel):

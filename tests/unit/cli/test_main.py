@@ -65,6 +65,12 @@ def test_the_overview_imports_no_library():
     subprocess.run([sys.executable, "-c", probe], check=True, capture_output=True)
 
 
+@pytest.mark.parametrize("name", ["convert", "plan", "simulate"])
+def test_a_command_that_can_work_on_files_starts_without_the_http_client(name):
+    load = f"from stowage.cli.registry import load_command; load_command({name!r})"
+    subprocess.run([sys.executable, "-c", f"import sys; {load}; assert 'aiohttp' not in sys.modules"], check=True)
+
+
 def test_a_closed_pipe_ends_the_command_quietly():
     reader, writer = os.pipe()
     os.close(reader)

@@ -21,7 +21,7 @@ Filters = Annotated[
     list[str] | None, typer.Option("--filter", "-f", metavar="KEY=VALUE", help="Show only the rows that match.")
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only what names each row.")]
-NoTrunc = Annotated[bool, typer.Option("--no-trunc", "--no-resolve", hidden=True)]  # Nothing is ever cut or looked up.
+NoTrunc = Annotated[bool, typer.Option("--no-trunc", "--no-resolve", hidden=True)]  # Output is never cut or resolved.
 _FILTERED = {"id": "ID", "name": "Name", "mode": "Mode", "node": "Node", "desired-state": "DesiredState"}
 
 
@@ -49,7 +49,7 @@ class Listing(OptionGroup):
             print_table(list(headings.values()), [[row[field] for field in headings] for row in rows])
 
     def _filtered(self, rows: list[Json], headings: Mapping[str, str]) -> list[Json]:
-        """As in Docker, a row must match every key, in one of the values given for it. Names match by their start."""
+        """Keep the rows that match one of the values of every key, as Docker does. Names match by their start."""
         fields = {key: field for key, field in _FILTERED.items() if field in headings}
         wanted: dict[str, list[str]] = {}
         for rule in self.filters or ():

@@ -76,7 +76,6 @@ def _task_row(allocation: "AllocationView", now: datetime) -> Json:
 
 
 def _task_state(allocation: "AllocationView") -> str:
-    """Returns Docker's word for the allocation's state."""
     if allocation.status == "pending":
         return "Preparing" if allocation.pod.node else "Pending"
     if allocation.status == "running":

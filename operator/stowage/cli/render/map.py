@@ -18,7 +18,7 @@ _STATE_MARKS = {"down": "x", "gone": "x", "unknown": "?", "drain": "d", "pause":
 class Glyphs(NamedTuple):
     full: str
     empty: str
-    levels: str  # From an empty node to a full one.
+    levels: str  # One character per level, from an empty node to a full one.
 
 
 BLOCKS = Glyphs("█", "░", "·▁▂▃▄▅▆▇█")

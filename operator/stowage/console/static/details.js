@@ -1,4 +1,4 @@
-// The panel: one node, or one pod with the reason for its place.
+// Draws the details panel: one node, or one pod with the reason for its placement.
 
 import { bareName, gauge, h, nodeLink, plural, podRow, podState, scopeOf } from "./parts.js";
 

@@ -1,4 +1,4 @@
-// What the page knows, and what changes it: events from the server, clicks and keys.
+// Holds the page's state, and updates it on events from the server, clicks and keys.
 
 import { nodeDetails, notice, podDetails } from "./details.js";
 import { drawMap } from "./map.js";

@@ -1,4 +1,4 @@
-// The nodes, by datacenter and rack. Only those that changed are drawn again.
+// Draws the nodes by datacenter and rack. Only those that changed are drawn again.
 
 import { byId, gauge, h, plural, podClass, podState, podTarget, refill } from "./parts.js";
 

@@ -12,7 +12,7 @@ export function h(tag, attributes, ...children) {
   return element;
 }
 
-// Replaces what an element holds. What is unchanged is left alone, and the keyboard's place is kept.
+// Replaces what an element holds. What is unchanged is left alone, and the keyboard focus is kept.
 export function refill(parent, ...children) {
   const fresh = [...h("div", {}, ...children).childNodes];
   const old = [...parent.childNodes];

@@ -1,4 +1,4 @@
-// The column of work: rollouts, what is blocked, and the workloads with their colours.
+// Draws the sidebar: rollouts, blocked work, and the workloads with their colours.
 
 import { bar, bareName, byId, colourOf, h, plural, podRow, refill, scopeOf } from "./parts.js";
 

@@ -10,7 +10,7 @@ from stowage.kube.resources import PODS
 from stowage.operations.allocations import signals
 from stowage.operations.allocations.status import AllocationView, find_allocation, tasks_of
 from stowage.operations.errors import Ambiguous, NotFound, Refused
-from stowage.operations.views import Report
+from stowage.operations.views import OnMessage
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
@@ -24,7 +24,7 @@ class LogOptions(NamedTuple):
 
 
 async def read_log(
-    client: Client, container: Container, options: LogOptions, write: Callable[[bytes], None], warn: Report
+    client: Client, container: Container, options: LogOptions, write: Callable[[bytes], None], warn: OnMessage
 ) -> None:
     path = PODS.path(container.namespace, container.pod, "log")
     query = {name: "true" for name in ("follow", "previous", "timestamps") if getattr(options, name)}

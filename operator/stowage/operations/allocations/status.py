@@ -53,7 +53,7 @@ class AllocationView(View):
 
     @property
     def owner(self) -> str:
-        """The workload or other controller, as in `job/web`."""
+        """Name the workload or other controller, as in `job/web`."""
         if self.pod.guest is not None:
             return owner_name(self.document, self.pod)
         return f"{(self.kind or '').lower()}/{self.workload}"

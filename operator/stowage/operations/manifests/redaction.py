@@ -33,7 +33,7 @@ DIGESTS = {
 _OWN_DIGEST = re.compile(r"\(hidden [0-9a-f]{16}\)")
 _CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy")
 _STATUS_LISTS = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
-_WITH_OPTIONS = ("csi", "ephemeral", "flexVolume", "gitRepo")  # Of the sources of a volume.
+_WITH_OPTIONS = ("csi", "ephemeral", "flexVolume", "gitRepo")  # Volume sources that may hold a password.
 
 
 def redact_all(documents: Collection[Json]) -> list[Json]:

@@ -17,7 +17,7 @@ from stowage.operations.errors import InvalidInput, NotFound, Refused, TimedOut
 from stowage.operations.lookup import condition_of, is_observed
 from stowage.operations.manifests.merging import merged
 from stowage.operations.nodes.status import NodeView, find_node, pods_on, pods_to_drain
-from stowage.operations.views import Report
+from stowage.operations.views import OnMessage
 from stowage.operations.wording import plural
 
 _OPERATOR_TIMEOUT = 60.0
@@ -96,7 +96,7 @@ async def _patch(client: Client, view: NodeView, changes: Json) -> NodeView:
     return await find_node(client, name)
 
 
-async def follow_drain(client: Client, name: str, timeout: float | None, report: Report) -> int:
+async def follow_drain(client: Client, name: str, timeout: float | None, report: OnMessage) -> int:
     """Report each pod's progress until the drain is done. Returns how many unmanaged pods stay on the node."""
     started, shown = time.monotonic(), dict[str, str]()
     while True:

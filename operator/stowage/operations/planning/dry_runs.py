@@ -59,7 +59,7 @@ def _affects_admission(change: Change, namespace: str) -> bool:
 
 
 async def _change(client: Client, applier: Applier, manifest: Json, others: list[Json]) -> Change:
-    """Get the result of applying by a dry run. For a user who may not write, merge locally instead."""
+    """Work out the result of applying by a dry run. For a user who may not write, merge locally instead."""
     try:
         if applied := await applier.dry_run(manifest, others):
             return Change(applied.before, applied.document)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class MoveView(View):
-    """A pod of another controller has no workload, group or index. A pod that only starts or stops has one node."""
+    """Describes a pod that moves, starts or stops. Another controller's pod has no workload, group or index."""
 
     namespace: str
     workload: str | None = None

@@ -17,7 +17,7 @@ from stowage.operations.errors import Refused, TimedOut
 from stowage.operations.lookup import all_workloads, no_such_workload, only_match, split_reference
 from stowage.operations.planning.cluster_state import ClusterState
 from stowage.operations.planning.forecasts import MoveView, title_of
-from stowage.operations.views import Internal, Report, View
+from stowage.operations.views import Internal, OnMessage, View
 from stowage.whatif.compaction import compact
 from stowage.whatif.forecast import MOST_PASSES, Shift, after_rebalancing, in_operator_order, moves_between
 
@@ -43,7 +43,7 @@ class SpareNodes(View):
 
 
 async def request(
-    client: Client, scope: str, name: str | None, wait: bool, timeout: float | None, report: Report
+    client: Client, scope: str, name: str | None, wait: bool, timeout: float | None, report: OnMessage
 ) -> Moves:
     """Ask the operator to rebalance one workload, or all in the namespace `scope`. With `wait`, return what moved."""
     if not (workloads := _chosen(await _workloads(client, scope), name, scope)):
@@ -120,7 +120,7 @@ async def _pods(client: Client, scope: str, workloads: list[Workload]) -> list[P
 
 
 async def _follow(
-    client: Client, scope: str, workloads: list[Workload], before: list[Pod], timeout: float | None, report: Report
+    client: Client, scope: str, workloads: list[Workload], before: list[Pod], timeout: float | None, report: OnMessage
 ) -> Moves:
     """Request passes until one moves nothing, because moving one workload may make room for another."""
     started = progressed = time.monotonic()

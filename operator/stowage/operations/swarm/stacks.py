@@ -15,7 +15,7 @@ from stowage.operations.lookup import key_of
 from stowage.operations.manifests.apply import Applied, Applier, apply_all
 from stowage.operations.manifests.merging import is_workload, label_of
 from stowage.operations.swarm.services import stack_of
-from stowage.operations.views import Report
+from stowage.operations.views import OnMessage
 
 OnApplied = Callable[[Applied], None]
 
@@ -35,7 +35,7 @@ def check_deployable(objects: list[Json]) -> None:
 
 
 async def deploy(
-    client: Client, stack: str, objects: list[Json], prune: bool, report: OnApplied, warn: Report
+    client: Client, stack: str, objects: list[Json], prune: bool, report: OnApplied, warn: OnMessage
 ) -> list[Json]:
     """Apply a stack's objects, delete those that it no longer has, and return its Services."""
     await _refuse_to_take_over(client, stack, objects)
@@ -60,7 +60,7 @@ async def services_of(client: Client, stack: str) -> list[Json]:
     return found
 
 
-async def remove(client: Client, namespaces: Mapping[str, str], report: OnApplied, warn: Report) -> None:
+async def remove(client: Client, namespaces: Mapping[str, str], report: OnApplied, warn: OnMessage) -> None:
     """Remove stacks, given with their namespaces. Nothing is removed unless all of them exist."""
     objects = []
     for stack, client.namespace in namespaces.items():
@@ -79,7 +79,7 @@ def _no_stack(client: Client, stack: str) -> NotFound:
     return NotFound(f"there is no stack {stack} in the namespace {client.namespace}")
 
 
-async def _stored_objects(client: Client, stack: str, warn: Report) -> list[tuple[Resource, Json]]:
+async def _stored_objects(client: Client, stack: str, warn: OnMessage) -> list[tuple[Resource, Json]]:
     found = []
     for resource in (SERVICES, CORE_SERVICES, SECRETS):
         try:
@@ -111,7 +111,7 @@ async def _refuse_to_take_over(client: Client, stack: str, objects: list[Json]) 
 
 
 async def _remove_leftovers(
-    client: Client, stack: str, objects: list[Json], prune: bool, report: OnApplied, warn: Report
+    client: Client, stack: str, objects: list[Json], prune: bool, report: OnApplied, warn: OnMessage
 ) -> None:
     """Delete the ports and aliases that a service has lost. Whole services and Secrets go only with `prune`."""
     wanted = set(map(label_of, objects))

@@ -28,9 +28,7 @@ class WorkloadSummary(View):
 
 
 class WorkloadDetails(WorkloadSummary):
-    """The groups, conditions, warnings and schedule are as in the workload's status."""
-
-    groups: list[Json] = []
+    groups: list[Json] = []  # These, the conditions, the warnings and the schedule are copied from the status.
     conditions: list[Json] = []
     warnings: list[str] = []
     deployment: DeploymentView | None
