@@ -191,5 +191,5 @@ def test_a_background_task_that_dies_ends_the_process(cluster, start_operator):
         operator = start_operator(wait=False)
         wait_for(lambda: not operator.running, "it to end")
     assert operator.process.exit_code == 1
-    assert "janitor.py" in operator.log
+    assert "finalizers.py" in operator.log
     assert "RuntimeError: planted" in operator.log

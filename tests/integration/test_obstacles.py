@@ -16,7 +16,7 @@ FROZEN = {"frozen": "true"}
 # Two faults that a workload's name sets off: one before its dry run, and one in it.
 PLANTED_BUGS = [
     Injection(
-        f"stowage.model.workloads.manifests.Recipe.{method}",
+        f"stowage.model.workloads.manifests.PodFactory.{method}",
         "def fault(*_): 1 / 0",
         f"args[0].workload.name == {name!r}",
     )

@@ -45,6 +45,7 @@ class TriggerDriver:
         self._namespaces = set()
         self._known, self._queued = self._objects(), set()
         self._triggers.on_new_leader()
+        self._needs_flush = True  # Running the event loop for nothing would slow every test down.
 
     def put(self, document):
         self._notify(document["kind"], document["metadata"].get("namespace"), self._snapshot.put(document))
@@ -55,6 +56,7 @@ class TriggerDriver:
     def on_plan(self, plan):
         self._queued.discard(plan.workload.uid)
         self._triggers.on_plan(plan)
+        self._needs_flush = True
 
     def queued(self):
         """Report all changes since the last call, and return the UIDs that wait for an evaluation."""
@@ -63,8 +65,10 @@ class TriggerDriver:
         for key in before | after:
             old, new = before.get(key), after.get(key)
             if old is not new and (old != new or getattr(old, "status", None) != getattr(new, "status", None)):
-                self._triggers.on_change(key[0], key[1], Change(old, new))
-        _LOOP.run_until_complete(self._triggers.flush())
+                self._on_change(key[0], key[1], Change(old, new))
+        if self._needs_flush:
+            self._needs_flush = False
+            _LOOP.run_until_complete(self._triggers.flush())
         while len(self._queue):
             self._queued.add(uid := self._queue.take().uid)
             self._queue.done(uid)
@@ -72,7 +76,11 @@ class TriggerDriver:
 
     def _notify(self, kind, namespace, change):
         if kind not in _COMPARED:
-            self._triggers.on_change(kind, namespace or "default", change)
+            self._on_change(kind, namespace or "default", change)
+
+    def _on_change(self, kind, namespace, change):
+        self._triggers.on_change(kind, namespace, change)
+        self._needs_flush = True
 
     def _objects(self):
         snapshot = self._snapshot
