@@ -11,7 +11,7 @@ from tests.support.objects import job, service, template
 from tests.support.waiting import wait_for
 
 # The scheduler forgets that pods take room.
-PLANTED_BUG = Injection("stowage.cluster.pod_index.PodIndex._account", "def fault(*_): pass")
+PLANTED_BUG = Injection("stowage.cluster.pod_index.PodIndex._add_use", "def fault(*_): pass")
 
 
 @pytest.mark.timeout(400)

@@ -43,11 +43,11 @@ def test_a_fault_that_one_workload_trips_is_shown_there_and_stops_no_other(clust
         cluster.apply(service("early"), service("late"), service("misshapen", template=misshapen))
         for name in ("early", "late"):
             wait_for_failure(cluster, name, "a fault in Stowage")
-    cluster.apply(service("good"), service("misshapen"))
-    for name in ("good", "misshapen"):
-        cluster.wait_for_ready_pods(name, 1)
-    assert operator.running
-    assert len(cluster.get("stsvc", "early")["status"]["evaluations"]) == 1
+        cluster.apply(service("good"), service("misshapen"))
+        for name in ("good", "misshapen"):
+            cluster.wait_for_ready_pods(name, 1)
+        assert operator.running
+        assert len(cluster.get("stsvc", "early")["status"]["evaluations"]) == 1
 
 
 @pytest.mark.parametrize("resource", ["controllerrevisions.apps", "deployments.stowage.dev"])
