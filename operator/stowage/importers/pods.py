@@ -149,11 +149,13 @@ def core_service(name: str, pods: dict[str, str], ports: Sequence[Port], publish
     return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
 
 
-def report_publishing(report: Report, place: Place, ports: Sequence[Port], publish: Publish) -> None:
+def report_publishing(
+    report: Report, place: Place, ports: Sequence[Port], publish: Publish, flag: str = "--publish"
+) -> None:
     """Warn when ports that were open to the outside are now internal, or have other numbers."""
     if publish == "cluster" and ports:
         what = f"{_listed(ports)} can be reached only inside the cluster"
-        report.warn(place, what, "--publish=nodeport or --publish=loadbalancer opens it to the outside")
+        report.warn(place, what, f"{flag}=nodeport or {flag}=loadbalancer opens it to the outside")
     elif publish == "nodeport" and (moved := [port for port in ports if port.port not in NODE_PORTS]):
         what = f"{_listed(moved)} will have another number on the nodes, from {NODE_PORTS[0]} to {NODE_PORTS[-1]}"
         report.warn(place, what, "`kubectl get services` shows it")

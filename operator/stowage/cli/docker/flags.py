@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -42,12 +42,11 @@ class Editing(OptionGroup):
     no_resolve_image: NoResolveImage = False
 
     def import_options(self) -> ImportOptions:
-        publish = self.publish_as or "cluster"
-        return ImportOptions(environment=dict(os.environ), allow_partial=self.allow_partial, publish=publish)
+        options = ImportOptions(environment=dict(os.environ), allow_partial=self.allow_partial)
+        return replace(options, publish=self.publish_as or "cluster", publish_flag="--publish-as")
 
     def warn(self, warnings: list[str]) -> None:
-        warn(*(each.replace("--publish=", "--publish-as=") for each in warnings))
-        warn(*[REGISTRY_AUTH] * self.with_registry_auth)
+        warn(*warnings, *[REGISTRY_AUTH] * self.with_registry_auth)
 
 
 def docker_flags(*, updating: bool) -> list[Parameter]:

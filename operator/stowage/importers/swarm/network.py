@@ -45,7 +45,7 @@ def read_ports(draft: Draft, entry: Entry) -> None:
             else:
                 draft.published[port.port, port.protocol] = port
                 opened.append(port)
-    report_publishing(draft.report, entry.place, opened, publish)
+    report_publishing(draft.report, entry.place, opened, publish, draft.stack.options.publish_flag)
 
 
 def read_expose(draft: Draft, entry: Entry) -> None:
