@@ -13,9 +13,9 @@ from pathlib import Path
 from stowage import __version__
 from stowage.api.crds import manifests
 from stowage.sandbox.simulated.behavior import annotations
+from tests.support.live.rollouts import deployment, wait_for_reason
+from tests.support.live.waiting import wait_for
 from tests.support.objects import group, job, node_label, service, template
-from tests.support.rollouts import deployment, wait_for_reason
-from tests.support.waiting import wait_for
 
 KINDS = ("nodes", "stnode", "stsvc", "stjob", "stdeploy", "controllerrevisions", "pods", "pvc", "pv")
 

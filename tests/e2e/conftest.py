@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from stowage.sandbox.connection import Connection
-from tests.e2e.real_cluster import Given, RealCluster
-from tests.e2e.release import Release
-from tests.support.waiting import scaled
+from tests.e2e.support.real_cluster import Given, RealCluster
+from tests.e2e.support.release import Release
+from tests.support.live.waiting import scaled
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

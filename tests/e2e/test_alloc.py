@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from tests.e2e import containers
-from tests.support.cluster import name_of
-from tests.support.waiting import wait_for, wait_until_equal
+from tests.e2e.support import containers
+from tests.support.live.cluster import name_of
+from tests.support.live.waiting import wait_for, wait_until_equal
 
 LISTENER = """trap "echo reloaded" HUP; trap "exit 0" TERM; echo listening; while :; do sleep 1 & wait $!; done"""
 

@@ -7,10 +7,10 @@ import pytest
 
 from stowage.api.names import DISK_DRIVER
 from stowage.kube.resources import EVENTS, NAMESPACES, PODS, SERVICES
-from tests.e2e import containers
-from tests.support.cluster import is_ready, name_of
+from tests.e2e.support import containers
+from tests.support.live.cluster import is_ready, name_of
+from tests.support.live.waiting import wait_for, wait_until_equal
 from tests.support.objects import node_label
-from tests.support.waiting import wait_for, wait_until_equal
 
 AGENTS = "stowage-disks"
 RESTRICTED = {

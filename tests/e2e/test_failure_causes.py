@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.e2e import containers
-from tests.support.cluster import condition
-from tests.support.waiting import wait_for
+from tests.e2e.support import containers
+from tests.support.live.cluster import condition
+from tests.support.live.waiting import wait_for
 
 
 def ready_message(cluster, name):

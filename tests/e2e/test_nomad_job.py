@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tests.e2e import containers
-from tests.support.cluster import condition, name_of
-from tests.support.waiting import wait_for
+from tests.e2e.support import containers
+from tests.support.live.cluster import condition, name_of
+from tests.support.live.waiting import wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples/nomad"
 

@@ -5,12 +5,12 @@ import pytest
 from stowage.api.crds import REVISION, REVISION_ANNOTATION, manifests
 from stowage.api.names import Json
 from stowage.kube.resources import CRDS
-from tests.e2e import containers
-from tests.e2e.real_cluster import RealCluster
-from tests.e2e.release import Release
-from tests.support.cluster import name_of
-from tests.support.rollouts import uids, wait_for_reason, wait_for_state
-from tests.support.waiting import scaled, wait_until_equal
+from tests.e2e.support import containers
+from tests.e2e.support.real_cluster import RealCluster
+from tests.e2e.support.release import Release
+from tests.support.live.cluster import name_of
+from tests.support.live.rollouts import uids, wait_for_reason, wait_for_state
+from tests.support.live.waiting import scaled, wait_until_equal
 
 pytestmark = [pytest.mark.one_node, pytest.mark.timeout(420)]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e import containers
-from tests.e2e.real_cluster import RealCluster
-from tests.e2e.release import Release
-from tests.support.waiting import wait_until_equal
+from tests.e2e.support import containers
+from tests.e2e.support.real_cluster import RealCluster
+from tests.e2e.support.release import Release
+from tests.support.live.waiting import wait_until_equal
 
 PROJECT = Path(__file__).parents[2]
 PLAN_HAS_CHANGES = 2

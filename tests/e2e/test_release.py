@@ -7,11 +7,11 @@ import pytest
 
 from stowage.api.crds import REVISION, REVISION_ANNOTATION
 from stowage.kube.resources import CRDS, PODS
-from tests.e2e import containers
-from tests.e2e.release import NAMESPACE
+from tests.e2e.support import containers
+from tests.e2e.support.release import NAMESPACE
 from tests.support.chart import CHART
-from tests.support.cluster import name_of
-from tests.support.waiting import holds, wait_for
+from tests.support.live.cluster import name_of
+from tests.support.live.waiting import holds, wait_for
 
 pytestmark = pytest.mark.timeout(420)
 

@@ -1,10 +1,10 @@
 """Dead nodes, drains and crashes, on real kubelets."""
 
-from tests.e2e import containers
-from tests.e2e.real_cluster import NO_REPLY
-from tests.support.cluster import condition, name_of
+from tests.e2e.support import containers
+from tests.e2e.support.real_cluster import NO_REPLY
+from tests.support.live.cluster import condition, name_of
+from tests.support.live.waiting import wait_for, wait_until_equal
 from tests.support.objects import node_label
-from tests.support.waiting import wait_for, wait_until_equal
 
 
 def node_of(pod):

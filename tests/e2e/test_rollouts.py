@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from tests.e2e import containers
-from tests.e2e.real_cluster import NO_REPLY
-from tests.support.rollouts import steer, wait_for_reason, wait_for_state
-from tests.support.waiting import wait_until_equal
+from tests.e2e.support import containers
+from tests.e2e.support.real_cluster import NO_REPLY
+from tests.support.live.rollouts import steer, wait_for_reason, wait_for_state
+from tests.support.live.waiting import wait_until_equal
 
 STABLE = {"stowage.dev/workload": "web", "stowage.dev/track": "stable"}
 

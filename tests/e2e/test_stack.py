@@ -1,7 +1,7 @@
 """A Swarm stack, run by real kubelets."""
 
-from tests.e2e.containers import IMAGE
-from tests.support.waiting import wait_until_equal
+from tests.e2e.support.containers import IMAGE
+from tests.support.live.waiting import wait_until_equal
 
 STACK = f"""
 x-common: &common

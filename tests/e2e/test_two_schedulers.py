@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from kubernetes.utils import parse_quantity
 
 from stowage.kube.resources import NODES, PODS
-from tests.e2e import containers
-from tests.support.cluster import is_ready, name_of
-from tests.support.waiting import wait_for, wait_until_equal
+from tests.e2e.support import containers
+from tests.support.live.cluster import is_ready, name_of
+from tests.support.live.waiting import wait_for, wait_until_equal
 
 
 def free_millicores(cluster, node):

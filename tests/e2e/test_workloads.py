@@ -2,9 +2,9 @@
 
 import json
 
-from tests.e2e import containers
-from tests.support.cluster import name_of
-from tests.support.waiting import wait_until_equal
+from tests.e2e.support import containers
+from tests.support.live.cluster import name_of
+from tests.support.live.waiting import wait_until_equal
 
 
 def label(cluster, node, **labels):

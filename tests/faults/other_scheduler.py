@@ -6,7 +6,7 @@ import random
 from stowage.sandbox.control_plane import SCHEDULER
 from stowage.sandbox.simulated.behavior import annotations
 from tests.faults import checker
-from tests.support.cluster import Cluster, name_of
+from tests.support.live.cluster import Cluster, name_of
 from tests.support.objects import service, template
 
 SHARED_NODES = ("shared-0", "shared-1")

@@ -6,7 +6,7 @@ from collections import Counter
 
 from stowage.api.names import Json
 from tests.faults import checker
-from tests.support.cluster import Cluster, name_of
+from tests.support.live.cluster import Cluster, name_of
 from tests.support.objects import group, job, service, template
 from tests.support.placing import claim_template, storage_class, volume
 

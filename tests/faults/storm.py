@@ -27,9 +27,9 @@ from tests.faults.proxy import CALL_FAULTS, WATCH_FAULTS, FaultyProxy
 from tests.faults.stateful import VOLUME_FAULTS, StatefulWork, is_stateful
 from tests.faults.volume_checker import VolumeChecker
 from tests.faults.webhook import WEBHOOK_FAULTS, FlappingWebhook
-from tests.support.cluster import condition, name_of
+from tests.support.live.cluster import condition, name_of
+from tests.support.live.waiting import wait_for
 from tests.support.objects import group, job, node_label, service, template
-from tests.support.waiting import wait_for
 
 LEASE_SECONDS = 6
 _NODES = [f"node-{number}" for number in range(6)]

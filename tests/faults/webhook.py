@@ -15,7 +15,7 @@ from aiohttp import web
 from stowage.api.names import Json
 from stowage.sandbox.certificates import write_identity
 from stowage.sandbox.processes import LOOPBACK
-from tests.support.cluster import Cluster
+from tests.support.live.cluster import Cluster
 
 _TIMEOUT = 2
 _SIDECAR = {"name": "sidecar", "image": "sidecar:1", "resources": {"requests": {"memory": "16Mi"}}}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.waiting import wait_until_equal
+from tests.support.live.waiting import wait_until_equal
 
 SCRIPT = Path(__file__).parents[2] / "hack" / "cluster.py"
 START_A_POD = """set -e

@@ -8,9 +8,9 @@ import pytest
 from stowage.kube.resources import NAMESPACES
 from stowage.sandbox.control_plane import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, ControlPlane
 from stowage.sandbox.simulated.kubelets import Kubelets
-from tests.support.cluster import Cluster
-from tests.support.operators import LEASE_NAMESPACE, Operator
-from tests.support.sweeping import Sweeper
+from tests.support.live.cluster import Cluster
+from tests.support.live.operators import LEASE_NAMESPACE, Operator
+from tests.support.live.sweeping import Sweeper
 
 _OPERATORS = pytest.StashKey[list]()
 

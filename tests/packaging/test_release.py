@@ -10,7 +10,7 @@ import yaml
 
 from stowage import __version__
 from tests.support.chart import helm
-from tests.support.cluster import run_program
+from tests.support.live.cluster import run_program
 
 SCRIPT = Path(__file__).parents[2] / "hack" / "release.py"
 TAG = f"v{__version__}"

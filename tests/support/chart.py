@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from stowage.sandbox import packages
-from tests.support.cluster import run_program
+from tests.support.live.cluster import run_program
 
 CHART = Path(__file__).parents[2] / "charts" / "stowage"
 

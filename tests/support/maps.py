@@ -7,8 +7,8 @@ import sys
 from contextlib import contextmanager
 
 from stowage.api import names
+from tests.support.live.waiting import wait_for
 from tests.support.objects import foreign_pod, node
-from tests.support.waiting import wait_for
 
 
 def located(name, datacenter, rack, **fields):

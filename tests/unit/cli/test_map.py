@@ -4,7 +4,7 @@ import pytest
 
 from stowage.api.names import SIMULATED_LABEL
 from stowage.cli.render.map import ASCII, fitted
-from tests.support.commands import Commands
+from tests.support.live.commands import Commands
 from tests.support.maps import allocation, located, save_snapshot, waiting
 from tests.support.objects import foreign_pod, job, node, node_label
 

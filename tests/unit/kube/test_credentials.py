@@ -1,4 +1,4 @@
-"""Loading a kubeconfig, which reaches no server. tests/integration/test_kubeconfig.py compares with kubectl."""
+"""Loading a kubeconfig, which reaches no server. tests/integration/cli/test_kubeconfig.py compares with kubectl."""
 
 import asyncio
 import base64
@@ -11,8 +11,8 @@ import yaml
 
 from stowage.errors import StowageError
 from stowage.kube.auth.credentials import Credentials, Target
-from tests.support.cluster import run_program
-from tests.support.kubeconfigs import Plugin, kubeconfig, write
+from tests.support.live.cluster import run_program
+from tests.support.live.kubeconfigs import Plugin, kubeconfig, write
 
 SERVER = {"server": "https://localhost"}
 PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": "true"}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import group, job, service, template
-from tests.unit.scheduler.reconcile.cases import V2, batch, cluster, release, running, verdict, web
+from tests.unit.scheduler.cases import V2, batch, cluster, release, running, verdict, web
 
 
 def signals(world, name="web"):

@@ -19,7 +19,7 @@ from stowage.whatif import simulation
 from tests.support.objects import group, job, node
 from tests.support.placing import NOW, app, cluster, per_node, plan_for, run, zones
 from tests.support.world import World
-from tests.unit.scheduler.reconcile.cases import state
+from tests.unit.scheduler.cases import state
 
 
 def system_job(groups, **spec):

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from tests.support.objects import node, service, template
-from tests.unit.scheduler.reconcile.cases import (
+from tests.unit.scheduler.cases import (
     batch,
     cluster,
     record,

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.objects import job, node, service, template
 from tests.support.world import World
-from tests.unit.scheduler.reconcile.cases import (
+from tests.unit.scheduler.cases import (
     V1,
     V2,
     batch,

@@ -5,7 +5,7 @@ import pytest
 from stowage.model.failures import read_failure
 from stowage.whatif import simulation
 from tests.support.objects import template
-from tests.unit.scheduler.reconcile.cases import V2, release, state, web
+from tests.unit.scheduler.cases import V2, release, state, web
 
 CRASHED = {"terminated": {"exitCode": 3, "message": "one\ntwo\n\nthree\nno database\n"}}
 KILLED = {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}

@@ -7,7 +7,7 @@ import pytest
 
 from stowage.api import names
 from tests.support.objects import node, service
-from tests.unit.scheduler.reconcile.cases import V2, batch, cluster, ready, record, release, running, web
+from tests.unit.scheduler.cases import V2, batch, cluster, ready, record, release, running, web
 
 
 def rolling(order):

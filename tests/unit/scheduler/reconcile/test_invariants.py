@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from stowage.scheduler.evaluate import evaluate
 from stowage.scheduler.status.workload import workload_status
 from tests.support.objects import service, template
-from tests.unit.scheduler.reconcile.cases import batch, cluster, quota, with_claims
+from tests.unit.scheduler.cases import batch, cluster, quota, with_claims
 
 NODES = "abcde"
 nodes = st.sampled_from(NODES)

@@ -6,7 +6,7 @@ from stowage.model.times import format_time
 from stowage.model.workloads.manifests import pod_manifest
 from stowage.scheduler.evaluate import evaluate
 from tests.support.world import START
-from tests.unit.scheduler.reconcile.cases import batch, cluster
+from tests.unit.scheduler.cases import batch, cluster
 
 RUNNING = {"running": {"startedAt": format_time(START + 1)}}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import node, service, template
-from tests.unit.scheduler.reconcile.cases import V2, record, running, warnings
+from tests.unit.scheduler.cases import V2, record, running, warnings
 
 HOST_PATH = {"hostPath": {"path": "/mnt/shared"}}
 

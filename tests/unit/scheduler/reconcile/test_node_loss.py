@@ -1,6 +1,6 @@
 from stowage.model.workloads.manifests import pod_spec
 from tests.support.objects import group, job, node, service
-from tests.unit.scheduler.reconcile.cases import (
+from tests.unit.scheduler.cases import (
     V1,
     V2,
     claim,

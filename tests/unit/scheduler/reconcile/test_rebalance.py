@@ -3,7 +3,7 @@ import pytest
 from stowage.api import names
 from tests.support.objects import foreign_pod, group, job, node, node_label, service, template
 from tests.support.world import World
-from tests.unit.scheduler.reconcile.cases import (
+from tests.unit.scheduler.cases import (
     V1,
     V2,
     cluster,

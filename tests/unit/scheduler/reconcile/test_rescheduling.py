@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.objects import service, template
-from tests.unit.scheduler.reconcile.cases import (
+from tests.unit.scheduler.cases import (
     V1,
     cluster,
     names_of,

@@ -2,7 +2,7 @@ import pytest
 
 from stowage.whatif.preview import preview
 from tests.support.objects import service, template
-from tests.unit.scheduler.reconcile.cases import (
+from tests.unit.scheduler.cases import (
     V2,
     batch,
     cluster,

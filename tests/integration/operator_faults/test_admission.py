@@ -1,0 +1,146 @@
+"""Whatever admission does to a pod, the workload stays within its count and says what happened."""
+
+import pytest
+
+from stowage.kube.client import ApiError
+from stowage.sandbox.simulated.behavior import annotations
+from tests.support.live.cluster import condition, name_of
+from tests.support.live.rollouts import images, uids, wait_for_reason
+from tests.support.live.waiting import wait_for, wait_until_equal
+from tests.support.live.webhook import mutating_webhook
+from tests.support.objects import service, template
+
+QUICK = {"minHealthyTime": "0s"}
+OTHER_SCHEDULER = {"op": "add", "path": "/spec/schedulerName", "value": "other"}
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (OTHER_SCHEDULER, "changes spec.schedulerName to other"),
+        ({"op": "add", "path": "/spec/nodeName", "value": "a"}, "changes spec.nodeName to a"),
+        ({"op": "add", "path": "/metadata/ownerReferences", "value": []}, "removes metadata.ownerReferences"),
+        ({"op": "add", "path": "/metadata/annotations", "value": {}}, "removes the annotation stowage.dev/record"),
+    ],
+)
+def test_a_webhook_that_takes_pods_out_of_reach_gets_none_and_is_named(cluster, operator, tmp_path, change, said):
+    cluster.add_node("a")
+    with mutating_webhook(cluster, tmp_path, lambda _: [change]):
+        cluster.apply(service("web", 2))
+
+        assert said in wait_for_reason(cluster, "stsvc", "web", "InvalidSpec", of="Valid", timeout=20)["message"]
+        assert cluster.pods() == []
+
+
+def test_pods_that_are_diverted_only_outside_dry_runs_are_taken_back(cluster, operator, tmp_path):
+    cluster.add_node("a")
+    diverted, counts = [], []
+
+    def divert_six(request):
+        if request["dryRun"] or len(diverted) >= 6:
+            return []
+        diverted.append(request["uid"])
+        return [OTHER_SCHEDULER]
+
+    def settled():
+        counts.append(len(pods := cluster.pods()))
+        return [pod["spec"]["schedulerName"] for pod in pods] == ["stowage"] * 2
+
+    with mutating_webhook(cluster, tmp_path, divert_six):
+        cluster.apply(service("web", 2))
+        wait_for(settled, "two pods of Stowage's, and no other", 40)
+
+    assert (len(diverted), max(counts)) == (6, 2)
+    assert any("changes spec.schedulerName to other" in event["message"] for event in cluster.list("events"))
+
+
+def test_a_webhook_that_is_down_blocks_new_pods_and_makes_no_spec_invalid(cluster, start_operator, tmp_path):
+    cluster.add_node("a")
+    first = start_operator()
+    cluster.apply([service(name, 2, update=QUICK) for name in ("grown", "shrunk", "edited")])
+    for name in ("grown", "shrunk", "edited"):
+        wait_for_reason(cluster, "stsvc", name, "Ready")
+    before, answer = uids(cluster.pods("edited")), [None]
+    first.kill()
+
+    with mutating_webhook(cluster, tmp_path, lambda _: answer[0]):
+        cluster.apply(service("grown", 3, update=QUICK), service("shrunk", 1, update=QUICK))
+        cluster.apply(service("edited", 2, template=template("app:2"), update=QUICK))
+        start_operator()
+
+        blocked = wait_for_reason(cluster, "stsvc", "grown", "Blocked", of="Placed", timeout=20)
+        assert 'failed calling webhook "test.example.com"' in blocked["message"]
+        wait_for_reason(cluster, "stsvc", "shrunk", "Ready")
+        wait_for_reason(cluster, "stsvc", "edited", "AdmissionUnavailable")
+        assert [condition(each, "Valid")["status"] for each in cluster.list("stsvc")] == ["True"] * 3
+        assert (len(cluster.pods("shrunk", live=True)), uids(cluster.pods("edited", live=True))) == (1, before)
+
+        answer[0] = []
+        cluster.wait_for_ready_pods("grown", 3)
+        wait_until_equal(lambda: images(cluster, "edited"), {"app:2": 2}, "the update")
+
+
+def enforce(cluster, operation, expression, is_enforced):
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": cluster.namespace}}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["pods"]}
+    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}
+    binding = {"policyName": cluster.namespace, "validationActions": ["Deny"], "matchResources": here}
+    cluster.create(head | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
+    cluster.create(head | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+    wait_for(is_enforced, "the policy to take effect")
+
+
+def test_a_policy_against_bare_pods_refuses_no_workload_and_no_plan(cluster, operator):
+    def refuses_a_bare_pod():
+        bare = {"metadata": {"name": "bare"}, "spec": template()["spec"]}
+        try:
+            cluster.run(cluster.client.create(cluster.path("pods"), bare, dry_run=True))
+        except ApiError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+
+    cluster.add_node("a")
+    enforce(cluster, "CREATE", "has(object.metadata.ownerReferences)", refuses_a_bare_pod)
+
+    assert cluster.stowage("plan", "examples/services/global.yaml", check=False).returncode == 2
+    cluster.apply(service("owned"))
+    cluster.wait_for_ready_pods("owned", 1, timeout=20)
+
+
+def test_a_crash_loop_is_rescheduled_under_a_quota_that_allows_no_pod_with_a_deadline(cluster, operator):
+    for name in "ab":
+        cluster.add_node(name)
+    spec = {"hard": {"pods": "0"}, "scopes": ["Terminating"]}
+    cluster.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": spec})
+    wait_for(lambda: cluster.get("resourcequotas", "none")["status"]["used"], "the quota to be counted")
+    crashing = template(annotations=annotations("crash", exit_code=3))
+    policies = {"restart": {"attempts": 0}, "reschedule": {"attempts": 1, "delay": "0s"}}
+    cluster.apply(service("web", template=crashing, **policies))
+
+    def last_attempt():
+        workload, pods = cluster.get("stsvc", "web"), cluster.pods()
+        assert (workload["status"]["groups"][0]["failed"], [pod["status"]["phase"] for pod in pods]) == (1, ["Failed"])
+        return workload, pods[0]
+
+    workload, pod = wait_for(last_attempt, "both attempts to be spent", 30)
+
+    def causes():
+        return [event["message"].partition(": ")[2] for event in cluster.list("events", fields="reason=PodFailed")]
+
+    wait_until_equal(causes, ["container app exited with 3"] * 2, "an event for each failure")
+    assert "container app exited with 3" in condition(workload, "Ready")["message"]
+    cluster.delete("stsvc", "web")
+    wait_until_equal(lambda: cluster.get("pods", name_of(pod)), None, "the finalizer to be released")
+
+
+def test_a_template_with_nearly_all_the_annotations_that_fit_either_runs_or_is_refused(cluster, operator):
+    for name in "abc":
+        cluster.add_node(name)
+    spreads = {"preferences": [{"spread": f"node.labels.{'x' * 50}{n}"} for n in range(5)]}
+    for name, spare in (("fits", 1300), ("full", 300)):
+        large = template(annotations={"large": "x" * (256 * 1024 - spare)})
+        cluster.create(service(name, template=large, placement=spreads))
+
+    cluster.wait_for_ready_pods("fits", 1, timeout=20)
+    refusal = wait_for_reason(cluster, "stsvc", "full", "InvalidSpec", of="Valid", timeout=20)
+    assert refusal["message"].startswith("spec.template.metadata.annotations: too long")

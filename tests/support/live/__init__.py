@@ -1,0 +1,1 @@
+"""Helpers for tests that have a real API server."""
