@@ -6,7 +6,8 @@ from stowage.whatif import simulation
 from stowage.whatif.preview import preview
 from tests.support.objects import group, job, node, service, template
 from tests.support.placing import NOW, app, claim, claim_template, cluster, mounting, plan_for, run, volume
-from tests.unit.controller.test_triggers import in_turn, listening_to
+from tests.support.triggers import real_triggers
+from tests.unit.controller.test_triggers import in_turn
 
 
 def budget(labels=None, status=None, **spec):
@@ -114,7 +115,7 @@ def test_blocked_work_is_woken_when_an_unready_pod_may_be_evicted(last):
     always = {"unhealthyPodEvictionPolicy": "AlwaysAllow"}
     snapshot, pod = full_node(1, 2, **(always if last == "Pod" else {}))
     simulation.change(snapshot, pod, ready=last == "Pod")
-    triggers, queue = listening_to(snapshot)
+    triggers, queue = real_triggers(snapshot)
     triggers.on_plan(run(snapshot, app(cpu="4")))
     if last == "Pod":
         simulation.change(snapshot, pod, ready=False)
