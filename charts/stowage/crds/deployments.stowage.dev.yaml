@@ -153,6 +153,9 @@ spec:
               message:
                 description: What it waits for, or why it ended.
                 type: string
+              pausedByOperator:
+                description: 'It is paused although spec.paused is false: the workload is stopped, or most nodes are unreachable.'
+                type: boolean
               placed:
                 description: The sum over the groups.
                 type: integer

@@ -172,6 +172,8 @@ class DeploymentStatus(Model):
     """What it waits for, or why it ended."""
     awaiting_promotion: bool | None = None
     """There are canaries that have not been promoted."""
+    paused_by_operator: bool | None = None
+    """It is paused although spec.paused is false: the workload is stopped, or most nodes are unreachable."""
     desired: int | None = None
     """The sum over the groups."""
     placed: int | None = None

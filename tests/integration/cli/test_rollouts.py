@@ -1,8 +1,14 @@
 """`stowage deployment`, `history`, `revert`, `scale`, `stop`, `start` and `restart`."""
 
+import asyncio
+import json
+
 import pytest
 
-from stowage.operations.workloads import changes
+from stowage.kube.auth.credentials import Target
+from stowage.kube.client import connect
+from stowage.operations.errors import TimedOut
+from stowage.operations.workloads import changes, deployments
 from stowage.sandbox.simulated import behavior
 from tests.support.live.cluster import name_of
 from tests.support.live.commands import Commands
@@ -35,6 +41,27 @@ def wait_for_deployment(cli, version, **expected):
 
 def images(cluster):
     return sorted(pod["spec"]["containers"][0]["image"] for pod in cluster.pods("web", live=True))
+
+
+def test_resume_waits_for_the_operator_while_a_pod_is_down(cluster, cli, monkeypatch):
+    cluster.apply(web("app:1"))
+    target = {"workload": {"kind": "Job", "name": "web"}, "version": 1}
+    metadata = {"name": "web-v1"}
+    cluster.apply({"apiVersion": "stowage.dev/v1alpha1", "kind": "Deployment", "metadata": metadata, "spec": target})
+    monkeypatch.setattr(deployments, "_TIMEOUT", 0.5)
+
+    def resume_when(**status):
+        patch = json.dumps({"status": {"state": "paused", **status}})
+        cluster.kubectl("patch", "stdeploy", "web-v1", "--subresource=status", "--type=merge", "-p", patch)
+        return asyncio.run(wait())
+
+    async def wait():
+        async with connect(Target(kubeconfig=str(cluster.kubeconfig))) as client:
+            await deployments.wait_until_resumed(client, await deployments.find(client, "web-v1"))
+
+    with pytest.raises(TimedOut):
+        resume_when(message="paused; web-0: container app exited with 1")
+    resume_when(pausedByOperator=True)
 
 
 def test_a_canary_is_promoted_only_when_healthy_and_not_paused(cluster, operator, cli):

@@ -182,7 +182,8 @@ class Binder:
             self._release(placement)
         elif not await self._bind(pod, placement, annotations):
             return self._reject(placement, "the pod has changed")
-        self._record_placement(placement)
+        if pod.node == placement.node or not (pod.node or pod.deleting):
+            self._record_placement(placement)
         return True
 
     async def _create_bound(self, placement: Placement, annotations: dict[str, str]) -> Pod:

@@ -28,7 +28,8 @@ class DeploymentView(View):
     version: int
     state: str = "running"
     message: str = ""
-    awaiting_promotion: bool = False
+    awaiting_promotion: bool = False  # It has canaries that are not promoted, healthy or not.
+    paused_by_operator: bool = False
     desired: int = 0
     placed: int = 0
     healthy: int = 0
@@ -131,7 +132,8 @@ async def wait_until_resumed(client: Client, deployment: DeploymentView) -> None
     """Wait until the operator has seen the resume. The deployment may stay paused for another reason."""
 
     def seen(now: DeploymentView, workload: Json) -> bool:
-        return "paused" not in (now.message, condition_of(workload, "Ready").get("message"))
+        is_paused = now.state == "paused" or condition_of(workload, "Ready").get("reason") == "Paused"
+        return now.paused_by_operator or not is_paused
 
     await _wait(client, deployment, seen)
 

@@ -101,6 +101,7 @@ def deployment_status(plan: Plan, revision: Revision) -> Json:
     """Return the status of a version's Deployment. An earlier version's has no counts, so its last ones stay."""
     rollout = revision.rollout
     status: Json = {"state": rollout.state, "awaitingPromotion": rollout.active and not rollout.promoted}
+    status["pausedByOperator"] = (rollout.state == "paused" and not rollout.paused_by_user) or None  # None removes it.
     message, groups = rollout.message, plan.failed_counts.get(revision.number)
     if plan.current and revision.number == plan.current.number:
         blocked = f"; {plan.blocked[0].message}" if plan.blocked and rollout.active else ""

@@ -47,6 +47,7 @@ def test_when_most_nodes_fall_silent_nothing_is_replaced_and_rollouts_pause():
     world.node_down("a", "b", "c")
     world.settle()
     assert (len(world.stops()), state(world)) == (1, "paused")
+    assert world.deployment()["pausedByOperator"]
     assert "3 nodes fell silent at once" in warnings(world)
     world.node_up("a", "b", "c")
     world.settle()

@@ -152,6 +152,7 @@ def test_a_pause_replaces_nothing_more_and_stops_the_deadlines():
     world.pause()
     world.advance(3600)
     assert (state(world), verdict(world)) == ("paused", ("False", "Paused"))
+    assert not world.deployment()["pausedByOperator"]
     world.resume()
     assert world.run_until(lambda: state(world) == "failed") == 30
 
