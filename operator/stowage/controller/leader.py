@@ -142,7 +142,8 @@ class Leader:
         self._queue.add_later(uid, "retry", retry_in)
         # A failed plan's own writes queue the workload again at once, so only the cooldown keeps it from spinning.
         penalty = min(retry_in or 0.0, 1.0) if result == "failed" else 0.0
-        self._queue.cool_down(uid, cooldown + penalty, min(now + _COOLDOWN - time.time(), _COOLDOWN) + penalty)
+        rest_of_shortest = min(now + _COOLDOWN - time.time(), _COOLDOWN)
+        self._queue.cool_down(uid, cooldown + penalty, if_edited=rest_of_shortest + penalty)
 
     async def _requeue_after(self, request: Request, dry_runs: Work) -> None:
         try:
@@ -165,7 +166,7 @@ class Leader:
 
     def _namespace(self, uid: str) -> str:
         workload = self._snapshot.workloads.get(uid)
-        return workload.namespace if workload else uid.partition("/")[0]
+        return workload.namespace if workload else uid.partition("/")[0]  # Guests are queued as NAMESPACE/UID.
 
     def _priority(self, uid: str) -> int:
         workload = self._snapshot.workloads.get(uid)

@@ -35,7 +35,7 @@ class Pod(NamedTuple):
     ours: bool = False
     owner: str = ""  # The UID of its Service or Job.
     controller: str = ""  # The UID of whatever controls it.
-    # For another controller's pod: its placement annotation. `controller` is then NAMESPACE/UID.
+    # For another controller's pod: its placement annotation, which may be empty. `controller` is then NAMESPACE/UID.
     guest: str | None = None
     record: Record = _NO_RECORD
     created: float = 0.0

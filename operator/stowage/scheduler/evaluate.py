@@ -14,7 +14,7 @@ from stowage.scheduler.placement.result import Placements
 from stowage.scheduler.plan import Plan, Wakeups, Writes
 from stowage.scheduler.reconcile import claims
 from stowage.scheduler.reconcile.workload import Reconciled, reconcile
-from stowage.scheduler.rollout.advance import Advanced, advance_rollout
+from stowage.scheduler.rollout.advance import RolloutResult, advance_rollout
 from stowage.scheduler.status.report import report, report_not_started
 from stowage.scheduler.versions import History
 
@@ -49,7 +49,7 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     )
 
 
-def factories_to_admit(snapshot: Snapshot, workload: Workload) -> Iterator[PodFactory]:
+def factories_to_dry_run(snapshot: Snapshot, workload: Workload) -> Iterator[PodFactory]:
     """Yield the factories that `evaluate` may make pods from. The caller gives each a dry run first."""
     history = History(tuple(snapshot.revisions(workload)))
     if workload.spec:
@@ -60,7 +60,7 @@ def factories_to_admit(snapshot: Snapshot, workload: Workload) -> Iterator[PodFa
             yield from versions.factories(workload, revision.spec, revision.number)
 
 
-def _writes(context: Context, rollout: Advanced, reconciled: Reconciled, placements: Placements) -> Writes:
+def _writes(context: Context, rollout: RolloutResult, reconciled: Reconciled, placements: Placements) -> Writes:
     snapshot, history, changes = context.snapshot, rollout.history, reconciled.changes
     allocations = rollout.state.allocations
     new_claims, unowned_claims = claims.claims_for(
@@ -85,12 +85,12 @@ def _writes(context: Context, rollout: Advanced, reconciled: Reconciled, placeme
     )
 
 
-def _wakeups(context: Context, rollout: Advanced, reconciled: Reconciled, placements: Placements) -> Wakeups:
+def _wakeups(context: Context, rollout: RolloutResult, reconciled: Reconciled, placements: Placements) -> Wakeups:
     timers = [*rollout.timers, *reconciled.changes.timers, *placements.timers]
     for group in rollout.state.groups:
         # A slot that fits nowhere stops holding up updates and moves. If it has no pod, no event would say so.
         blocked = sum(item.count for item in reconciled.blocked + placements.blocked if item.group == group.name)
-        if blocked > group.known_blocked and any(each.outdated or each.draining for each in group.allocations):
+        if blocked > group.previously_blocked and any(each.outdated or each.draining for each in group.allocations):
             timers.append(context.now + 1)
     current = rollout.history.current
     return Wakeups(

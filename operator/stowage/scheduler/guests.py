@@ -26,7 +26,7 @@ from stowage.scheduler.context import Context, unlimited
 from stowage.scheduler.placement.allocate import allocate
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.result import Placements
-from stowage.scheduler.plan import Plan, Waiting, WantedPod
+from stowage.scheduler.plan import PendingPod, Plan, WantedPod
 
 _LONGEST_RULES = 8192
 _DEEPEST = 10
@@ -52,7 +52,7 @@ def evaluate_guests(snapshot: Snapshot, owner_key: str, now: float, time_left: C
         spec = _read_rules(pod.guest or "")
         if isinstance(spec, str) or _unsupported(pod):
             problem = spec if isinstance(spec, str) else _unsupported(pod)
-            refused.append(Waiting(_want(workload, _spec({}), index, pod), problem))
+            refused.append(PendingPod(_want(workload, _spec({}), index, pod), problem))
         else:
             wants.append(_want(workload, spec, index, pod))
     if not wants:
@@ -73,13 +73,13 @@ def _unsupported(pod: Pod) -> str:
     return "spec.resourceClaims: Stowage does not allocate devices" if pod.shape.uses_devices else ""
 
 
-def _also_waiting(placed: Placements, wants: list[WantedPod]) -> list[Waiting]:
+def _also_waiting(placed: Placements, wants: list[WantedPod]) -> list[PendingPod]:
     """Return the guests that `allocate` would have stopped. Stowage cannot create one again, so all keep waiting."""
     settled, waiting = {item.want.name for item in placed.place + placed.waiting}, []
     for want in wants:
         if want.pod and want.name not in settled and placed.blocked:
             blocked = next((item for item in placed.blocked if item.shape == want.pod.shape), placed.blocked[0])
-            waiting.append(Waiting(want, blocked.message))
+            waiting.append(PendingPod(want, blocked.message))
     return waiting
 
 

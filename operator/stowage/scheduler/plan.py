@@ -1,7 +1,7 @@
 """The Plan that `evaluate` returns, and the values in it. The controller carries it out."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from enum import Enum
+from enum import Enum, auto
 from typing import NamedTuple
 
 from stowage.api.names import Json
@@ -23,9 +23,9 @@ from stowage.scheduler.explanation import Explanation, Rejection
 class Order(Enum):
     """Whether a new pod may run at the same time as the pods that it replaces."""
 
-    BESIDE = "beside"
-    INSTEAD = "instead"  # It starts only once they are gone.
-    EITHER = "either"  # Beside them if there is room, else instead.
+    START_FIRST = auto()
+    STOP_FIRST = auto()  # It starts only once they are gone.
+    START_FIRST_IF_ROOM = auto()
 
 
 class Stop(NamedTuple):
@@ -45,7 +45,7 @@ class WantedPod(NamedTuple):
     canary: bool = False
     pod: Pod | None = None  # Set when it exists already, and waits.
     predecessors: tuple[Pod, ...] = ()
-    order: Order = Order.BESIDE
+    order: Order = Order.START_FIRST
     stop: Stop | None = None  # The stop to make if it cannot run beside the pod that it replaces.
     prefer: str = ""  # A node to take if it is feasible.
     prefer_because: str = "its disk is on this node"
@@ -83,7 +83,7 @@ class Placement(NamedTuple):
         return self.pod.node
 
 
-class Waiting(NamedTuple):
+class PendingPod(NamedTuple):
     """A pod to create or keep without a node."""
 
     want: WantedPod
@@ -118,7 +118,7 @@ class PlanWarning(NamedTuple):
     """A warning for the workload's status."""
 
     text: str
-    this_step_only: bool = False
+    transient: bool = False  # It is true of this plan only.
 
 
 class Event(NamedTuple):
@@ -169,7 +169,7 @@ class Writes:
     stop: list[Stop] = field(default_factory=list)
     preempt: list[Stop] = field(default_factory=list)
     place: list[Placement] = field(default_factory=list)
-    waiting: list[Waiting] = field(default_factory=list)
+    waiting: list[PendingPod] = field(default_factory=list)
     # The rest must wait until the status is stored, because it holds the results of these pods.
     release: list[Pod] = field(default_factory=list)  # Pods to take the finalizer off.
     discard: list[Pod] = field(default_factory=list)  # Ended pods to delete.
@@ -197,7 +197,7 @@ class Report:
     awaits_promotion: bool = False  # The canaries are healthy, and a person must promote them.
     cause: str = ""  # One pod that is down, and why.
     warnings: list[str] = field(default_factory=list)
-    step_warnings: list[str] = field(default_factory=list)  # Those warnings that are true of this plan only.
+    transient_warnings: list[str] = field(default_factory=list)  # Those warnings that are true of this plan only.
     events: list[Event] = field(default_factory=list)
 
 

@@ -93,7 +93,7 @@ def preview(snapshot: Snapshot, workload: Workload, now: float, *, to_the_end: b
         result.place += bound
         result.stop += [stop for stop in plan.stop if stop.pod.node or stop.cause != "stale"]
         result.preempt += plan.preempt
-        passing_warnings += plan.step_warnings
+        passing_warnings += plan.transient_warnings
         started.update(placement.pod.name for placement in bound)
         later = _step(snapshot, plan, now, started, promote=result.new_version is not None)
         if later is None:

@@ -12,7 +12,7 @@ from stowage.model.shape import Shape
 from stowage.model.storage import class_of, read_claim
 from stowage.model.workloads.manifests import pod_manifest
 from stowage.model.workloads.revision import revision_manifest
-from stowage.scheduler.plan import Placement, Plan, PodPatch, Waiting
+from stowage.scheduler.plan import PendingPod, Placement, Plan, PodPatch
 from stowage.scheduler.status.workload import workload_status
 
 
@@ -112,7 +112,7 @@ def _mark(snapshot: Snapshot, mark: PodPatch, now: float) -> None:
         change(snapshot, pod, ready=False, running_since=None, **ended)
 
 
-def _keep_waiting(snapshot: Snapshot, plan: Plan, waiting: Waiting, now: float, held: dict[Key, Shape]) -> None:
+def _keep_waiting(snapshot: Snapshot, plan: Plan, waiting: PendingPod, now: float, held: dict[Key, Shape]) -> None:
     want = waiting.want
     pod = want.pod or read_pod(pod_manifest(want.factory, want.name, want.record, want.canary))
     if not want.pod:

@@ -8,7 +8,7 @@ from stowage.cluster.memory import Admission
 from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.workloads.manifests import pod_spec
 from stowage.scheduler.disks import plan_disks
-from stowage.scheduler.evaluate import factories_to_admit
+from stowage.scheduler.evaluate import factories_to_dry_run
 from tests.support.objects import group, job, node, service, template
 from tests.support.world import World
 
@@ -229,7 +229,7 @@ def test_counts_in_a_spec_that_the_api_server_refuses_give_up_no_disk(world):
 
     with world.operator_down():
         world.edit(replicas=1, template=template("app:2"))
-        factory = next(factories_to_admit(world.snapshot, world.workload()))
+        factory = next(factories_to_dry_run(world.snapshot, world.workload()))
         world.snapshot.memory.admissions[world.workload().uid] = {factory.fingerprint(): Admission(refusal="forbidden")}
 
     assert world.condition("Valid")["status"] == "False"

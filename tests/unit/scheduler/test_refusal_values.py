@@ -2,7 +2,7 @@
 
 from stowage.cluster.memory import Admission
 from stowage.cluster.snapshot import Snapshot
-from stowage.scheduler.evaluate import evaluate, factories_to_admit
+from stowage.scheduler.evaluate import evaluate, factories_to_dry_run
 from tests.support.objects import node, service, template
 
 
@@ -13,7 +13,7 @@ def test_a_refusal_that_quotes_an_argument_loses_it():
     [workload] = snapshot.workloads.values()
     refused = Admission(refusal="spec.template: the policy forbids --password=hunter2 in app")
     snapshot.memory.admissions[workload.uid] = {
-        each.fingerprint(): refused for each in factories_to_admit(snapshot, workload)
+        each.fingerprint(): refused for each in factories_to_dry_run(snapshot, workload)
     }
 
     assert evaluate(snapshot, workload, 0).problem == "spec.template: the policy forbids (hidden) in app"

@@ -40,11 +40,11 @@ class Binder:
     """Binds one plan. The constructor reserves the room, so that no other evaluation can take it first."""
 
     def __init__(
-        self, writer: Writer, nodes: NodeReconciler, spawn: Spawn, plan: Plan, since: float, direct: bool
+        self, writer: Writer, nodes: NodeReconciler, spawn: Spawn, plan: Plan, queued_at: float, direct: bool
     ) -> None:
         self._writer = writer.for_namespace(plan.workload.namespace)
         self._cache, self._snapshot = writer.cache, writer.cache.snapshot
-        self._node_reconciler, self._spawn, self._workload, self._since = nodes, spawn, plan.workload, since
+        self._node_reconciler, self._spawn, self._workload, self._queued_at = nodes, spawn, plan.workload, queued_at
         self._direct_allowed = direct
         self._unwritten = {placement.pod.key: placement for placement in plan.place if not placement.waits_for}
         self._nodes = {p.node: self._snapshot.nodes[p.node] for p in self._unwritten.values()}
@@ -249,7 +249,7 @@ class Binder:
         waited = placement.want.pod
         self.placed += 1
         metrics.PLACEMENTS.inc()
-        metrics.SUBMIT_TO_BOUND.observe(time.time() - waited.created if waited else time.monotonic() - self._since)
+        metrics.SUBMIT_TO_BOUND.observe(time.time() - waited.created if waited else time.monotonic() - self._queued_at)
         logs.decision("placed", self._workload, pod=placement.pod.name, node=placement.node)
 
 

@@ -23,7 +23,7 @@ from stowage.model.workloads.revision import Revision, revision_manifest
 from stowage.model.workloads.workload import Deployment, Workload
 from stowage.scheduler.budgets import guard_manifest, guard_name, needs_guard
 from stowage.scheduler.guests import is_guest_owner
-from stowage.scheduler.plan import Event, Plan, Stop, Waiting
+from stowage.scheduler.plan import Event, PendingPod, Plan, Stop
 from stowage.tasks import Spawn
 
 log = logging.getLogger(__name__)
@@ -207,7 +207,7 @@ class PlanExecutor:
             # The plan counted on these stops when it let the next replacements start.
             self._binder.abandon(lambda placement: placement.want.stop is not None)
 
-    async def _keep_pending(self, waiting: Waiting) -> None:
+    async def _keep_pending(self, waiting: PendingPod) -> None:
         want, message, nominated = waiting.want, waiting.message, waiting.nominated
         pod = want.pod or await self._binder.create(want)
         if message and not pod.node and (pod.waiting_message, pod.nominated) != (message, nominated):

@@ -9,7 +9,7 @@ from stowage.kube.admission import admit, is_outage, outage
 from stowage.kube.client import ApiError
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.workload import Workload
-from stowage.scheduler.evaluate import factories_to_admit
+from stowage.scheduler.evaluate import factories_to_dry_run
 from stowage.tasks import Work
 
 # How long lower priorities wait for a higher one's dry run. A slow webhook must not hold everybody up.
@@ -24,7 +24,7 @@ class DryRuns:
 
     def missing(self, workload: Workload) -> dict[str, PodFactory]:
         """Return the factories that lack a dry run, by fingerprint. Drop the results that are no longer needed."""
-        needed = {factory.fingerprint(): factory for factory in factories_to_admit(self._snapshot, workload)}
+        needed = {factory.fingerprint(): factory for factory in factories_to_dry_run(self._snapshot, workload)}
         known = self._snapshot.memory.admissions.get(workload.uid, {})
         self._snapshot.memory.admissions[workload.uid] = {key: known[key] for key in known.keys() & needed.keys()}
         return {key: factory for key, factory in needed.items() if key not in known}

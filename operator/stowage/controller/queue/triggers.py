@@ -23,6 +23,7 @@ from stowage.scheduler.plan import Blocked, Plan
 from stowage.scheduler.state.allocation import silent_majority
 
 _CHECK_LIMIT = TimeLimit(0.1)  # For the check whether a change could help one workload.
+_LOWEST_PRIORITY = 1
 
 
 class Triggers:
@@ -189,7 +190,7 @@ class Triggers:
         return [uid for uid, workload in self._snapshot.workloads.items() if workload.namespace == namespace]
 
     def _wake_preemptors(self) -> None:
-        self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, 1), "capacity")
+        self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, _LOWEST_PRIORITY), "capacity")
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         for pod in filter(None, (old, new)):
@@ -208,7 +209,7 @@ class Triggers:
             budgets = self._snapshot.budgets(new.namespace)
             if any(budget.unready_evictable and matches(budget.selector, new.labels) for budget in budgets):
                 self._wake_preemptors()
-        # Evaluations count another scheduler's pod on the node that it is nominated for.
+        # Evaluations count another scheduler's pod on the node that it is nominated for, like a reservation (no UID).
         old, new = (pod._replace(node=pod.nominated, uid="") if pod and pod.is_nominated else pod for pod in (old, new))
         if old and old.holds_room:
             left = not new or not new.holds_room or new.node != old.node

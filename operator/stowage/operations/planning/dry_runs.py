@@ -9,7 +9,7 @@ from stowage.operations.manifests.apply import Applier, UnknownKind
 from stowage.operations.manifests.merging import in_order, is_workload
 from stowage.operations.planning.changes import Change, applied_to, overlay, workload_in
 from stowage.operations.planning.cluster_state import ClusterState, read_cluster
-from stowage.scheduler.evaluate import factories_to_admit
+from stowage.scheduler.evaluate import factories_to_dry_run
 
 
 async def prepare(client: Client, manifests: list[Json]) -> tuple[ClusterState, Snapshot, list[Change]]:
@@ -37,7 +37,7 @@ async def prepare(client: Client, manifests: list[Json]) -> tuple[ClusterState, 
 async def admit_all(client: Client, snapshot: Snapshot, workload: Workload) -> str:
     """Add dry runs of the workload's pods to the snapshot. Returns the reason if they could not be made."""
     known = snapshot.memory.admissions.setdefault(workload.uid, {})
-    for factory in factories_to_admit(snapshot, workload):
+    for factory in factories_to_dry_run(snapshot, workload):
         if factory.fingerprint() not in known:
             try:
                 known[factory.fingerprint()] = await admit(client, factory)

@@ -22,7 +22,7 @@ from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.placement.preemption import Preemptor
 from stowage.scheduler.placement.quota import QuotaLeft
 from stowage.scheduler.placement.result import Placements
-from stowage.scheduler.plan import Order, Placement, PlanWarning, Stop, Waiting, WantedPod
+from stowage.scheduler.plan import Order, PendingPod, Placement, PlanWarning, Stop, WantedPod
 
 # One evaluation holds up everything else in the operator. Most placements take 0.1 ms, but those that search all
 # nodes, have claims or preempt take several times that, so a plan has only this many of them.
@@ -33,7 +33,7 @@ def allocate(context: Context, draft: Draft, wants: list[WantedPod]) -> Placemen
     """Place the pods that can be bound now, then hold room for those that fit once other pods have gone."""
     allocator = _Allocator(context, draft)
     later = [want for want in wants if not allocator.place_now(want)]
-    if allocator.exchange():
+    if allocator.improve_spreads():
         later = [want for want in later if not allocator.place_now(want)]
     # A pod may have waited for a pod that came later in the list.
     while len(later) < len(wants):
@@ -55,7 +55,7 @@ class _Allocator:
         self.result = Placements()
         self.quota_left = QuotaLeft(context.snapshot.quotas(context.workload.namespace))
         self._placer: Placer | None = None
-        self._placing: tuple[object, ...] = ()
+        self._placer_key: tuple[object, ...] = ()
         self._placers = 0  # How many there have been.
         self._slow = 0
         self._time_to_keep = context.time_left() / 2  # For the rest of the evaluation.
@@ -67,8 +67,8 @@ class _Allocator:
     def _storage(self) -> Storage:
         return Storage(self._draft)
 
-    def is_done(self) -> bool:
-        """Whether the other pods are left to the evaluation that this plan's pods bring about."""
+    def is_out_of_budget(self) -> bool:
+        """Whether to leave the other pods to the next evaluation."""
         return self._slow >= MOST_SLOW_PLACEMENTS or self._is_short_of_time()
 
     def _is_short_of_time(self) -> bool:
@@ -80,7 +80,7 @@ class _Allocator:
         return bool(shape.affinity or shape.topology_spreads)
 
     def place_now(self, want: WantedPod) -> bool:
-        if want.order is Order.INSTEAD or self.is_done():
+        if want.order is Order.STOP_FIRST or self.is_out_of_budget():
             return False
         shape = self._shape(want)
         if self._obstacle(want, shape) or not (want.pod or self.quota_left.allows(shape)):
@@ -93,25 +93,26 @@ class _Allocator:
             self._put_back(want, placer, slot_node, outgoing)
             return False
         waits_for = f"claim {volumes.unbound[0].name} to be bound" if volumes and volumes.unbound else ""
-        placement = self._record(want, placer, volumes, explanation, waits_for)
+        placement = self._add_placement(want, placer, volumes, explanation, waits_for)
         if volumes and waits_for:
             self.result.place[-1] = placement._replace(bindings=volumes.bind(placement.node), waits_for_claims=True)
-            self.result.waiting.append(Waiting(placement.want, ""))
+            self.result.waiting.append(PendingPod(placement.want, ""))
         return True
 
-    def exchange(self) -> bool:
+    def improve_spreads(self) -> bool:
         """Swap placements so that lower-weight spreads are met too. Return whether any has changed."""
         placements, changed = self.result.place, False
         movable = [position for position, placement in enumerate(placements) if _may_be_exchanged(placement)]
         # A pod that was placed by affinity or topology spread depends on where the others are.
         if not movable or any(self.depends_on_other_pods(placement.want) for placement in placements):
             return False
-        for _, run in groupby(movable, lambda position: self._kind(placements[position].want)):
+        for _, run in groupby(movable, lambda position: self._key_of(placements[position].want)):
             if self._is_short_of_time():
                 break
             positions = list(run)
             placer = self.placer_for(placements[positions[0]].want)
-            positions = [p for p in positions if not placer.reads_labels or placer.serves(placements[p].pod.labels)]
+            if placer.reads_labels:
+                positions = [p for p in positions if placer.is_reusable_for(placements[p].pod.labels)]
             alike = [placements[position] for position in positions]
             exchanger = Exchanger(placer, alike, MOST_SLOW_PLACEMENTS - self._searches)
             exchanger.improve(until=self._is_short_of_time)
@@ -122,12 +123,13 @@ class _Allocator:
         return changed
 
     def place_later(self, want: WantedPod) -> Unplaced | None:
-        if self.is_done():
+        if self.is_out_of_budget():
             return None
         shape = self._shape(want)
         if obstacle := self._obstacle(want, shape):
             return Unplaced(want, shape, obstacle=obstacle)
-        freed = [] if want.order is Order.BESIDE else [p for p in want.predecessors if p.key not in self._draft.removed]
+        stopping = () if want.order is Order.START_FIRST else want.predecessors
+        freed = [pod for pod in stopping if pod.key not in self._draft.removed]
         placer = self.placer_for(want)
         slot_node, outgoing = self._take_out(want, placer)
         for pod in freed:
@@ -138,7 +140,8 @@ class _Allocator:
             outcome = Unplaced(want, shape, over_quota=True, fits=explanation is not None)
         elif explanation:
             self._stop_predecessor(want, freed)
-            self._record(want, placer, volumes, explanation, f"{freed[0].name if freed else 'other pods'} to stop")
+            waits_for = f"{freed[0].name if freed else 'other pods'} to stop"
+            self._add_placement(want, placer, volumes, explanation, waits_for)
             return None
         elif self._preempt(want, placer, volumes, freed):
             return None
@@ -148,7 +151,7 @@ class _Allocator:
             placer.account(pod, 1)
         self._put_back(want, placer, slot_node, outgoing)
         if want.pod and want.pod.guest is not None:
-            outcome = outcome._replace(variant=self._placers)
+            outcome = outcome._replace(variant=self._placers)  # Guests that share a placer share their rules.
         return outcome._replace(claim_problem=volumes.obstacle) if volumes else outcome
 
     def holds(self) -> tuple[Hold, ...]:
@@ -174,11 +177,11 @@ class _Allocator:
         return self._preemptor.timers if self._preemptor else []
 
     def placer_for(self, want: WantedPod) -> Placer:
-        factory, placer, placing = want.factory, self._placer, self._kind(want)
-        if not placer or placing != self._placing or (placer.reads_labels and not placer.serves(want.labels)):
+        factory, placer, key = want.factory, self._placer, self._key_of(want)
+        if not placer or key != self._placer_key or (placer.reads_labels and not placer.is_reusable_for(want.labels)):
             sample = self._pod(want, self._shape(want), "")
             placer = Placer(self._draft, factory.group, sample, self._draft.counts[factory.group.name])
-            self._placer, self._placing, self._placers = placer, placing, self._placers + 1
+            self._placer, self._placer_key, self._placers = placer, key, self._placers + 1
         return placer
 
     def volumes_of(self, want: WantedPod) -> Volumes | None:
@@ -187,7 +190,7 @@ class _Allocator:
             return None
         return Volumes(self._storage, plan_claims(self._storage, want), want.pod.uid if want.pod else "")
 
-    def _kind(self, want: WantedPod) -> tuple[object, ...]:
+    def _key_of(self, want: WantedPod) -> tuple[object, ...]:
         return want.factory.group.name, want.factory.version, want.canary, self._shape(want)
 
     def _shape(self, want: WantedPod) -> Shape:
@@ -232,23 +235,23 @@ class _Allocator:
         self.result.preempt += [Stop(victim, "preempted", reason, evict=True) for victim in option.victims]
         self._stop_predecessor(want, freed)
         leaving = counted(len(option.victims + option.leaving), "pod")
-        placement = self._record(want, placer, volumes, explanation, f"{leaving} to leave")
+        placement = self._add_placement(want, placer, volumes, explanation, f"{leaving} to leave")
         if not freed:
-            self.result.waiting.append(Waiting(placement.want, f"preempting on {placement.node}", placement.node))
+            self.result.waiting.append(PendingPod(placement.want, f"preempting on {placement.node}", placement.node))
         return True
 
     def _stop_predecessor(self, want: WantedPod, freed: list[Pod]) -> None:
         """Stop the pod that `want` replaces. This waits until now, when the replacement is known to fit."""
         if want.stop and any(pod.key == want.stop.pod.key for pod in freed):
             self.result.stop.append(want.stop)
-            if want.order is Order.EITHER:
+            if want.order is Order.START_FIRST_IF_ROOM:
                 group = want.factory.group.name
                 text = f"group {group}: a replacement cannot run beside its old pod, so that one stops first"
-                self.result.warnings.append(PlanWarning(text, this_step_only=True))
+                self.result.warnings.append(PlanWarning(text, transient=True))
         for pod in freed:
             self.quota_left.charge(pod.shape, -1)
 
-    def _record(
+    def _add_placement(
         self, want: WantedPod, placer: Placer, volumes: Volumes | None, explanation: Explanation, waits_for: str
     ) -> Placement:
         node, shape = explanation.ranking[0].node, placer.sample.shape

@@ -16,7 +16,7 @@ from stowage.scheduler.placement.filters.eligibility import Filter, passing
 from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.placement.quota import QuotaLeft
 from stowage.scheduler.placement.result import Placements
-from stowage.scheduler.plan import Blocked, Stop, Waiting, WantedPod
+from stowage.scheduler.plan import Blocked, PendingPod, Stop, WantedPod
 
 STALE = "its copy of the placement rules is out of date"
 
@@ -94,7 +94,7 @@ class BlockedReporter:
             return first.filters
         return [Filter("volume", f"the claims of the waiting pods rule out {NODES}", for_any)]
 
-    def _keep_waiting(self, alike: list[Unplaced], message: str, give_way: bool) -> Iterator[Waiting | Stop]:
+    def _keep_waiting(self, alike: list[Unplaced], message: str, give_way: bool) -> Iterator[PendingPod | Stop]:
         """Keep a limited number of Pending pods. With `give_way` they stop, as others need their quota."""
         context, group = self.context, alike[0].want.factory.group
         copied = copy_rules(context.snapshot.table, group).requirements
@@ -118,7 +118,7 @@ class BlockedReporter:
                 self.quota_left.charge(shape)
                 want = want._replace(record=want.record._replace(copied_rules=rules))
             self._waiting[group.name] += 1
-            yield Waiting(want, "" if item.obstacle else item.claim_problem or message)
+            yield PendingPod(want, "" if item.obstacle else item.claim_problem or message)
 
 
 def _by_cause(unplaced: list[Unplaced]) -> list[list[Unplaced]]:

@@ -32,14 +32,15 @@ class Placer:
     def __init__(self, draft: Draft, group: Group, sample: Pod, count: int) -> None:
         table, shape = draft.table, sample.shape
         self.draft, self.sample, self._table = draft, sample, table
-        ready, available = eligibility.state_filters(table)
+        states = eligibility.state_filters(table)
         rules, taints = [*eligibility.rule_filters(table, group, shape)], [*eligibility.taint_filters(table, shape)]
-        self._node_filters = [ready, available, *rules, *taints]
+        self._node_filters = [*states, *rules, *taints]
         self.eligible = passing(table, self._node_filters)
         self._fit = ResourceFit(draft, shape)
         self._ports = [PortUse(draft, shape.ports)] if shape.ports else []
         # To Kubernetes, a paused or draining node is a tainted one.
-        self._inter_pod = InterPodRules(draft, sample, passing(table, rules), passing(table, [available, *taints]))
+        untainted = passing(table, [*(rule for rule in states if rule.code == "unavailable"), *taints])
+        self._inter_pod = InterPodRules(draft, sample, passing(table, rules), untainted)
         self.reads_labels = self._inter_pod.reads_labels
         self._shared_rules: list[PortUse | CapUse | InterPodRules] = [*self._ports]
         self._shared_rules += [*(CapUse(draft, cap, group.name) for cap in group.caps), self._inter_pod]
@@ -57,8 +58,8 @@ class Placer:
         self._stale_rows: set[int] = set()
         self._ranking: Ranking | None = None  # None while the shared part is out of date.
 
-    def serves(self, labels: Labels) -> bool:
-        return self._inter_pod.serves(labels)
+    def is_reusable_for(self, labels: Labels) -> bool:
+        return self._inter_pod.is_reusable_for(labels)
 
     def account(self, pod: Pod, sign: int) -> None:
         """Put a pod on its node (1), or take it off (-1)."""

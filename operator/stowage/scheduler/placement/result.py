@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from stowage.cluster.memory import Hold
-from stowage.scheduler.plan import Blocked, Placement, PlanWarning, Stop, Waiting
+from stowage.scheduler.plan import Blocked, PendingPod, Placement, PlanWarning, Stop
 
 
 @dataclass
@@ -13,7 +13,7 @@ class Placements:
     place: list[Placement] = field(default_factory=list)
     preempt: list[Stop] = field(default_factory=list)
     stop: list[Stop] = field(default_factory=list)  # Old pods whose replacement fits, and waiting pods to delete.
-    waiting: list[Waiting] = field(default_factory=list)
+    waiting: list[PendingPod] = field(default_factory=list)
     blocked: list[Blocked] = field(default_factory=list)
     holds: tuple[Hold, ...] = ()
     short_of_quota: bool = False

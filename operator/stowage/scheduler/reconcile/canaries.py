@@ -51,7 +51,7 @@ def _start_canary(group: GroupState, slot: Slot, replaces: bool, earlier: Change
         changes.add_stop(slot.current, "update", reason)
         slot.vacate(slot.current)
     stop = Stop(slot.current.pod, "update", reason) if slot.current and slot.current.state is State.LIVE else None
-    order = Order.INSTEAD if replaces else Order.BESIDE
+    order = Order.STOP_FIRST if replaces else Order.START_FIRST
     changes += request_pod(group, slot, group.factory, earlier, slot.canary, canary=True, old=stop, order=order)
     return changes
 
@@ -63,7 +63,7 @@ def _old_pod_serves(slot: Slot) -> bool:
 def _choice_order(slot: Slot, replaces: bool) -> tuple[bool, ...]:
     """Sort the best slots for canaries first. A slot that has had a canary keeps it, also while it is briefly empty."""
     tried = any(each.pod.canary and not each.outdated for each in slot.allocations)
-    cut_off = any(each.cut_off for each in slot.allocations)
+    unreachable = any(each.unreachable for each in slot.allocations)
     vacated, old = replaces and not slot.current, slot.current
     is_free = replaces and old and old.node and old.node.ready and not _old_pod_serves(slot)
-    return not slot.canary, not tried, cut_off, not vacated, not is_free, bool(slot.previous), not slot.has_old_pod
+    return not slot.canary, not tried, unreachable, not vacated, not is_free, bool(slot.previous), not slot.has_old_pod

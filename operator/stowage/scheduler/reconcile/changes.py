@@ -27,7 +27,9 @@ class Changes:
     deleted: set[str] = field(default_factory=set)  # The names of pods in `stop` that no disruption budget can save.
     handled: set[SlotId] = field(default_factory=set)  # Later steps leave these slots alone.
     exhausted: set[SlotId] = field(default_factory=set)  # Their reschedule attempts are used up.
-    held: set[SlotId] = field(default_factory=set)  # They wait for a lost pod, or for another writer to their claim.
+    waiting_slots: set[SlotId] = field(
+        default_factory=set
+    )  # They wait for a lost pod, or for another writer to their claim.
 
     def add_stop(
         self, allocation: Allocation, cause: str, reason: str, evict: bool = False, successor: str = ""
@@ -54,5 +56,5 @@ class Changes:
         self.waits_on |= later.waits_on
         self.handled |= later.handled
         self.exhausted |= later.exhausted
-        self.held |= later.held
+        self.waiting_slots |= later.waiting_slots
         return self

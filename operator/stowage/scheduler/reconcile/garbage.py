@@ -15,7 +15,7 @@ def update_records(group: GroupState, progress: Progress) -> Changes:
         pod, record, failed = allocation.pod, allocation.record, allocation.state is State.FAILED
         if pod.name in progress.healthy_since:
             record = record._replace(healthy_since=progress.healthy_since[pod.name])
-        if pod.name in progress.newly_proven and group.rollout.active:
+        if pod.name in progress.newly_healthy and group.rollout.active:
             record = record._replace(healthy_in_version=group.factory.version)
         still_runs = failed and pod.holds_room and not (pod.deleting or pod.shape.has_deadline)
         if record != pod.record or still_runs:

@@ -19,7 +19,7 @@ def finish_moves(group: GroupState, earlier: Changes) -> Changes:
         changes.handled.add(slot.id)
         if new.state is State.WAITING:
             changes += _retry_move(group, slot, old, new, earlier)
-        elif not new.pod.ready and new.record.template != group.fill_factory.group.digest:
+        elif not new.pod.ready and new.record.template != group.empty_slot_factory.group.digest:
             # It may never turn healthy. It would hold up a revert, and be all that is left at a drain's deadline.
             changes.add_stop(new, "superseded", "its version has failed or is superseded")
         elif _healthy_at(group, new) <= now:
@@ -54,14 +54,15 @@ def start_drain_moves(group: GroupState, earlier: Changes) -> Changes:
 
 def moves_allowed(group: GroupState, earlier: Changes) -> tuple[int, list[float]]:
     """Return how many more moves may start, and the times at which that number may grow."""
-    replaced = {want.slot for want in earlier.wants if want.stop and want.order is not Order.BESIDE}
+    replaced = {want.slot for want in earlier.wants if want.stop and want.order is not Order.START_FIRST}
     in_flight, timers = 0, []
     for slot in group.slots:
         pod = slot.current or slot.canary
         if slot.id in replaced:
             in_flight += 1
         elif pod is None or pod.state is State.WAITING:
-            in_flight += not is_stuck(group, slot, earlier) and not (slot.current and slot.canary and not slot.previous)
+            canary_serves = bool(slot.current and slot.canary and not slot.previous)
+            in_flight += not (canary_serves or is_stuck(group, slot, earlier))
         elif (healthy_at := _healthy_at(group, pod)) <= group.context.now:
             in_flight += slot.previous is not None
         else:
@@ -76,8 +77,8 @@ def is_stuck(group: GroupState, slot: Slot, earlier: Changes) -> bool:
         return False
     if waiting := slot.current or slot.canary:
         return bool(waiting.pod.waiting_message)
-    lacks_room = slot.is_empty and bool(group.known_blocked)
-    return lacks_room or slot.id in earlier.exhausted or slot.id in earlier.held
+    lacks_room = slot.is_empty and bool(group.previously_blocked)
+    return lacks_room or slot.id in earlier.exhausted or slot.id in earlier.waiting_slots
 
 
 def _retry_move(group: GroupState, slot: Slot, old: Allocation, waiting: Allocation, earlier: Changes) -> Changes:
@@ -87,21 +88,24 @@ def _retry_move(group: GroupState, slot: Slot, old: Allocation, waiting: Allocat
     if old.outdated or waiting.outdated or waiting.pod.waiting_message:
         return Changes(stop=[Stop(waiting.pod, "superseded", "the pod that it was to replace stays")])
     stop = Stop(old.pod, "move", "it is moved", evict=True)
-    return request_pod(group, slot, group.fill_factory, earlier, waiting, old=stop, order=Order.BESIDE)
+    return request_pod(group, slot, group.empty_slot_factory, earlier, waiting, old=stop, order=Order.START_FIRST)
 
 
 def _move_off_draining_node(
     group: GroupState, slot: Slot, old: Allocation, earlier: Changes, waiting: Allocation | None = None
 ) -> Changes:
-    changes, what = Changes(), group.stops_before_moving(old.pod)
+    changes, what = Changes(), group.why_stop_first(old.pod)
     if what and group.spec.migrate.order != "stop-first":
         text = f"group {group.name}: a pod with {what} stops before it moves"
         text += (
             "" if group.is_single_writer(old.pod) else "; if two copies can share it, set migrate.order: start-first"
         )
-        changes.warnings.append(PlanWarning(text, this_step_only=True))
-    stop, order = Stop(old.pod, "drain", _draining(old), evict=True), Order.INSTEAD if what else Order.EITHER
-    changes += request_pod(group, slot, group.fill_factory, earlier, waiting, old=stop, order=order)
+        changes.warnings.append(PlanWarning(text, transient=True))
+    stop, order = (
+        Stop(old.pod, "drain", _draining(old), evict=True),
+        Order.STOP_FIRST if what else Order.START_FIRST_IF_ROOM,
+    )
+    changes += request_pod(group, slot, group.empty_slot_factory, earlier, waiting, old=stop, order=order)
     return changes
 
 

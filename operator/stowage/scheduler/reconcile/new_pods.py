@@ -19,7 +19,7 @@ _STATEFUL_SET_LABEL = "statefulset.kubernetes.io/pod-name"
 
 
 def fill_empty_slots(group: GroupState, earlier: Changes) -> Changes:
-    changes, limit, factory = Changes(), group.spec.max_concurrent, group.fill_factory
+    changes, limit, factory = Changes(), group.spec.max_concurrent, group.empty_slot_factory
     busy = sum(slot.running is not None for slot in group.slots) + len(earlier.wants) if limit else 0
     with_new_canary = {want.slot for want in earlier.wants if not want.pod}
     for slot in group.slots:
@@ -34,7 +34,7 @@ def fill_empty_slots(group: GroupState, earlier: Changes) -> Changes:
             changes += request_pod(group, slot, factory, earlier, slot.current, skip_attempts=skip)
         else:  # Nothing can hold this slot back. Large workloads start with thousands of these.
             name, record = _next_pod(group, slot, factory, skip, "")
-            changes.wants.append(WantedPod(factory, record, name, order=Order.EITHER))
+            changes.wants.append(WantedPod(factory, record, name, order=Order.START_FIRST_IF_ROOM))
     return changes
 
 
@@ -47,7 +47,7 @@ def request_pod(
     *,
     canary: bool = False,
     old: Stop | None = None,
-    order: Order = Order.EITHER,
+    order: Order = Order.START_FIRST_IF_ROOM,
     skip_attempts: int = 0,
 ) -> Changes:
     """Ask for a pod in this slot, unless the slot must wait.
@@ -55,9 +55,9 @@ def request_pod(
     `waiting` is a pod that exists and needs only a node. `old` stops the running pod that the new one replaces.
     """
     changes = _check_lost_pods(group, slot, earlier)
-    if not changes.held:
+    if not changes.waiting_slots:
         changes += _check_other_writers(group, slot, factory)
-    if changes.held:
+    if changes.waiting_slots:
         return changes
     made_from = factory.group.name, factory.group.digest, group.run
     if waiting and (waiting.record.group, waiting.record.template, waiting.record.run) != made_from:
@@ -76,11 +76,11 @@ def request_pod(
     leaving = _leaving_pods(group, slot, earlier)
     changes.timers += [a.pod.overdue_at for a in leaving if a.pod.deleting and not group.is_single_writer(a.pod)]
     if any(_must_be_gone_first(group, each, factory, canary, earlier) for each in leaving):
-        order = Order.INSTEAD
+        order = Order.STOP_FIRST
     elif not old:
-        order = Order.EITHER
+        order = Order.START_FIRST_IF_ROOM
     elif group.is_single_writer(old.pod):
-        order = Order.INSTEAD
+        order = Order.STOP_FIRST
     predecessors = (*([old.pod] if old else []), *(allocation.pod for allocation in leaving))
     pod = waiting.pod if waiting else None
     changes.wants.append(WantedPod(factory, record, name, canary, pod, predecessors, order, old))
@@ -136,7 +136,7 @@ def _must_be_gone_first(
         return True
     if not _is_stopping(leaving, earlier):
         return False
-    if not canary and group.stops_before_moving(leaving.pod):
+    if not canary and group.why_stop_first(leaving.pod):
         return True
     is_update = bool(leaving.outdated) and factory is group.factory and not (canary or leaving.pod.canary)
     stop_first = factory.group.update.order == "stop-first"
@@ -151,7 +151,7 @@ def _check_lost_pods(group: GroupState, slot: Slot, earlier: Changes) -> Changes
         if (replaced or lost.node is None) and lost.pod.name not in earlier.deleted:
             changes += delete_lost_pod(group, lost)
         if not replaced:
-            changes.held.add(slot.id)
+            changes.waiting_slots.add(slot.id)
             why = "it has a writable claim" if group.spec.disconnect.replace is None else "disconnect.replace is false"
             text = f"{lost.pod.name} is lost, and is not replaced until it is known to be gone: {why}"
             changes.warnings.append(PlanWarning(text))
@@ -167,15 +167,15 @@ def _check_other_writers(group: GroupState, slot: Slot, factory: PodFactory) -> 
             continue  # The slot is reported as blocked, since waiting will not help it.
         for pod in snapshot.pods.using_claim(workload.namespace, claim):
             is_own = (pod.owner, pod.record.group) == (workload.uid, factory.group.name)
-            derives_name = pod.owner or _STATEFUL_SET_LABEL in pod.labels
-            if is_own or not derives_name or ClaimUse(claim, True) not in pod.shape.claims:
+            has_claim_template = pod.owner or _STATEFUL_SET_LABEL in pod.labels
+            if is_own or not has_claim_template or ClaimUse(claim, True) not in pod.shape.claims:
                 continue
             warning = PlanWarning(
                 f"claim {claim} is in use by {pod.name}, of another workload; it gets no second writer"
             )
             if (other := snapshot.owner_of(pod)) and not pod.deleting:
-                return Changes(held={slot.id}, warnings=[warning], waits_on={(other.kind, other.name)})
+                return Changes(waiting_slots={slot.id}, warnings=[warning], waits_on={(other.kind, other.name)})
             # No event tells this workload when that pod has gone, so it polls.
             poll = min(max((now - (pod.deletion_asked or now)) / 4, 1.0), _LONGEST_POLL)
-            return Changes(held={slot.id}, warnings=[warning], timers=[now + poll])
+            return Changes(waiting_slots={slot.id}, warnings=[warning], timers=[now + poll])
     return Changes()

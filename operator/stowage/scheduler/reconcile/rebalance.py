@@ -158,7 +158,7 @@ class _MovePlanner:
         pod, failed = old.pod, slot.in_state(State.FAILED, State.DISRUPTED)
         avoided = frozenset((pod.node, *old.record.avoid, *(other.pod.node for other in failed)))
         row = self._table.row_of[pod.node]
-        return _PodClass(row, pod.key in self._misplaced, self._group.stops_before_moving(pod), avoided)
+        return _PodClass(row, pod.key in self._misplaced, self._group.why_stop_first(pod), avoided)
 
     def _destination(self, slot: Slot, old: Allocation, has_room: Mask, avoided: frozenset[str]) -> str | None:
         pod, row = old.pod, self._table.row_of[old.pod.node]
@@ -198,7 +198,7 @@ class _MovePlanner:
         if not self._movable[pods]:
             del self._movable[pods]
         stop = Stop(pod, "move", f"moved to {node}", evict=True)
-        move = request_pod(group, slot, group.factory, self._earlier, old=stop, order=Order.BESIDE)
+        move = request_pod(group, slot, group.factory, self._earlier, old=stop, order=Order.START_FIRST)
         move.wants = [want._replace(prefer=node, prefer_because=f"rebalanced from {pod.node}") for want in move.wants]
         self._changes += move
         self._quota.charge(self._shape)

@@ -66,6 +66,7 @@ def _why_it_must_leave(group: GroupState, node: Node, deadline: float) -> str:
     if group.workload_spec.type != "system":
         return ""
     others = (pod for pod in group.context.snapshot.pods.on_node(node.name) if pod.owner)
+    # Only batch work has a `run`. Per-node batch work ends by itself, so it is waited for too.
     return "" if any(pod.record.run or not pod.daemon for pod in others) else f"{node.name} is drained"
 
 

@@ -32,13 +32,14 @@ def start_updates(group: GroupState, progress: Progress, earlier: Changes) -> Ch
     if not due:
         return changes
     window = 0 if group.workload_spec.to_completion else group.spec.update.max_parallel
-    changes.timers += [
+    leaving_at = [
         _leaves_window_at(group, slot)
         for slot in group.slots
-        if not (_replaceable(slot) or progress.has_failed(slot) or slot.id in progress.cut_off)
+        if not (_replaceable(slot) or progress.has_failed(slot) or slot.id in progress.unreachable)
     ]
-    in_flight = sum(time > group.context.now for time in changes.timers)
-    in_flight -= min(progress.never_had_room, group.known_blocked)
+    changes.timers += leaving_at
+    in_flight = sum(time > group.context.now for time in leaving_at)
+    in_flight -= min(progress.never_had_room, group.previously_blocked)
     for slot, old in sorted(due, key=lambda pair: (pair[1].pod.ready, not pair[0].previous, not pair[1].draining)):
         if not window or in_flight < window or not old.pod.ready:
             changes.handled.add(slot.id)
@@ -63,8 +64,8 @@ def _leaves_window_at(group: GroupState, slot: Slot) -> float:
 
 
 def _order(group: GroupState, old: Allocation) -> Order:
-    if group.stops_before_moving(old.pod) if old.draining else group.spec.update.order == "stop-first":
-        return Order.INSTEAD
+    if group.why_stop_first(old.pod) if old.draining else group.spec.update.order == "stop-first":
+        return Order.STOP_FIRST
     # Falling back to stop-first must not take a service's only pod away.
     is_only_pod = len(group.slots) == 1 and old.pod.ready and not group.workload_spec.per_node
-    return Order.BESIDE if is_only_pod else Order.EITHER
+    return Order.START_FIRST if is_only_pod else Order.START_FIRST_IF_ROOM

@@ -10,7 +10,7 @@ from stowage.scheduler.plan import Blocked, PodPatch
 from stowage.scheduler.reconcile import canaries, claims, garbage, moves, new_pods, stops, updates
 from stowage.scheduler.reconcile.changes import Changes
 from stowage.scheduler.reconcile.rebalance import rebalance
-from stowage.scheduler.rollout.advance import Advanced
+from stowage.scheduler.rollout.advance import RolloutResult
 from stowage.scheduler.rollout.progress import Progress, measure_progress
 from stowage.scheduler.state.group import GroupState
 
@@ -24,7 +24,7 @@ class Reconciled:
     blocked: list[Blocked]  # Pods whose claim belongs to another workload.
 
 
-def reconcile(context: Context, rollout: Advanced) -> Reconciled:
+def reconcile(context: Context, rollout: RolloutResult) -> Reconciled:
     state, changes = rollout.state, Changes()
     for group in state.earlier:
         changes += reconcile_group(group, measure_progress(group))

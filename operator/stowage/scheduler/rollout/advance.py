@@ -14,7 +14,7 @@ from stowage.scheduler.versions import Applied, History, with_revert
 
 
 @dataclass(frozen=True)
-class Advanced:
+class RolloutResult:
     history: History
     changed_revisions: list[Revision]
     state: WorkloadState
@@ -25,7 +25,7 @@ class Advanced:
     events: list[Event] = field(default_factory=list)
 
 
-def advance_rollout(context: Context, applied: Applied) -> Advanced:
+def advance_rollout(context: Context, applied: Applied) -> RolloutResult:
     if applied.history.current.spec.to_completion:
         return _advance_runs(context, applied)
     history, is_new, failed_counts = applied.history, applied.is_new_version, {}
@@ -45,17 +45,19 @@ def advance_rollout(context: Context, applied: Applied) -> Advanced:
     for group in state.groups:
         group.rollout = rollout
     timers = [*_losses(state), *transitions.progress_deadlines(rollout, state.groups)]
-    return Advanced(history, applied.changed_in(history), state, progress, timers, failed_counts)
+    return RolloutResult(history, applied.changed_in(history), state, progress, timers, failed_counts)
 
 
-def _advance_runs(context: Context, applied: Applied) -> Advanced:
+def _advance_runs(context: Context, applied: Applied) -> RolloutResult:
     """Advance the schedule of work that runs to completion, if it has one. Such work has no rollout."""
     history = applied.history
     schedule, runs, events = advance_schedule(context, history)
     state = read_state(context, history, runs)
     timers = _losses(state) + ([schedule.next] if schedule and schedule.next else [])
     progress = [Progress(group) for group in state.groups]
-    return Advanced(history, applied.changed_in(history), state, progress, timers, schedule=schedule, events=events)
+    return RolloutResult(
+        history, applied.changed_in(history), state, progress, timers, schedule=schedule, events=events
+    )
 
 
 def _losses(state: WorkloadState) -> list[float]:

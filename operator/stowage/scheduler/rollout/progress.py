@@ -22,14 +22,14 @@ class Progress:
     healthy: int = 0
     empty: int = 0
     unfinished: int = 0  # Slots that still have an old pod, or whose new one is not healthy.
-    cut_off: set[SlotId] = field(default_factory=set)  # Unfinished slots that only wait for a node to answer.
+    unreachable: set[SlotId] = field(default_factory=set)  # Unfinished slots that only wait for a node to answer.
     healthy_slots: set[SlotId] = field(default_factory=set)  # Their new pod has been healthy. Kept in the revision.
     gained: bool = False  # A pod has turned healthy since the last evaluation.
     failures: set[SlotId] = field(default_factory=set)
     latest_failure: str = ""
     timers: list[float] = field(default_factory=list)  # When a pod turns healthy or late.
     # What to write in the records of pods, by their names.
-    newly_proven: set[str] = field(default_factory=set)  # Per-node pods, which are too many for the revision.
+    newly_healthy: set[str] = field(default_factory=set)  # Per-node pods, which are too many for the revision.
     healthy_since: dict[str, float] = field(default_factory=dict)  # Pods whose `update.delay` has begun.
 
     @property
@@ -52,8 +52,8 @@ class Progress:
     @property
     def only_waits_for_nodes(self) -> bool:
         """Whether all that is left to do is on nodes that do not answer."""
-        rest_is_done = self.unfinished == len(self.cut_off) and self.empty == self.never_had_room
-        return self.group.promoted and bool(self.cut_off) and rest_is_done
+        rest_is_done = self.unfinished == len(self.unreachable) and self.empty == self.never_had_room
+        return self.group.promoted and bool(self.unreachable) and rest_is_done
 
     @property
     def too_many_failures(self) -> bool:
@@ -61,7 +61,7 @@ class Progress:
 
     def has_failed(self, slot: Slot) -> bool:
         """Whether the slot has failed in this rollout. Within `maxFailureRatio`, the rollout goes on without it."""
-        return bool(self.failures) and self.group.rollout.active and self.group.token(slot.id) in self.failures
+        return bool(self.failures) and self.group.rollout.active and self.group.stored_id(slot.id) in self.failures
 
     def counts(self) -> RolloutCounts:
         group = self.group
@@ -94,7 +94,7 @@ def measure_progress(group: GroupState) -> Progress:
 
 
 def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> None:
-    group, token, new = progress.group, progress.group.token(slot.id), slot.updated
+    group, token, new = progress.group, progress.group.stored_id(slot.id), slot.updated
     if not (group.promoted or new is slot.canary):
         new = None
     healthy_at = group.healthy_at(new)
@@ -107,10 +107,11 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
     was_healthy = in_record or (new is not None and token in stored)
     if new and (healthy or was_healthy) and not in_record:
         progress.gained |= not was_healthy
-        if was_healthy or isinstance(token, int):  # Earlier releases stored nodes too. Each stays until its pod has it.
+        # Earlier releases stored nodes in the revision too. Keep each until its pod's record says that it was healthy.
+        if was_healthy or isinstance(token, int):
             progress.healthy_slots.add(token)
         if isinstance(token, str):
-            progress.newly_proven.add(new.pod.name)
+            progress.newly_healthy.add(new.pod.name)
 
     if group.rollout.active and token not in progress.failures:
         due = _healthy_deadline(group, new, was_healthy) if new and not healthy else inf
@@ -119,7 +120,7 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
             progress.failures.add(token)
             progress.latest_failure = with_cause(f"{failure[0].pod.name} {failure[1]}", group.context, failure[0])
         elif new and _is_in_delay(group, new, healthy_at):
-            progress.healthy_since[new.pod.name] = healthy_at * (healthy_at >= group.rollout.started)
+            progress.healthy_since[new.pod.name] = healthy_at if healthy_at >= group.rollout.started else 0.0
             progress.timers.append(healthy_at + group.spec.update.delay)
 
     if progress.has_failed(slot):
@@ -130,7 +131,7 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
         progress.unfinished += 1
         # A new pod that was never healthy may be why its node fell silent, so it keeps its place in the window.
         if (was_healthy or not new) and group.silent_node_of(slot):
-            progress.cut_off.add(slot.id)
+            progress.unreachable.add(slot.id)
 
 
 def _healthy_deadline(group: GroupState, new: Allocation, was_healthy: bool) -> float:

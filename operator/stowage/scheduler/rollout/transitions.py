@@ -155,7 +155,7 @@ def _waited_for_operator(rollout: Rollout, progress: Progress) -> bool:
     """Whether the deadline passed while no operator ran, with every new pod healthy and none blocked."""
     group = progress.group
     was_absent = group.context.now > _progress_deadline(rollout, group) + _OPERATOR_ABSENCE
-    return was_absent and progress.placed == progress.healthy and not group.known_blocked
+    return was_absent and progress.placed == progress.healthy and not group.previously_blocked
 
 
 def _failure(context: Context, rollout: Rollout, progress: Progress) -> str:

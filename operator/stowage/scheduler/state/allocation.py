@@ -51,7 +51,7 @@ class Allocation:
         return bool(drain and not (drain.ignore_system and self.record.node))
 
     @property
-    def cut_off(self) -> bool:
+    def unreachable(self) -> bool:
         """Whether it may still run on a node that does not answer."""
         return self.pod.holds_room and not (self.node and self.node.ready)
 
@@ -123,8 +123,9 @@ def _count_exits(context: Context, group: Group, pod: Pod) -> Record:
         return record._replace(exits_seen=pod.exits, interval_started=0.0)  # Too long ago to count.
     if not record.interval_started or (restart.interval and context.now > record.interval_started + restart.interval):
         record = record._replace(interval_started=context.now, exits_before_interval=record.exits_seen)
-    failed = pod.exits - record.exits_before_interval > restart.attempts
-    return record._replace(exits_seen=pod.exits, failed_at=context.now * failed, cause=pod.failure * failed)
+    if pod.exits - record.exits_before_interval > restart.attempts:
+        return record._replace(exits_seen=pod.exits, failed_at=context.now, cause=pod.failure)
+    return record._replace(exits_seen=pod.exits, cause="")
 
 
 def _lost_at(context: Context, spec: Spec, group: Group, node: Node | None) -> float | None:

@@ -20,7 +20,7 @@ class GroupState:
     context: Context
     rollout: Rollout
     factory: PodFactory  # Makes pods of the current version.
-    fill_factory: PodFactory  # Makes pods for empty slots: of the old version, until the new one is promoted.
+    empty_slot_factory: PodFactory  # Makes pods for empty slots: of the old version, until the new one is promoted.
     allocations: list[Allocation]
     run_id: int = 0  # Which run of a schedule this is.
     slots: list[Slot] = field(default_factory=list)  # The slots to keep filled.
@@ -43,7 +43,7 @@ class GroupState:
     @property
     def names(self) -> set[str]:
         """The names that its new pods may have. Until a rename is promoted, empty slots keep the old one."""
-        return {self.name, self.fill_factory.group.name}
+        return {self.name, self.empty_slot_factory.group.name}
 
     @property
     def spec(self) -> Group:
@@ -75,7 +75,7 @@ class GroupState:
         return 0 if self.promoted else min(self.spec.update.canary, len(self.slots) - len(self.only_old))
 
     @cached_property
-    def known_blocked(self) -> int:
+    def previously_blocked(self) -> int:
         """How many pods fitted nowhere in the last evaluation."""
         statuses = self.context.workload.status.get("groups") or ()
         return sum(status.get("blocked", 0) for status in statuses if status.get("name") == self.name)
@@ -84,7 +84,7 @@ class GroupState:
     def slots_hold_data(self) -> bool:
         return bool(self.spec.claim_templates) or self.context.workload.keeps_disks_of(self.spec)
 
-    def token(self, slot_id: SlotId) -> SlotId:
+    def stored_id(self, slot_id: SlotId) -> SlotId:
         """Return the form in which a slot is stored in revisions and statuses."""
         return slot_id if isinstance(slot_id, int) else node_token(self.context.snapshot.nodes[slot_id].uid)
 
@@ -96,13 +96,13 @@ class GroupState:
     def is_healthy(self, allocation: Allocation | None) -> bool:
         return self.healthy_at(allocation) <= self.context.now
 
-    def stops_before_moving(self, pod: Pod) -> str:
+    def why_stop_first(self, pod: Pod) -> str:
         """Name what keeps a pod from running beside its copy on another node, if anything does."""
         if self.is_single_writer(pod):
             return "a sticky disk" if pod.shape.disk else "a single-writer claim"
         if order := self.spec.migrate.order:
             return "migrate.order stop-first" if order == "stop-first" else ""
-        shared = self.spec.writes_to_shared_path or self.fill_factory.group.writes_to_shared_path
+        shared = self.spec.writes_to_shared_path or self.empty_slot_factory.group.writes_to_shared_path
         return "a writable host path or network volume" if shared else ""
 
     def replaces_lost(self, allocation: Allocation) -> bool:
@@ -113,9 +113,9 @@ class GroupState:
     def silent_node_of(self, slot: Slot) -> str:
         """Name the node that does not answer, if this slot can only wait for it."""
         if running := slot.running:
-            return running.pod.node if running.cut_off else ""
-        cut_off = (allocation for allocation in slot.allocations if allocation.cut_off)
-        return next((a.pod.node for a in cut_off if a.state is not State.LOST or not self.replaces_lost(a)), "")
+            return running.pod.node if running.unreachable else ""
+        unreachable = (allocation for allocation in slot.allocations if allocation.unreachable)
+        return next((a.pod.node for a in unreachable if a.state is not State.LOST or not self.replaces_lost(a)), "")
 
     def is_single_writer(self, pod: Pod) -> bool:
         """Whether the pod writes to a claim or a sticky disk that a second pod must not write to."""

@@ -157,9 +157,11 @@ class _GroupReader:
         if group.workload_spec.to_completion:
             results = group.results = count_results(context, self._spec, run, self._slots)
             done = results.completed | results.failed
-            counted = {group.token(key) for key in wanted + ineligible} if is_open else done
+            counted = {group.stored_id(key) for key in wanted + ineligible} if is_open else done
             group.completed, group.failed = len(results.completed & counted), len(results.failed & counted)
-            wanted, ineligible = ([key for key in ids if group.token(key) not in done] for ids in (wanted, ineligible))
+            wanted, ineligible = (
+                [key for key in ids if group.stored_id(key) not in done] for ids in (wanted, ineligible)
+            )
         group.slots = [self._slots.pop(key) if key in self._slots else Slot(key) for key in wanted]
         group.ineligible = [self._slots.pop(key) for key in ineligible]
         group.unwanted = list(self._slots.values())
@@ -219,7 +221,7 @@ class _GroupReader:
 
     def _node_slots(self, group: GroupState) -> tuple[list[SlotId], list[SlotId]]:
         occupied = {key for key, slot in self._slots.items() if slot.running and isinstance(key, str)}
-        nodes = self._eligible_nodes(group.fill_factory, occupied)
+        nodes = self._eligible_nodes(group.empty_slot_factory, occupied)
         if not self._promoted and group.rollout.active:
             new = self._eligible_nodes(group.factory, occupied)
             group.only_old.update({*nodes} - {*new})
@@ -250,6 +252,7 @@ def _has_only_canary(slot: Slot) -> bool:
 
 
 def _removal_rank(slot: Slot, running: Allocation) -> int:
+    """Rank a pod for scaling down. Each condition outweighs all those after it, and the highest rank leaves first."""
     return 8 * (not slot.canary) + 4 * running.draining + 2 * (not running.pod.ready) + bool(running.outdated)
 
 

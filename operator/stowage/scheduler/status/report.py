@@ -14,7 +14,7 @@ from stowage.scheduler.placement.result import Placements
 from stowage.scheduler.plan import Blocked, Event, GroupReport, Order, Placement, Report, Stop, Wait
 from stowage.scheduler.reconcile.workload import Reconciled
 from stowage.scheduler.rollout import transitions
-from stowage.scheduler.rollout.advance import Advanced
+from stowage.scheduler.rollout.advance import RolloutResult
 from stowage.scheduler.state.allocation import silent_majority
 from stowage.scheduler.state.causes import first_cause
 from stowage.scheduler.state.group import GroupState
@@ -33,7 +33,9 @@ def report_not_started(context: Context, applied: Applied, dependency: Wait | No
     return replace(result, wait=dependency, groups=groups, warnings=list(workload.warnings))
 
 
-def report(context: Context, applied: Applied, rollout: Advanced, reconciled: Reconciled, placed: Placements) -> Report:
+def report(
+    context: Context, applied: Applied, rollout: RolloutResult, reconciled: Reconciled, placed: Placements
+) -> Report:
     workload, state, current, changes = context.workload, rollout.state, rollout.history.current, reconciled.changes
     groups, group_warnings = _count_pods(rollout, reconciled, placed)
     from_steps = changes.warnings + placed.warnings
@@ -49,7 +51,7 @@ def report(context: Context, applied: Applied, rollout: Advanced, reconciled: Re
         groups=groups,
         failed_counts=rollout.failed_counts,
         cause=first_cause(state.groups),
-        step_warnings=[warning.text for warning in from_steps if warning.this_step_only],
+        transient_warnings=[warning.text for warning in from_steps if warning.transient],
         events=[*rollout.events, *changes.events, *_stopped_first(placed.place, changes.stop + placed.stop)],
     )
     # Budgets come first, because the status keeps only a few warnings.
@@ -65,7 +67,7 @@ def _last_rebalance(context: Context) -> str:
     return context.workload.status.get("rebalanced") or ""
 
 
-def _with_rollout(context: Context, result: Report, applied: Applied, advanced: Advanced) -> Report:
+def _with_rollout(context: Context, result: Report, applied: Applied, advanced: RolloutResult) -> Report:
     current, progress = advanced.history.current, advanced.progress
     deployment = context.snapshot.deployment(context.workload, current.number)
     message = transitions.describe(context, current.rollout, progress, deployment)
@@ -80,7 +82,9 @@ def _with_rollout(context: Context, result: Report, applied: Applied, advanced: 
     )
 
 
-def _count_pods(rollout: Advanced, reconciled: Reconciled, placed: Placements) -> tuple[list[GroupReport], list[str]]:
+def _count_pods(
+    rollout: RolloutResult, reconciled: Reconciled, placed: Placements
+) -> tuple[list[GroupReport], list[str]]:
     """Count each group's pods as they will be after the plan, and return the groups' warnings too."""
     new: dict[tuple[str, int], dict[SlotId, Placement]] = defaultdict(dict)  # By group and run.
     for placement in placed.place:
@@ -152,7 +156,9 @@ def _stopped_first(placements: list[Placement], stops: list[Stop]) -> list[Event
     return [
         Event("StoppedFirst", f"{want.stop.pod.name} stops first, as its replacement cannot run beside it", True)
         for want in (placement.want for placement in placements)
-        if want.stop and want.stop.pod.key in stopped and (want.order is Order.EITHER or want.stop.cause == "drain")
+        if want.stop
+        and want.stop.pod.key in stopped
+        and (want.order is Order.START_FIRST_IF_ROOM or want.stop.cause == "drain")
     ]
 
 

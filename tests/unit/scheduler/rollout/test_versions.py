@@ -2,7 +2,7 @@ import pytest
 
 from stowage.cluster.memory import Admission
 from stowage.model.scheduler_config import SchedulerConfig
-from stowage.scheduler.evaluate import evaluate, factories_to_admit
+from stowage.scheduler.evaluate import evaluate, factories_to_dry_run
 from stowage.whatif import simulation
 from tests.support.objects import group, job, node, node_label, service, template
 from tests.support.world import World
@@ -104,7 +104,7 @@ def test_a_template_that_the_api_server_refuses_leaves_counts_and_groups_as_they
     world.edit(groups=[group("api", 2), group("cache", 3)])
     with world.operator_down():
         world.edit(groups=[group("api", 1, template=template(V2))])
-        factory = next(factories_to_admit(world.snapshot, world.workload()))
+        factory = next(factories_to_dry_run(world.snapshot, world.workload()))
         world.snapshot.memory.admissions[world.workload().uid] = {
             factory.fingerprint(): Admission(refusal="no such field")
         }

@@ -80,7 +80,7 @@ class InterPodRules:
         self._count_existing()
         self.reads_labels = bool(self._own_keys or self._their_selectors)
 
-    def serves(self, labels: Labels) -> bool:
+    def is_reusable_for(self, labels: Labels) -> bool:
         """Whether every rule sees a pod with these labels, such as another index, as it sees this one."""
         own = self._pod.labels
         differing = {key for key, _ in labels.items() ^ own.items()}
