@@ -16,6 +16,7 @@ from stowage.kube.session import signed_session
 
 Params = Mapping[str, str]
 
+JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 FIELD_MANAGER = "stowage"
@@ -113,8 +114,8 @@ class Client:
     async def create(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
         return await self.call("POST", path, body, params=_write_params(dry_run))
 
-    async def patch(self, path: str, body: Json, content_type: str = MERGE_PATCH) -> Json:
-        return await self.call("PATCH", path, body, params=_write_params(False), content_type=content_type)
+    async def patch(self, path: str, body: Any, content_type: str = MERGE_PATCH, *, dry_run: bool = False) -> Json:
+        return await self.call("PATCH", path, body, params=_write_params(dry_run), content_type=content_type)
 
     async def apply(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
         """Apply on the server's side, and take over fields that others manage."""

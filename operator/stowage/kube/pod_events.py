@@ -18,8 +18,5 @@ async def start_failures(client: Client, namespace: str) -> dict[str, str]:
     events = await client.items(EVENTS.path(namespace), {"fieldSelector": "type=Warning,involvedObject.kind=Pod"})
     # A volume's own error is followed by one that only says that the wait for it timed out.
     events.sort(key=lambda event: ("timed out" not in event.get("message", ""), event.get("lastTimestamp") or ""))
-    return {
-        event["involvedObject"].get("uid", ""): shorten(event.get("message", ""))
-        for event in events
-        if event.get("reason") in _REASONS
-    }
+    failures = (event for event in events if event.get("reason") in _REASONS)
+    return {event["involvedObject"].get("uid", ""): shorten(event.get("message", "")) for event in failures}

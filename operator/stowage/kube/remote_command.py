@@ -92,10 +92,9 @@ async def start(
     query = [("container", container.name), *(("command", word) for word in command)]
     query += [(stream, "true") for stream, wanted in streams.items() if wanted]
     path = PODS.path(container.namespace, container.pod, "exec")
+    url = client.credentials.server + path
     try:
-        socket = await client.session.ws_connect(
-            client.credentials.server + path, params=query, protocols=_PROTOCOLS, max_msg_size=0
-        )
+        socket = await client.session.ws_connect(url, params=query, protocols=_PROTOCOLS, max_msg_size=0)
     except aiohttp.WSServerHandshakeError as refusal:
         raise await _reason(client, f"{path}?{urlencode(query[:1])}&stdout=true", refusal.status) from None
     except (aiohttp.ClientError, TimeoutError) as cause:

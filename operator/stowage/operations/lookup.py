@@ -43,10 +43,8 @@ async def find_workload(client: "Client", reference: str, kind: str | None = Non
     await require_crds(client)
     others = []
     with suppress(ApiError):
-        others = [
-            each["metadata"]["name"] for one in resources for each in await client.items(one.path(client.namespace))
-        ]
-    raise no_such_workload(resources, name, client.namespace, others)
+        others = [each for one in resources for each in await client.items(one.path(client.namespace))]
+    raise no_such_workload(resources, name, client.namespace, (each["metadata"]["name"] for each in others))
 
 
 def only_match(workloads: Sequence[T], name: str) -> T:
@@ -90,9 +88,8 @@ def reference_of(workload: Json) -> str:
     return f"{workload['kind'].lower()}/{workload['metadata']['name']}"
 
 
-def workload_path(workload: Json, subresource: str = "") -> str:
-    metadata = workload["metadata"]
-    return WORKLOADS[workload["kind"]].path(metadata["namespace"], metadata["name"], subresource)
+def workload_path(workload: Json) -> str:
+    return WORKLOADS[workload["kind"]].path(*key_of(workload))
 
 
 def selector_of(workload: Json) -> dict[str, str]:

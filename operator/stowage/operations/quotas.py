@@ -35,11 +35,8 @@ async def apply_namespace(client: Client, name: str, description: str | None, qu
 
 async def _copy_to(client: Client, manifest: Json, namespace: str) -> None:
     source = manifest["metadata"]
-    metadata = {
-        "name": source["name"],
-        "labels": (source.get("labels") or {}) | {QUOTA_LABEL: source["name"]},
-        "annotations": source.get("annotations") or {},
-    }
+    labels = (source.get("labels") or {}) | {QUOTA_LABEL: source["name"]}
+    metadata = {"name": source["name"], "labels": labels, "annotations": source.get("annotations") or {}}
     copy = {"apiVersion": "v1", "kind": QUOTAS.kind, "metadata": metadata, "spec": manifest.get("spec") or {}}
     await client.apply(QUOTAS.path(namespace, source["name"]), copy)
 

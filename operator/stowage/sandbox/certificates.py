@@ -35,11 +35,9 @@ def write_identity(folder: Path, name: str) -> Identity:
     authority = _certificate(issuer, signer, issuer).add_extension(x509.BasicConstraints(True, 0), critical=True)
     addresses = [x509.IPAddress(ip_address(LOOPBACK)), x509.DNSName("localhost")]
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    leaf = (
-        _certificate(name, write_key(identity.key), issuer)
-        .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
-        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-    )
+    leaf = _certificate(name, write_key(identity.key), issuer)
+    for extension in (x509.SubjectAlternativeName(addresses), x509.ExtendedKeyUsage(uses)):
+        leaf = leaf.add_extension(extension, critical=False)
     for path, builder in ((identity.authority, authority), (identity.certificate, leaf)):
         path.write_bytes(builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
     return identity

@@ -123,11 +123,8 @@ class ControlPlane:
         etcd, serving = write_identity(keys, "etcd"), write_identity(keys, "apiserver")
         account_key = keys / "service-accounts.key"
         write_key(account_key)
-        kubeconfigs = {
-            "admin": self.kubeconfig,
-            CONTROLLER_MANAGER: keys / f"{CONTROLLER_MANAGER}.kubeconfig",
-            SCHEDULER: keys / f"{SCHEDULER}.kubeconfig",
-        }
+        kubeconfigs = {"admin": self.kubeconfig}
+        kubeconfigs |= {name: keys / f"{name}.kubeconfig" for name in (CONTROLLER_MANAGER, SCHEDULER)}
         self._write_users(kubeconfigs, keys / "tokens.csv", serving.authority)
         self.kubectl.symlink_to(programs / "kubectl")
 

@@ -88,12 +88,8 @@ async def _install(pins: Sequence[str], partial: Path, prefix: Path, channel: st
     names = ", ".join(pins).replace("==", " ")
     print(f"Fetching {names} from {channel}, once, into {prefix.parent}", file=sys.stderr)
     try:
-        records = await rattler.solve(
-            [channel],
-            pins,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
+        gateway, platform_packages = rattler.Gateway(cache_dir=downloads / "index"), rattler.VirtualPackage.detect()
+        records = await rattler.solve([channel], pins, gateway=gateway, virtual_packages=platform_packages)
         megabytes = sum(record.size or 0 for record in records) / 1e6
         print(f"Downloading {len(records)} packages, {megabytes:.0f} MB...", file=sys.stderr)
         await rattler.install(

@@ -54,9 +54,8 @@ class Credentials:
         elif not target.kubeconfig and not target.context and "KUBERNETES_SERVICE_HOST" in os.environ:
             choice = login.in_cluster()
         else:
-            raise StowageError(
-                f"no kubeconfig at {listed}; pass --kubeconfig, or start a cluster with `stowage sandbox up`"
-            )
+            hint = "pass --kubeconfig, or start a cluster with `stowage sandbox up`"
+            raise StowageError(f"no kubeconfig at {listed}; {hint}")
         cluster, impersonation = choice.cluster, login.impersonation_headers(choice.user)
 
         async def log_in_again(previous: "Login") -> "Login":
@@ -67,10 +66,8 @@ class Credentials:
             return await login.log_in(cluster, now.user, previous)
 
         proxy = proxies.proxy_for(cluster.server, cluster.proxy_url, os.environ)
-        first = await login.log_in(cluster, choice.user)
-        return cls(
-            cluster.server, choice.namespace, proxy, cluster.tls_server_name or None, impersonation, first, log_in_again
-        )
+        first, tls_name = await login.log_in(cluster, choice.user), cluster.tls_server_name or None
+        return cls(cluster.server, choice.namespace, proxy, tls_name, impersonation, first, log_in_again)
 
     @property
     def ssl_context(self) -> ssl.SSLContext:

@@ -8,6 +8,7 @@ import base64
 import math
 import os
 import shutil
+from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -57,13 +58,8 @@ async def _output(plugin: Exec, cluster: Cluster, who: str) -> bytes:
     request = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
     environment = {**os.environ, **{each.name: each.value for each in plugin.env}}
     environment["KUBERNETES_EXEC_INFO"] = orjson.dumps(request, option=orjson.OPT_NON_STR_KEYS).decode()
-    process = await asyncio.create_subprocess_exec(
-        program,
-        *plugin.args,
-        env=environment,
-        stdin=None if interactive else asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-    )
+    stdin = None if interactive else DEVNULL
+    process = await asyncio.create_subprocess_exec(program, *plugin.args, env=environment, stdin=stdin, stdout=PIPE)
     try:
         output, _ = await process.communicate()
     except asyncio.CancelledError:

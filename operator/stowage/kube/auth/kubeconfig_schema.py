@@ -65,10 +65,8 @@ class Section(BaseModel):
             return cls.model_validate(value, context=folder)
         except ValidationError as error:
             first = error.errors()[0]
-            problem = {
-                "missing": "this key is missing",
-                "model_type": "it must be a mapping",
-            }.get(first["type"], first["msg"].removeprefix("Value error, "))
+            problems = {"missing": "this key is missing", "model_type": "it must be a mapping"}
+            problem = problems.get(first["type"], first["msg"].removeprefix("Value error, "))
             raise StowageError(": ".join(filter(None, [where, ".".join(map(str, first["loc"])), problem]))) from None
 
     @model_validator(mode="before")

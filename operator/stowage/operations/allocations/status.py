@@ -125,7 +125,8 @@ async def read_allocations(client: Client, documents: Sequence[Json]) -> list[Al
     pods = [(document, pod) for document in documents if (pod := read_pod(document)).ours]
     nodes = await _nodes(client, {pod.node for _, pod in pods if pod.node})
     snapshot = Snapshot(nodes or ())
-    owners = {_owner(pod) for _, pod in pods if depends_on_workload(pod, snapshot)}
+    dependent = [pod for _, pod in pods if depends_on_workload(pod, snapshot)]
+    owners = {(pod.namespace, pod.labels.get(names.KIND_LABEL, ""), pod.workload_name) for pod in dependent}
     for found in await asyncio.gather(*(_workload_with_revisions(client, *owner) for owner in owners)):
         for document in found:
             snapshot.put(document)
@@ -192,10 +193,6 @@ def _why_waiting(document: Json) -> str:
     """Return the kubelet's reason for a container that is waiting, unless it is simply starting."""
     tasks = (task for task in tasks_of(document) if task.state == "waiting")
     return next((f"{task.name}: {task.note}" for task in tasks if task.reason not in ("", *_STARTING)), "")
-
-
-def _owner(pod: Pod) -> tuple[str, str, str]:
-    return pod.namespace, pod.labels.get(names.KIND_LABEL, ""), pod.workload_name
 
 
 def _order(pod: Pod) -> tuple[object, ...]:

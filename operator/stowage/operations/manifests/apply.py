@@ -9,7 +9,7 @@ from stowage.api import names
 from stowage.api.base import suggestion
 from stowage.api.names import Json
 from stowage.errors import StowageError
-from stowage.kube.client import FIELD_MANAGER, MERGE_PATCH, ApiError, Client
+from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import Resource
 from stowage.model.redaction import confidential_values, without_values
 from stowage.operations.errors import NotInstalled, Refused
@@ -57,11 +57,8 @@ class Applier:
         if len(parts) > 2 or not all(names.is_dns_label(label) for part in parts for label in part.split(".")):
             return {}
         found = await self._client.find("/api/v1" if version == "v1" else f"/apis/{version}") or {}
-        return {
-            each["kind"]: Resource(version, each["kind"], each["name"], each["namespaced"])
-            for each in found.get("resources", ())
-            if "/" not in each["name"]
-        }
+        served = (each for each in found.get("resources", ()) if "/" not in each["name"])
+        return {each["kind"]: Resource(version, each["kind"], each["name"], each["namespaced"]) for each in served}
 
     async def locate(self, manifest: Json) -> tuple[Resource, Json]:
         """Return the manifest's resource, and the manifest with the namespace that it will have."""
@@ -89,9 +86,7 @@ class Applier:
                 raise Refused(f"{label_of(manifest)} is being deleted; try again once it is gone")
             if not patch:
                 return Applied(stored, "unchanged", stored)
-            params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-            params |= {"dryRun": "All"} if dry_run else {}
-            after = await self._client.call("PATCH", path, patch, params=params, content_type=MERGE_PATCH)
+            after = await self._client.patch(path, patch, dry_run=dry_run)
         except ApiError as error:
             values = confidential_values(manifest) | confidential_values(stored or {})
             cause = without_values(_cause(error, manifest), values)

@@ -116,9 +116,8 @@ def _is_disk(pod: Json, field: Field) -> bool:
     if field.path[-2:-1] != ("volumeAttributes",):
         return False
     sources = (_mapping(volume.get("csi")) for volume in _mappings(_mapping(pod.get("spec")).get("volumes")))
-    return any(
-        csi.get("driver") == names.DISK_DRIVER and csi.get("volumeAttributes") is field.holder for csi in sources
-    )
+    disks = (csi for csi in sources if csi.get("driver") == names.DISK_DRIVER)
+    return any(disk.get("volumeAttributes") is field.holder for disk in disks)
 
 
 def _redact_in_messages(document: Json, values: Collection[str]) -> None:
@@ -195,9 +194,8 @@ def _scheduling_fields(pod: Json, values: Collection[str]) -> Json:
         spec[kind] = [{key: each[key] for key in _CONTAINER_FIELDS if key in each} for each in spec[kind]]
     if "volumes" in spec:
         spec["volumes"] = [copy.deepcopy(each) if each.keys() & _WITH_OPTIONS else each for each in spec["volumes"]]
-        _redact_outside_templates(
-            {"kind": "Pod", "spec": {"volumes": [v for v in spec["volumes"] if v.keys() & _WITH_OPTIONS]}}
-        )
+        with_options = [each for each in spec["volumes"] if each.keys() & _WITH_OPTIONS]
+        _redact_outside_templates({"kind": "Pod", "spec": {"volumes": with_options}})
     if (record := decode_record(annotations.get(names.RECORD_ANNOTATION, ""))) and record.cause:
         annotations[names.RECORD_ANNOTATION] = record._replace(cause=without_values(record.cause, values)).encode()
     status = dict(pod.get("status") or {})

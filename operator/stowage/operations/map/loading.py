@@ -70,12 +70,6 @@ class MapLoader:
         self._client, self._map, self._kinds = client, cluster_map, kinds
         self._probes = asyncio.Semaphore(_PROBES_AT_ONCE)
 
-    def put(self, document: Json) -> None:
-        self._map.put(document)
-
-    def remove(self, kind: str, namespace: str, name: str) -> None:
-        self._map.remove(kind, namespace, name)
-
     async def load(self) -> None:
         """Fill the map once."""
         await asyncio.gather(*(store.relist(self._client) for store in await self._stores()))
@@ -120,7 +114,7 @@ class MapLoader:
             kinds = " and ".join(plurals)
             right = f"you may list {kinds} only in {allowed}" if allowed else f"you may not list {kinds}"
             self._map.missing.append(f"{right}, so {consequence}")
-        return [Store(resource, self) for resource in (*whole, *parts)]
+        return [Store(resource, self._map) for resource in (*whole, *parts)]
 
     async def _namespaces(self, all_pods: bool) -> list[str]:
         """Return the namespaces worth trying: the user's own, and any other whose pods the user may list."""

@@ -58,9 +58,8 @@ def _filters(cluster_map: ClusterMap, pod: Pod, now: float) -> list[Json]:
     if workload := cluster_map.owner_of(pod):
         blocked = [each for each in evaluate(cluster_map, workload, now).blocked if each.group == pod.record.group]
     elif pod.guest is not None:
-        blocked = [
-            each for each in evaluate_guests(cluster_map, pod.controller, now).blocked if each.shape == pod.shape
-        ]
+        plan = evaluate_guests(cluster_map, pod.controller, now)
+        blocked = [each for each in plan.blocked if each.shape == pod.shape]
     else:
         return []
     # A group can be blocked in several ways. The operator's message tells which is this pod's.

@@ -72,10 +72,8 @@ async def find_node(client: Client, reference: str) -> NodeView:
     document = await client.find(NODES.path(name=reference)) if reference else None
     if document is None:
         nodes = await client.items(NODES.path())
-        by_id = [
-            node for node in nodes if len(reference) >= _SHORTEST_ID and node["metadata"]["uid"].startswith(reference)
-        ]
-        if len(by_id) != 1:
+        by_id = [node for node in nodes if node["metadata"]["uid"].startswith(reference)]
+        if len(reference) < _SHORTEST_ID or len(by_id) != 1:
             hint = suggestion(reference, (node["metadata"]["name"] for node in nodes)) or "; see `stowage node ls`"
             raise NotFound(f"no node {reference!r}{hint}")
         document = by_id[0]
@@ -92,9 +90,8 @@ async def describe_node(client: Client, reference: str, namespace: str | None) -
             requested.update({**pod.shape.requests, "pods": 1})
     if view.drain:
         view.drain["remaining"] = len(pods_to_drain(view, pods))
-    resources = [
-        _use(name, requested[name], amount) for name, amount in sorted(view.node.allocatable.items()) if amount
-    ]
+    offered = sorted(view.node.allocatable.items())
+    resources = [_use(name, requested[name], amount) for name, amount in offered if amount]
     shown = [pod for pod in documents if namespace in (None, pod["metadata"]["namespace"])]
     return NodeDetails(**dict(view), resources=resources, allocations=await read_allocations(client, shown))
 

@@ -50,11 +50,8 @@ class ClusterState:
         return snapshot
 
     def scheduler_config(self) -> SchedulerConfig:
-        leases = [
-            each
-            for each in self.documents
-            if each["kind"] == "Lease" and names.CONFIG_ANNOTATION in annotations_of(each)
-        ]
+        leases = [each for each in self.documents if each["kind"] == "Lease"]
+        leases = [each for each in leases if names.CONFIG_ANNOTATION in annotations_of(each)]
         if not leases:
             return SchedulerConfig()
         latest = max(leases, key=lambda lease: str((lease.get("spec") or {}).get("renewTime")))
@@ -78,13 +75,12 @@ async def read_cluster(client: "Client", namespaces: Iterable[str] = ()) -> Clus
     """List the objects. A kind that may not be listed everywhere is listed in `namespaces`, or else left out."""
     await require_crds(client)
     wanted = sorted({*namespaces} or {client.namespace})
-    kinds = list(SNAPSHOT_KINDS)
-    listings = await asyncio.gather(*(_list(client, kind, wanted) for kind in (*kinds, LEASES)))
+    listings = await asyncio.gather(*(_list(client, kind, wanted) for kind in (*SNAPSHOT_KINDS, LEASES)))
     state = ClusterState([item for items, _ in listings for item in items], time.time(), client.namespace)
-    reach = dict(zip(kinds, (reached for _, reached in listings), strict=False))
+    reach = dict(zip(SNAPSHOT_KINDS, (reached for _, reached in listings), strict=False))
     if reach[NODES] == "none":
         raise Forbidden("you may not list nodes, and without them nothing can be said about placement")
-    if unread := [kind.plural for kind in kinds if reach[kind] == "none"]:
+    if unread := [kind.plural for kind in SNAPSHOT_KINDS if reach[kind] == "none"]:
         state.warnings.append(f"you may not list {', '.join(unread)}; the operator may decide otherwise")
     if reach[PODS] == "some":
         state.warnings.append(f"you may list pods only in {', '.join(wanted)}, so nodes may be fuller than they seem")
@@ -119,10 +115,9 @@ def read_snapshot_file(path: Path) -> ClusterState:
 
 def _parse(text: str, name: str) -> list[Any]:
     try:
-        root = orjson.loads(text)
+        return [orjson.loads(text)]
     except orjson.JSONDecodeError:
         return [plain(document) for document in parse_documents(text, name, headroom=len(text))]
-    return [root]
 
 
 def _items(roots: list[Any]) -> Iterator[Any]:

@@ -23,13 +23,8 @@ from stowage.scheduler.guests import evaluate_guests
 from stowage.whatif.warnings import likely_mistakes
 
 _SCHEDULED_BY_STOWAGE = {"fieldSelector": f"spec.schedulerName={names.SCHEDULER_NAME}"}
-_OTHER_CONTROLLERS = {
-    **{kind: kind for kind in ("deployment", "statefulset", "daemonset", "replicaset", "job.batch")},
-    "deploy": "deployment",
-    "sts": "statefulset",
-    "ds": "daemonset",
-    "rs": "replicaset",
-}
+_SHORT_NAMES = {"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset"}
+_OTHER_CONTROLLERS = _SHORT_NAMES | {kind: kind for kind in (*_SHORT_NAMES.values(), "job.batch")}
 
 
 class PlacedPod(View):

@@ -14,7 +14,7 @@ from stowage.operations.planning.changes import Change, changes_offline, overlay
 from stowage.operations.planning.cluster_state import ClusterState
 from stowage.operations.planning.reasons import BlockedView
 from stowage.operations.views import Internal, View, pod_fields
-from stowage.scheduler.plan import Placement, Stop
+from stowage.scheduler.plan import Stop
 from stowage.whatif.preview import assume_complete, preview, wait_of
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _plan(
     return PlanView(
         changes=any(change.has_effect for change in changes),
         objects=[_object_view(change) for change in changes],
-        place=[_start_view(placement) for each in previews for placement in each.place],
+        place=[PlannedStart(**pod_fields(new.pod), canary=new.want.canary) for each in previews for new in each.place],
         stop=[_stop_view(stop) for each in previews for stop in each.stop],
         preempt=[_stop_view(stop) for each in previews for stop in each.preempt],
         blocked=[BlockedView.of(blocked) for each in previews for blocked in each.blocked],
@@ -144,10 +144,6 @@ def _object_view(change: Change) -> ObjectChange:
         return ObjectChange(**fields)
     version = preview.new_version
     return WorkloadChange(**fields, new_version=version.number if version else None, replaces=preview.replaced)
-
-
-def _start_view(placement: Placement) -> PlannedStart:
-    return PlannedStart(**pod_fields(placement.pod), canary=placement.want.canary)
 
 
 def _stop_view(stop: Stop) -> PlannedStop:

@@ -77,9 +77,8 @@ def _add_nodes(state: ClusterState, snapshot: Snapshot, number: int, like: str) 
         if limits := originals.get("CSINode"):
             snapshot.put(limits | {"metadata": {"name": name}})
         if (label := originals.get("NodeLabel")) and snapshot.node_labels[like].selector is None:
-            spec = {
-                key: value for key, value in (label.get("spec") or {}).items() if key not in ("availability", "drain")
-            }
+            copied = label.get("spec") or {}
+            spec = {key: value for key, value in copied.items() if key not in ("availability", "drain")}
             snapshot.put(label | {"metadata": {"name": name}, "spec": spec})
         for pod in daemons:
             snapshot.pods.put(pod._replace(name=f"{pod.name}-{name}", node=name))

@@ -90,11 +90,8 @@ async def remove_service(client: Client, service: Json) -> None:
 
 async def free_name(client: Client, name: str | None, image: str) -> str:
     """Check that a new Service's name is free. Without a name, derive a free one from the image."""
-    taken = {
-        each["metadata"]["name"]
-        for resource in (SERVICES, CORE_SERVICES)
-        for each in await client.items(resource.path(client.namespace))
-    }
+    listings = [await client.items(resource.path(client.namespace)) for resource in (SERVICES, CORE_SERVICES)]
+    taken = {each["metadata"]["name"] for listing in listings for each in listing}
     if name is not None:
         if clash := sorted(taken & {legal_name(name), published_name(legal_name(name))}):
             raise Refused(f"a Service named {clash[0]} exists already in the namespace {client.namespace}")

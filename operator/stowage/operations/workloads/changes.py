@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from stowage.api import names
 from stowage.api.base import InvalidSpec, suggestion
 from stowage.api.names import Json
-from stowage.kube.client import FIELD_MANAGER, ApiError, Client
+from stowage.kube.client import JSON_PATCH, ApiError, Client
 from stowage.kube.resources import REVISIONS
 from stowage.model.redaction import confidential_values, without_values
 from stowage.model.workloads.revision import Revision, read_revision
@@ -50,17 +50,10 @@ async def edit_spec(client: Client, workload: Json, change: Callable[[Json], Non
         if spec == workload["spec"]:
             return workload
         translate(workload["kind"], metadata["name"], spec)
-        operations = [
-            {"op": "test", "path": f"/metadata/{key}", "value": metadata[key]} for key in ("uid", "generation")
-        ]
+        tests = [{"op": "test", "path": f"/metadata/{key}", "value": metadata[key]} for key in ("uid", "generation")]
+        replacement = {"op": "replace", "path": "/spec", "value": spec}
         try:
-            return await client.call(
-                "PATCH",
-                workload_path(workload),
-                [*operations, {"op": "replace", "path": "/spec", "value": spec}],
-                params={"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"},
-                content_type="application/json-patch+json",
-            )
+            return await client.patch(workload_path(workload), [*tests, replacement], JSON_PATCH)
         except ApiError as error:
             message = without_values(str(error), confidential_values(workload | {"spec": spec}))
             refusal = ApiError(error.code, message, status=error.status)
@@ -97,9 +90,8 @@ async def scale(client: Client, workload: Json, count: int, group: str | None = 
 
 async def stop(client: Client, workload: Json, stopped: bool = True) -> Json:
     """Set or clear `spec.stop`. The spec is not validated, so an invalid workload can be stopped too."""
-    return await client.patch(
-        workload_path(workload), {"metadata": {"uid": workload["metadata"]["uid"]}, "spec": {"stop": stopped}}
-    )
+    patch = {"metadata": {"uid": workload["metadata"]["uid"]}, "spec": {"stop": stopped}}
+    return await client.patch(workload_path(workload), patch)
 
 
 async def restart(client: Client, workload: Json) -> Json:

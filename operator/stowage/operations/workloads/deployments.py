@@ -69,10 +69,8 @@ async def find(client: Client, reference: str) -> DeploymentView:
     except NotFound:
         if "/" in reference:
             raise
-        documents, where = (
-            await client.items(DEPLOYMENTS.path(client.namespace)),
-            f"in the namespace {client.namespace}",
-        )
+        documents = await client.items(DEPLOYMENTS.path(client.namespace))
+        where = f"in the namespace {client.namespace}"
         return DeploymentView.of(lookup.by_prefix(documents, reference, lookup.name_and_uid, "deployment", where))
     if not is_observed(workload):
         raise Refused(f"the operator has not seen the latest change to {reference_of(workload)} yet; try again")
