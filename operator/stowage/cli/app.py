@@ -22,13 +22,16 @@ class App(typer.Typer):
         super().__init__(help=summary, add_completion=False)
 
     def command(
-        self, name: str | None = None, flags: Iterable[Parameter] = (), **settings: Any
+        self, name: str | None = None, aliases: Iterable[str] = (), flags: Iterable[Parameter] = (), **settings: Any
     ) -> Callable[[Command], Command]:
-        """Register a command. `flags` are generated options, which it receives in its `**flags`."""
-        register = super().command(name, **settings)
+        """Register a command. Help omits its `aliases`. `flags` are generated options, which go to its `**flags`."""
+        register = super().command
 
         def decorate(function: Command) -> Command:
-            register(_flattened(function, flags))
+            flattened = _flattened(function, flags)
+            for alias in aliases:
+                register(alias, hidden=True, **settings)(flattened)
+            register(name, **settings)(flattened)
             return function
 
         return decorate

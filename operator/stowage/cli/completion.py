@@ -66,9 +66,8 @@ def _candidates(typed: list[str], current: str) -> list[str]:
     operands = [each for each in command.params if each.param_type_name == "argument"][given:]
     if not operands or operands[0].name == "paths" or command.name == "create":
         return []
-    return _choices(operands[0]) or (
-        _names(_OPERAND_KINDS[name], typed) if name in _OPERAND_KINDS and not given else []
-    )
+    kinds = None if given else _OPERAND_KINDS.get(name)
+    return _choices(operands[0]) or (_names(kinds, typed) if kinds else [])
 
 
 def _choices(parameter: Any) -> list[str]:
@@ -92,7 +91,6 @@ def _names(kinds: tuple[Resource, ...], typed: list[str]) -> list[str]:
 app = App()
 
 Shell = Literal["bash", "zsh", "fish"]
-
 
 # Each falls back to file names when there is no other answer.
 _SCRIPTS = {

@@ -37,10 +37,8 @@ class Following(OptionGroup):
         printer = ProgressPrinter(client.credentials.namespace)
         with redirect_stdout(io.StringIO()) if self.quiet else nullcontext():
             with printer.live() as show:
-                following = (
-                    follow(client, each, show, self.seconds, wait, after_version, ignored) for each in workloads
-                )
-                outcomes = await asyncio.gather(*following)
+                runs = (follow(client, each, show, self.seconds, wait, after_version, ignored) for each in workloads)
+                outcomes = await asyncio.gather(*runs)
             for outcome in outcomes:
                 printer.conclude(outcome)
         codes = {outcome.exit_code for outcome in outcomes}

@@ -27,8 +27,7 @@ TaskOption = Annotated[
 ]
 
 
-@app.command("list")
-@app.command("ls", hidden=True)
+@app.command("list", aliases=["ls"])
 def ls(
     cluster: Cluster, name: OnlyWorkload = None, all_namespaces: AllNamespaces = False, output: Output = "text"
 ) -> None:

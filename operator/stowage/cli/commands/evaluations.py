@@ -17,8 +17,7 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The evaluation's ID, or t
 State = Literal["pending", "blocked", "complete", "failed", "cancelled"]
 
 
-@app.command("list")
-@app.command("ls", hidden=True)
+@app.command("list", aliases=["ls"])
 def ls(
     cluster: Cluster,
     name: OnlyWorkload = None,

@@ -1,6 +1,7 @@
 """Filters and prints lists of services and tasks as Docker does."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -25,11 +26,12 @@ NoTrunc = Annotated[bool, typer.Option("--no-trunc", "--no-resolve", hidden=True
 _FILTERED = {"id": "ID", "name": "Name", "mode": "Mode", "node": "Node", "desired-state": "DesiredState"}
 
 
+@dataclass
 class Listing(OptionGroup):
-    def __init__(
-        self, template: Template = None, filters: Filters = None, quiet: Quiet = False, output: Output = "text"
-    ) -> None:
-        self.template, self.filters, self.quiet, self.output = template, filters, quiet, output
+    template: Template = None
+    filters: Filters = None
+    quiet: Quiet = False
+    output: Output = "text"
 
     async def show_services(self, client: Client, services: list[Json], namespace: str) -> None:
         pairs = await with_published(client, services, namespace)
@@ -60,16 +62,9 @@ class Listing(OptionGroup):
         return [row for row in rows if all(_matches(field, row[field], values) for field, values in wanted.items())]
 
 
+@dataclass
 class TaskListing(Listing):
-    def __init__(
-        self,
-        template: Template = None,
-        filters: Filters = None,
-        quiet: Quiet = False,
-        no_trunc: NoTrunc = False,
-        output: Output = "text",
-    ) -> None:
-        super().__init__(template, filters, quiet, output)
+    no_trunc: NoTrunc = False
 
     async def show_tasks(self, client: Client, services: list[Json]) -> None:
         from stowage.operations.allocations.status import allocations_of  # It imports the scheduler, which is slow.

@@ -81,8 +81,7 @@ async def update(
         return await following.follow(client, service)
 
 
-@app.command("ls")
-@app.command("list", hidden=True)
+@app.command("ls", aliases=["list"])
 async def ls(listing: Listing, cluster: Cluster, all_namespaces: AllNamespaces = False) -> None:
     """List services."""
     async with cluster.connect() as client:
@@ -144,8 +143,7 @@ async def rollback(following: QuietFollowing, cluster: Cluster, reference: Name)
         return await following.follow(client, service)
 
 
-@app.command("rm")
-@app.command("remove", hidden=True)
+@app.command("rm", aliases=["remove"])
 async def remove(cluster: Cluster, references: Names) -> None:
     """Remove services, their pods and their DNS names. Their volumes stay."""
     async with cluster.connect() as client:

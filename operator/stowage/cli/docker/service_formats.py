@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from pydantic.alias_generators import to_pascal
+
 from stowage.api.names import Json
 from stowage.api.units import format_duration, parse_quantity
 from stowage.cli.docker.templates import render
@@ -61,6 +63,7 @@ def _task_row(allocation: "AllocationView", now: datetime) -> Json:
     since = document["status"].get("startTime") or document["metadata"]["creationTimestamp"]
     age = max(0, int((now - datetime.fromisoformat(since)).total_seconds()))
     ports = [port for port in _container(document).get("ports") or () if "hostPort" in port]
+    published = (f"*:{port['hostPort']}->{port['containerPort']}/{port['protocol'].lower()}" for port in ports)
     return {
         "ID": pod.name,
         "Name": f"{pod.workload_name}.{pod.record.index}",
@@ -69,9 +72,7 @@ def _task_row(allocation: "AllocationView", now: datetime) -> Json:
         "DesiredState": "Shutdown" if pod.deleting or allocation.status in ("complete", "failed") else "Running",
         "CurrentState": f"{_task_state(allocation)} {format_duration(age - age % 60 if age >= 600 else age)} ago",
         "Error": "" if allocation.status == "complete" else allocation.reason,
-        "Ports": ",".join(
-            f"*:{port['hostPort']}->{port['containerPort']}/{port['protocol'].lower()}" for port in ports
-        ),
+        "Ports": ",".join(published),
     }
 
 
@@ -86,14 +87,11 @@ def _task_state(allocation: "AllocationView") -> str:
 def inspection(service: Json, published: Sequence[Port]) -> Struct:
     metadata, spec = service["metadata"], service["spec"]
     placement, update = spec.get("placement") or {}, spec.get("update") or {}
-    container, restart = _container(spec["template"]), restart_policy_of(spec)
+    container = _container(spec["template"])
     resources = container.get("resources") or {}
-    modes = {
-        "replicated": Struct(Replicas=spec["replicas"]),
-        "replicated-job": Struct(
-            MaxConcurrent=spec.get("maxConcurrent", spec["replicas"]), TotalCompletions=spec["replicas"]
-        ),
-    }
+    job = Struct(MaxConcurrent=spec.get("maxConcurrent", spec["replicas"]), TotalCompletions=spec["replicas"])
+    modes = {"replicated": Struct(Replicas=spec["replicas"]), "replicated-job": job}
+    spreads = [Struct(Spread=Struct(SpreadDescriptor=each["spread"])) for each in placement.get("preferences") or ()]
     action = "rollback" if update.get("autoRevert") else "continue" if update.get("maxFailureRatio") == 1 else "pause"
     task = Struct(
         ContainerSpec=Struct(
@@ -105,17 +103,10 @@ def inspection(service: Json, published: Sequence[Port]) -> Struct:
             Dir=container.get("workingDir", ""),
         ),
         Resources=Struct(Limits=_amounts(resources.get("limits")), Reservations=_amounts(resources.get("requests"))),
-        RestartPolicy=Struct(
-            Condition=restart["condition"],
-            Delay=restart["delay"],
-            MaxAttempts=restart["max_attempts"],
-            Window=restart["window"],
-        ),
+        RestartPolicy=Struct({to_pascal(key): value for key, value in restart_policy_of(spec).items()}),
         Placement=Struct(
             Constraints=placement.get("constraints") or [],
-            Preferences=[
-                Struct(Spread=Struct(SpreadDescriptor=each["spread"])) for each in placement.get("preferences") or ()
-            ],
+            Preferences=spreads,
             MaxReplicas=placement.get("maxReplicasPerNode", 0),
             Platforms=[],
         ),

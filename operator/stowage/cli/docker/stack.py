@@ -23,8 +23,7 @@ app = App("Deploy and manage Swarm stacks.")
 StackName = Annotated[str, typer.Argument(metavar="STACK", help="Also names its namespace, unless -n does.")]
 
 
-@app.command()
-@app.command("up", hidden=True)
+@app.command(aliases=["up"])
 def deploy(
     following: QuietFollowing,
     cluster: Cluster,
@@ -56,8 +55,7 @@ def deploy(
     return cluster.call(deploy_and_follow)
 
 
-@app.command("ls")
-@app.command("list", hidden=True)
+@app.command("ls", aliases=["list"])
 def ls(cluster: Cluster, template: Template = None, output: Output = "text") -> None:
     """List the stacks of all namespaces, or of the one that -n names."""
     headings = {"Name": "NAME", "Namespace": "NAMESPACE", "Services": "SERVICES"}
@@ -80,9 +78,7 @@ async def ps(listing: TaskListing, cluster: Cluster, stack: StackName) -> None:
         await listing.show_tasks(client, await stacks.services_of(client, stack))
 
 
-@app.command("rm")
-@app.command("remove", hidden=True)
-@app.command("down", hidden=True)
+@app.command("rm", aliases=["down", "remove"])
 def remove(cluster: Cluster, names: Annotated[list[str], typer.Argument(metavar="STACK...")]) -> None:
     """Remove stacks. Their namespaces and volumes stay."""
     cluster.call(stacks.remove, {name: stacks.namespace_of(name, cluster.namespace) for name in names}, say, warn)

@@ -17,23 +17,22 @@ def row(view: AllocationView) -> tuple[object, ...]:
 
 
 def print_allocation(view: AllocationDetails) -> None:
-    print_fields(
-        {
-            "ID": view.id,
-            "Namespace": view.namespace,
-            "Workload": view.owner,
-            "Group": view.group,
-            "Index": None if view.pod.record.node else view.index,
-            "Version": _version(view),
-            "Node": _node(view),
-            **{key.title(): getattr(view, key) for key in ("address", "desired", "status", "reason")},
-            "Ready": yes_or_no(view.ready),
-            "Requests": ", ".join(f"{name} {amount}" for name, amount in view.requests.items()),
-            "Replaces": view.replaces,
-            "Earlier failures": view.failures_in_a_row or None,
-            "Created": when(view.created),
-        }
-    )
+    fields = {
+        "ID": view.id,
+        "Namespace": view.namespace,
+        "Workload": view.owner,
+        "Group": view.group,
+        "Index": None if view.pod.record.node else view.index,
+        "Version": _version(view),
+        "Node": _node(view),
+        **{key.title(): getattr(view, key) for key in ("address", "desired", "status", "reason")},
+        "Ready": yes_or_no(view.ready),
+        "Requests": ", ".join(f"{name} {amount}" for name, amount in view.requests.items()),
+        "Replaces": view.replaces,
+        "Earlier failures": view.failures_in_a_row or None,
+        "Created": when(view.created),
+    }
+    print_fields(fields)
     rows = ((task.name, task.image, task.state, yes_or_no(task.ready), task.restarts, task.note) for task in view.tasks)
     print_section("Tasks", ("NAME", "IMAGE", "STATE", "READY", "RESTARTS", "NOTE"), rows)
     print_events(view.events)

@@ -11,10 +11,8 @@ from stowage.operations.wording import abridged, plural
 
 def print_moves(moves: Mapping[str, Sequence[MoveView]]) -> None:
     """Print one table of the moves, which are grouped by the action to show for them."""
-    rows = [
-        (action, m.namespace, m.pod, m.old_node or "-", m.new_node or "-") for action in moves for m in moves[action]
-    ]
-    if rows:
+    pairs = [(action, move) for action in moves for move in moves[action]]
+    if rows := [(action, m.namespace, m.pod, m.old_node or "-", m.new_node or "-") for action, m in pairs]:
         print_table(("ACTION", "NAMESPACE", "POD", "FROM", "TO"), rows)
         print()
 

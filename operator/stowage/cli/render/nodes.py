@@ -17,19 +17,17 @@ def print_nodes(views: list[NodeView]) -> None:
 
 def print_node(view: NodeDetails) -> None:
     drain = view.drain
-    print_fields(
-        {
-            "Name": view.title,
-            "ID": view.id,
-            **{column.title(): getattr(view, field) for column, field in _COLUMNS.items()},
-            "Address": view.address,
-            "Cordoned": "yes" if view.cordoned else None,
-            "Drain": drain
-            and f"{plural(drain['remaining'], 'pod')} left; deadline {drain['deadline'] or 'not set yet'}",
-            "Taints": ", ".join(view.taints),
-            "NodeLabels": ", ".join(view.node_labels),
-        }
-    )
+    fields = {
+        "Name": view.title,
+        "ID": view.id,
+        **{column.title(): getattr(view, field) for column, field in _COLUMNS.items()},
+        "Address": view.address,
+        "Cordoned": "yes" if view.cordoned else None,
+        "Drain": drain and f"{plural(drain['remaining'], 'pod')} left; deadline {drain['deadline'] or 'not set yet'}",
+        "Taints": ", ".join(view.taints),
+        "NodeLabels": ", ".join(view.node_labels),
+    }
+    print_fields(fields)
     print_section("Labels", (), ((f"{key}={value}",) for key, value in view.labels.items()))
     resources = ((each.name, f"{each.requested} ({each.percent}%)", each.allocatable) for each in view.resources)
     print_section("Resources", ("NAME", "REQUESTED", "ALLOCATABLE"), resources)

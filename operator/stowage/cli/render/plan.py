@@ -33,9 +33,8 @@ def plan_lines(plan: PlanView, verbose: bool) -> Iterator[str]:
 
 def _preview_lines(change: Change, preview: Preview, simulated: Container[str], verbose: bool) -> Iterator[str]:
     if change.before and (version := preview.new_version):
-        effect = (
-            f"replaces {plural(preview.replaced, 'pod')}" if preview.replaced else "is in place: no pod is replaced"
-        )
+        replaced = plural(preview.replaced, "pod")
+        effect = f"replaces {replaced}" if preview.replaced else "is in place: no pod is replaced"
         yield f"  Version {version.number} {effect}."
     elif change.differences:
         yield "  No new version, and no pod is replaced."

@@ -14,6 +14,11 @@ from stowage.operations.wording import plural
 
 app = App()
 
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the pods.")]
+OnlyNamespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Only this one.", show_default="all")
+]
+
 
 @app.callback()
 def group() -> None:
@@ -22,12 +27,7 @@ def group() -> None:
 
 @app.command()
 async def release(
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the pods.")] = False,
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Only this one.", show_default="all")
-    ] = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    dry_run: DryRun = False, namespace: OnlyNamespace = None, kubeconfig: Kubeconfig = None, context: Context = None
 ) -> None:
     """Take Stowage's finalizer off batch pods, so that they can be deleted.
 

@@ -30,8 +30,7 @@ AnyNode = Annotated[str | None, typer.Argument(metavar="[NODE]", help="Without i
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Only their names.")]
 
 
-@app.command("ls")
-@app.command("list", hidden=True)
+@app.command("ls", aliases=["list"])
 def ls(cluster: Cluster, template: Template = None, quiet: Quiet = False, output: Output = "text") -> None:
     """List the nodes."""
     if (template is not None) + quiet + (output == "json") > 1:

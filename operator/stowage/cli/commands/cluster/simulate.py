@@ -21,20 +21,20 @@ app = App()
 _BLOCKED = 2
 _MOST_NEW_NODES = 5000
 
+Without = Annotated[
+    list[str] | None,
+    typer.Option(metavar="EXPRESSION", help="Lose the nodes that match, as in node.labels.zone==a. Repeatable."),
+]
+AddNodes = Annotated[int | None, typer.Option(metavar="N", min=1, max=_MOST_NEW_NODES, help="Add this many nodes.")]
+Like = Annotated[str | None, typer.Option(metavar="NODE", help="The node that new ones copy.")]
+
 
 @app.command()
 def simulate(
     cluster: Cluster,
-    without: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--without", metavar="EXPRESSION", help="Lose the nodes that match, as in node.labels.zone==a. Repeatable."
-        ),
-    ] = None,
-    add_nodes: Annotated[
-        int | None, typer.Option("--add-nodes", metavar="N", min=1, max=_MOST_NEW_NODES, help="Add this many nodes.")
-    ] = None,
-    like: Annotated[str | None, typer.Option("--like", metavar="NODE", help="The node that new ones copy.")] = None,
+    without: Without = None,
+    add_nodes: AddNodes = None,
+    like: Like = None,
     snapshot_file: SnapshotFile = None,
     output: Output = "text",
 ) -> int:
