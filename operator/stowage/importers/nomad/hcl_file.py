@@ -47,11 +47,8 @@ class _Expander:
     def _expand(self, parent: Block, dynamic: Section, scope: Scope) -> None:
         self._count(dynamic)
         given = dynamic.attributes
-        if (
-            len(dynamic.labels) != 1
-            or [section.kind for section in dynamic.sections] != ["content"]
-            or given.keys() - {"iterator", "labels"} != {"for_each"}
-        ):
+        has_content = [section.kind for section in dynamic.sections] == ["content"]
+        if len(dynamic.labels) != 1 or not has_content or given.keys() - {"iterator", "labels"} != {"for_each"}:
             what = "dynamic takes a label, for_each, one content block, and maybe iterator and labels"
             raise dynamic.place.error(what)
         iterator = kind = dynamic.labels[0]

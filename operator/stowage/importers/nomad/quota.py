@@ -34,11 +34,8 @@ def convert_quota(block: Block, options: ImportOptions) -> Json:
     if (region := limit.text("region", "global")) != "global":
         limit.warn("region", f"the limit applies in the current cluster, not in {region}", "choose one with --context")
     amounts = limit.block("region_limit")
-    metadata = {
-        "name": name,
-        "labels": {QUOTA_LABEL: name},
-        "annotations": without_empty({DESCRIPTION_ANNOTATION: block.text("description")}),
-    }
+    annotations = without_empty({DESCRIPTION_ANNOTATION: block.text("description")})
+    metadata = {"name": name, "labels": {QUOTA_LABEL: name}, "annotations": annotations}
     spec = {"hard": _hard_limits(amounts, options) if amounts else {}}
     return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": without_empty(metadata), "spec": spec}
 

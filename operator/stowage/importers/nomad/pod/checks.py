@@ -30,14 +30,10 @@ def read_check(block: Block, service: Block, task: Task, port: int | None) -> Ch
         block.consume(key)
     if block.text("on_update", service.text("on_update")) == "ignore":
         block.warn("on_update", "a failing probe holds up a rollout", 'use update.health_check = "task_states"')
-    timing = {
-        "periodSeconds": math.ceil(block.seconds("interval") or 10),
-        "timeoutSeconds": math.ceil(block.seconds("timeout") or 1),
-    }
-    thresholds = {
-        "failureThreshold": block.integer("failures_before_critical") or 1,
-        "successThreshold": block.integer("success_before_passing") or None,
-    }
+    interval, timeout = block.seconds("interval") or 10, block.seconds("timeout") or 1
+    timing = {"periodSeconds": math.ceil(interval), "timeoutSeconds": math.ceil(timeout)}
+    failures, successes = block.integer("failures_before_critical"), block.integer("success_before_passing")
+    thresholds = {"failureThreshold": failures or 1, "successThreshold": successes or None}
     restart = _restart(service) | _restart(block)
     if not (action := _action(block, task, port)):
         block.mark_reported()

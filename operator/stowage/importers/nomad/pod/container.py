@@ -39,10 +39,8 @@ def read_resources(task: Task, options: ImportOptions) -> dict[str, str]:
     if 0 < most < memory:
         raise block.at("memory_max").error(f"must be at least the memory, {memory}")
     cpu = f"{math.ceil(mhz * 1000 / options.mhz_per_core)}m"
-    limits = {
-        "cpu": cpu if task.config.flag("cpu_hard_limit") or cores else None,
-        "memory": f"{most}Mi" if most > 0 else None,
-    }
+    caps_cpu = task.config.flag("cpu_hard_limit") or cores
+    limits = {"cpu": cpu if caps_cpu else None, "memory": f"{most}Mi" if most > 0 else None}
     resources = {"requests": {"cpu": cpu, "memory": f"{memory}Mi"}, "limits": without_empty(limits) | _devices(block)}
     task.container["resources"] = without_empty(resources)
     variables = {"NOMAD_CPU_LIMIT": str(mhz), "NOMAD_MEMORY_LIMIT": str(memory)}
@@ -122,14 +120,11 @@ def _number_of(name: str) -> int | None:
 
 
 def _privileges(config: Block) -> Json:
-    capabilities = {
-        change: [name.upper().removeprefix("CAP_") for name in config.texts(f"cap_{change}")]
-        for change in ("add", "drop")
-    }
+    add, drop = ([name.upper().removeprefix("CAP_") for name in config.texts(key)] for key in ("cap_add", "cap_drop"))
     context = {
         "privileged": config.flag("privileged") or None,
         "readOnlyRootFilesystem": config.flag("readonly_rootfs") or None,
-        "capabilities": without_empty(capabilities),
+        "capabilities": without_empty({"add": add, "drop": drop}),
     }
     for option in config.texts("security_opt"):
         fields = _SECURITY_OPTIONS.get(option.replace(":", "=", 1))

@@ -33,7 +33,7 @@ def role_of(task: Block, job_type: str, has_leader: bool) -> Role | None:
     if hook == "poststart" and (ends or is_sidecar):
         lifecycle.warn("hook", "the task does not wait for the main ones to start", "let it retry until they answer")
         return "sidecar" if ends and is_sidecar else "follower"
-    if not _starts_with_shell(task.block("config")):
+    if not (config := task.block("config")) or not _starts_with_shell(config):
         what = f"a {hook} task needs a shell to wait in, and its image may have none"
         lifecycle.refuse("hook", what, 'start it with command = "sh", or use a batch Job with dependsOn')
         return None
@@ -52,8 +52,6 @@ def wrap_command(task: Task) -> None:
         words[:0] = [words[0], "-c", escape(script), task.name]
 
 
-def _starts_with_shell(config: Block | None) -> bool:
-    if not config:
-        return False
+def _starts_with_shell(config: Block) -> bool:
     words = config.words("entrypoint") or [*filter(None, [config.text("command")]), *config.texts("args")]
     return bool(words) and posixpath.basename(words[0]) in _SHELLS
