@@ -16,10 +16,12 @@ class OptionGroup:
 
 
 class App(typer.Typer):
-    """With one command, an app is that command. With several, it is a group that `summary` describes."""
+    """An app with a `summary` is a group of commands. An app without one is its only command."""
 
     def __init__(self, summary: str | None = None) -> None:
         super().__init__(help=summary, add_completion=False)
+        if summary:
+            self.callback()(lambda: None)  # Typer makes a group of a single command only if it has a callback.
 
     def command(
         self, name: str | None = None, aliases: Iterable[str] = (), flags: Iterable[Parameter] = (), **settings: Any

@@ -45,7 +45,8 @@ def images(cluster):
 
 def test_resume_waits_for_the_operator_while_a_pod_is_down(cluster, cli, monkeypatch):
     cluster.apply(web("app:1"))
-    target = {"workload": {"kind": "Job", "name": "web"}, "version": 1}
+    uid = cluster.get("stjob", "web")["metadata"]["uid"]
+    target = {"workload": {"kind": "Job", "name": "web", "uid": uid}, "version": 1}
     metadata = {"name": "web-v1"}
     cluster.apply({"apiVersion": "stowage.dev/v1alpha1", "kind": "Deployment", "metadata": metadata, "spec": target})
     monkeypatch.setattr(deployments, "_TIMEOUT", 0.5)

@@ -58,6 +58,7 @@ def test_an_error_is_one_message_on_standard_error_with_exit_code_1(capsys, type
 def test_every_command_has_help(capsys, name):
     assert exit_code([name, "-help"]) == 0
     assert "Usage" in capsys.readouterr().out
+    assert load_command(name).help
 
 
 def test_the_overview_imports_no_library():

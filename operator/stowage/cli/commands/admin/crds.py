@@ -5,12 +5,7 @@ from stowage.cli.app import App
 from stowage.cli.options import Cluster
 from stowage.kube.crd_upgrade import upgrade
 
-app = App()
-
-
-@app.callback()
-def crds() -> None:
-    """Manage Stowage's CustomResourceDefinitions."""
+app = App("Manage Stowage's CustomResourceDefinitions.")
 
 
 @app.command()

@@ -12,17 +12,12 @@ from stowage.operations import finalizers
 from stowage.operations.connection import check_namespace, connect
 from stowage.operations.wording import plural
 
-app = App()
+app = App("Clear up after an operator that is gone for good.")
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the pods.")]
 OnlyNamespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Only this one.", show_default="all")
 ]
-
-
-@app.callback()
-def group() -> None:
-    """Clear up after an operator that is gone for good."""
 
 
 @app.command()

@@ -16,17 +16,8 @@ from stowage.kube.resources import QUOTAS
 from stowage.operations import quotas
 from stowage.operations.quotas import DEFINITIONS
 
-app, namespace_app = App(), App()
-
-
-@app.callback()
-def quota() -> None:
-    """Limit what the pods of a namespace may request."""
-
-
-@namespace_app.callback()
-def namespaces() -> None:
-    """Create and change namespaces."""
+app = App("Limit what the pods of a namespace may request.")
+namespace_app = App("Create and change namespaces.")
 
 
 @app.command("apply")
