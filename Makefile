@@ -37,8 +37,8 @@ e2e-kind: install
 kind-up: install
 	$(BIN)/python hack/kind.py up
 
-kind-down:
-	$(PYTHON) hack/kind.py down
+kind-down: install
+	$(BIN)/python hack/kind.py down
 
 soak: install
 	$(BIN)/pytest -q -s -p tests.integration.conftest tests/soak

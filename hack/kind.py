@@ -93,7 +93,7 @@ def _started(cluster: Cluster, settings: Settings) -> Iterator[None]:
     """A new cluster with the images on it. If that or the block fails, its logs are saved and it is deleted."""
     preflight.check()
     if cluster.exists():
-        remedy = f"hack/kind.py --name {cluster.name} down" if cluster.folder.exists() else "choose another --name"
+        remedy = f"hack/kind.py --name {cluster.name} down" if cluster.is_own() else "choose another --name"
         raise KindError(f"a kind cluster named {cluster.name!r} already exists: {remedy}")
     if settings.workers or settings.config:
         for warning in preflight.inotify_warnings():
@@ -125,7 +125,7 @@ def _call(cluster: Cluster, settings: Settings, command: list[str]) -> int:
 
 def _require_own(cluster: Cluster) -> None:
     preflight.require("docker", "kind")
-    if not cluster.folder.exists():
+    if not cluster.is_own():
         raise KindError(f"this script has started no cluster named {cluster.name!r}")
 
 

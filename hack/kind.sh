@@ -1,3 +1,3 @@
 #!/usr/bin/env bash
-# The same as hack/kind.py.
+# The earlier name of hack/kind.py, kept for scripts that call it.
 exec python3 "$(dirname "$0")/kind.py" "$@"

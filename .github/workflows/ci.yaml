@@ -25,8 +25,8 @@ jobs:
     env:
       STOWAGE_KUBERNETES_VERSION: ${{ matrix.kubernetes }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: make lint test
@@ -42,11 +42,11 @@ jobs:
     env:
       STOWAGE_KIND_WORKERS: ${{ matrix.workers }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: azure/setup-helm@v4
+      - uses: azure/setup-helm@v5
         with:
           version: v4.2.0
       # The node image that hack/kind.py pins was published with this release.
@@ -59,7 +59,7 @@ jobs:
       - run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
       - run: make e2e-kind
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: kind-logs-${{ matrix.workers }}-workers
           path: build/kind-logs

@@ -16,8 +16,8 @@ jobs:
       image: ${{ steps.build.outputs.image }}
       charts: ${{ steps.build.outputs.charts }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - id: build
@@ -28,7 +28,7 @@ jobs:
           make install
           .venv/bin/python hack/release.py "$GITHUB_REF_NAME" --registry "$REGISTRY" --repository "$GITHUB_REPOSITORY" \
             >> "$GITHUB_OUTPUT"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: dist
           path: dist
@@ -49,20 +49,20 @@ jobs:
       IMAGE: ${{ needs.build.outputs.image }}
       CHARTS: ${{ needs.build.outputs.charts }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           name: dist
           path: dist
-      - uses: azure/setup-helm@v4
+      - uses: azure/setup-helm@v5
         with:
           version: v4.2.0
-      - uses: docker/setup-qemu-action@v3
+      - uses: docker/setup-qemu-action@v4
         with:
           platforms: arm64
-      - uses: docker/setup-buildx-action@v3
+      - uses: docker/setup-buildx-action@v4
       # Helm reads Docker's credentials too.
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@v4
         with:
           registry: ${{ vars.CONTAINER_REGISTRY }}
           username: ${{ github.actor }}

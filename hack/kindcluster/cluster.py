@@ -42,9 +42,9 @@ def build_images(settings: Settings) -> None:
 class Cluster:
     def __init__(self, name: str) -> None:
         self.name = name
-        # Its existence marks the cluster as this script's. No other is ever deleted.
         self.folder = PROJECT / "build" / "kind" / name
         self.kubeconfig = self.folder / "kubeconfig"
+        self._container_ids = self.folder / "container-ids"
         self.logs = PROJECT / "build" / "kind-logs" / name
 
     @property
@@ -60,16 +60,24 @@ class Cluster:
     def exists(self) -> bool:
         return self.name in output("kind", "get", "clusters", env=self.env).split()
 
+    def is_own(self) -> bool:
+        """Whether this script created the cluster. Someone may have deleted that one, and reused the name."""
+        if not self._container_ids.exists():
+            return self.folder.exists()  # The script was killed while kind created it.
+        return set(self._containers().split()) <= set(self._container_ids.read_text().split())
+
     def nodes(self) -> list[str]:
         """Each is also the name of a container."""
         return output("kind", "get", "nodes", f"--name={self.name}", env=self.env).split()
 
     def create(self, settings: Settings) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._container_ids.unlink(missing_ok=True)
         config = self.folder / "kind.yaml"
         config.write_text(settings.kind_config())
         # --retain keeps the nodes of a failed start, for their logs.
         self._kind("create", "cluster", f"--config={config}", f"--image={settings.node_image}", "--retain")
+        self._container_ids.write_text(self._containers())
         self._wait_until_ready(f"--timeout={settings.scaled(180)}s")
 
     def load_images(self) -> None:
@@ -121,6 +129,9 @@ class Cluster:
         self._kubectl("wait", "--for=condition=Ready", timeout, "nodes", "--all")
         self._kubectl("wait", "--for=create", timeout, "serviceaccount/default")
         self._kubectl("rollout", "status", "--namespace=kube-system", timeout, "deployment/coredns")
+
+    def _containers(self) -> str:
+        return output("docker", "ps", "--all", "--quiet", f"--filter=label=io.x-k8s.kind.cluster={self.name}")
 
     def _workers(self) -> list[str]:
         return sorted(node for node in self.nodes() if node.startswith(f"{self.name}-worker"))

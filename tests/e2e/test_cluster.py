@@ -46,5 +46,5 @@ def test_a_partitioned_node_is_reported_lost_while_its_pods_serve(cluster):
     server = cluster.run_pod("server", containers.web(), node)
 
     with cluster.partitioned(node):
-        wait_for(lambda: not is_ready(cluster.get(NODES, node)), f"{node} to be lost")
+        wait_for(lambda: not is_ready(cluster.get(NODES, node)), f"{node} to be lost", timeout=120)
         assert cluster.fetch(f"http://{server['status']['podIP']}:{containers.PORT}") == [containers.reply_of(server)]

@@ -17,6 +17,7 @@ case "{name} $*" in
     "$FAILING"*) echo "it broke" >&2; exit 1 ;;
     *" version"*) echo "{version}" ;;
     "kind get clusters") echo "$CLUSTERS" ;;
+    "docker ps"*) echo "${{CONTAINER:-c1}}" ;;
     "kind get nodes"*) echo stowage-control-plane ;;
     "kind export logs"*) {mkdir} -p "$3" ;;
 esac
@@ -122,6 +123,14 @@ def test_somebody_elses_cluster_of_the_same_name_is_neither_replaced_nor_deleted
     assert "already exists: choose another --name" in machine.kind("up", CLUSTERS="stowage").stderr
     assert "has started no cluster named 'stowage'" in machine.kind("down", CLUSTERS="stowage").stderr
     assert machine.kind_verbs() == []
+
+
+def test_a_cluster_that_took_the_name_of_a_deleted_one_is_left_alone(machine: Machine) -> None:
+    machine.kind("up")
+
+    assert "choose another --name" in machine.kind("up", CLUSTERS="stowage", CONTAINER="c2").stderr
+    assert "has started no cluster" in machine.kind("down", CLUSTERS="stowage", CONTAINER="c2").stderr
+    assert "delete" not in machine.kind_verbs()
 
 
 def test_only_the_clusters_own_containers_can_be_stopped(machine: Machine) -> None:
