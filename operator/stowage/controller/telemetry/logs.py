@@ -32,8 +32,14 @@ class _Formatter(logging.Formatter):
         return " ".join((time, record.levelname, *pairs))
 
 
+def _is_not_kopfs_last_watch(record: logging.LogRecord) -> bool:
+    """Drop asyncio's error about a watch that Kopf leaves open when it stops. The process is ending by then."""
+    return "closing of asynchronous generator <async_generator object infinite_watch" not in record.getMessage()
+
+
 def configure(level: str, log_format: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(log_format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("asyncio").addFilter(_is_not_kopfs_last_watch)
     logging.getLogger("stowage").setLevel(level.upper())
