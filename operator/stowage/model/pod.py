@@ -11,6 +11,7 @@ from stowage.model.record import Record, decode_record
 from stowage.model.selectors import Labels, Selector
 from stowage.model.shape import Shape, read_shape
 from stowage.model.times import parse_time
+from stowage.model.workloads.naming import pod_suffix
 
 Key = tuple[str, str]  # Namespace and name.
 _NO_RECORD = Record()
@@ -124,7 +125,10 @@ def read_pod(document: Json) -> Pod:
             owner_key = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
             own |= {"controller": owner_key, "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
     elif controller.get("apiVersion", "").startswith(f"{names.GROUP}/"):
-        own["diverted"] = names.RECORD_ANNOTATION in (metadata.get("annotations") or {})
+        # A copy of one of our pods has its record too, but not the name that follows from the record.
+        record, version = _record(metadata, labels), _whole_number(labels.get(names.VERSION_LABEL, ""))
+        suffix = pod_suffix(controller["uid"], record.group, record.slot, version, record.attempt, record.run_id)
+        own["diverted"] = metadata["name"].endswith(f"-{suffix}")
     return Pod(
         namespace=namespace,
         name=metadata["name"],

@@ -18,6 +18,7 @@ from stowage.sandbox.processes import LOOPBACK
 from tests.support.live.cluster import run_program
 from tests.support.live.kubeconfigs import Plugin, kubeconfig, write
 from tests.support.live.tunnels import CertificateGateway, ConnectProxy, server_tls
+from tests.support.live.versions import since
 from tests.support.objects import service
 
 ADMIN, OTHER = "admin", "kube-scheduler"
@@ -217,7 +218,11 @@ def test_a_proxy_may_speak_tls(desk):
         ("0.0.0.0", {"HTTP_PROXY": "{proxy}", "ALL_PROXY": "{proxy}"}, False),
         ("0.0.0.0", {"HTTPS_PROXY": "{proxy}", "no_proxy": "example.org, 0.0.0.0/8"}, False),
         ("0.0.0.0", {"HTTPS_PROXY": "{proxy}", "NO_PROXY": "0.0.0.0:{port}"}, False),
-        ("0.0.0.0", {"HTTPS_PROXY": "{proxy}", "NO_PROXY": "0.0.0.0:1,.0.0", "no_proxy": "*"}, True),
+        ("0.0.0.0", {"HTTPS_PROXY": "{proxy}", "NO_PROXY": "0.0.0.0:1", "no_proxy": "*"}, True),
+        pytest.param(
+            *("0.0.0.0", {"HTTPS_PROXY": "{proxy}", "NO_PROXY": ".0.0"}, True),
+            marks=since(34, "kubectl matches no domain against an address"),
+        ),
         (LOOPBACK, {"HTTPS_PROXY": "{proxy}"}, False),
         ("localhost", {"HTTPS_PROXY": "{proxy}"}, False),
     ],

@@ -11,8 +11,8 @@ from tests.support.live.cluster import run_program
 from tests.support.live.commands import Commands
 
 TUTORIAL = (Path(__file__).parents[3] / "docs" / "tutorial.md").read_text()
-# Timestamps, ages, and the random ends of names.
-VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+Z|\b(\d+[ms])+\b|-[0-9a-f]{5,7}\b")
+# Timestamps, ages, the version of Kubernetes, and the random ends of names.
+VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+Z|\b(\d+[ms])+\b|-[0-9a-f]{5,7}\b|\bv1\.\d+\.\d+")
 
 
 def blocks(language):

@@ -6,6 +6,7 @@ from stowage.kube.client import ApiError
 from stowage.sandbox.simulated.behavior import annotations
 from tests.support.live.cluster import condition, name_of
 from tests.support.live.rollouts import images, uids, wait_for_reason
+from tests.support.live.versions import since
 from tests.support.live.waiting import wait_for, wait_until_equal
 from tests.support.live.webhook import mutating_webhook
 from tests.support.objects import service, template
@@ -107,6 +108,7 @@ def test_a_policy_against_bare_pods_refuses_no_workload_and_no_plan(cluster, ope
     cluster.wait_for_ready_pods("owned", 1, timeout=20)
 
 
+@since(33, "a quota refuses to give a running pod a deadline")
 def test_a_crash_loop_is_rescheduled_under_a_quota_that_allows_no_pod_with_a_deadline(cluster, operator):
     for name in "ab":
         cluster.add_node(name)

@@ -14,6 +14,7 @@ from stowage.model.storage import SELECTED_NODE
 from tests.support import placing
 from tests.support.generating import GPU, random_template
 from tests.support.live.cluster import condition, name_of
+from tests.support.live.versions import MINOR
 from tests.support.live.waiting import wait_for
 from tests.support.objects import group, job, template
 from tests.support.placing import ZONE, attach_limit, claim, feasible_nodes, mounting, storage_class, volume
@@ -27,6 +28,7 @@ NODES = {
     "n3": {"cpu": "4", "labels": {ZONE: "c"}, "taints": [TEAM], "resources": {GPU: "1"}},
     "n4": {"cpu": "8", "memory": "16Gi", "labels": {"rack": "3"}},
 }
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 STORAGE = ("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode", "VolumeAttachment")
 
 
@@ -96,6 +98,15 @@ class Referee:
         assert [reason for reason in reasons if reason not in self.refusals] == []
 
 
+def without_label_keys(pod):
+    """Remove the fields of pod affinity that the API server drops before Kubernetes 1.31."""
+    for kind in ("podAffinity", "podAntiAffinity"):
+        for term in pod["spec"].get("affinity", {}).get(kind, {}).get(REQUIRED, ()):
+            term.pop("matchLabelKeys", None)
+            term.pop("mismatchLabelKeys", None)
+    return pod
+
+
 @pytest.fixture
 def referee(cluster):
     return Referee(cluster)
@@ -107,6 +118,7 @@ def test_both_agree_on_requests_ports_taints_affinities_and_spreads(cluster, ref
     namespaces = (cluster.namespace, cluster.namespace, cluster.add_namespace("other"))
     for _ in range(80):
         pod, namespace = random_template(rng, 0.3, namespaces, preferences=False), rng.choice(namespaces)
+        pod = pod if MINOR >= 31 else without_label_keys(pod)
         allowed = referee.compare(pod, namespace)
         if allowed:
             residents.append(referee.assert_bound(pod, namespace, rng.choice(allowed)))
@@ -130,7 +142,8 @@ def test_both_agree_on_requests_ports_taints_affinities_and_spreads(cluster, ref
 
 @pytest.mark.timeout(400)
 def test_both_agree_on_admission_and_volumes(cluster, referee, request):
-    namespace = cluster.namespace
+    namespace, counts_attachments = cluster.namespace, MINOR >= 32
+    has_pod_resources = has_attributes_classes = MINOR >= 34
     bound = {
         "local": {"on": "n1"},
         "zonal": {"on": "a", "key": ZONE},
@@ -163,7 +176,7 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
         *(claim(name, storageClassName=name) for name in ("made", "at-once")),
         attach_limit("n0", 1),
         attach_limit("n1", 2),
-        attachment("detaching", "n1"),
+        *([attachment("detaching", "n1")] if counts_attachments else []),
         storage_class("old"),
         claim("gold", volumeAttributesClassName="gold"),
         claim("old", storageClassName=None) | {"metadata": {"name": "old", "annotations": {BETA_CLASS: "old"}}},
@@ -179,12 +192,13 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
         {"containers": [bare]},
         {"containers": [bare | {"resources": {"limits": {"cpu": "5", "ephemeral-storage": "1Gi"}}}]},
         {"containers": [bare | {"resources": {"requests": {"ephemeral-storage": "101Gi"}}}]},
-        {"resources": {"requests": {"cpu": "5"}}},
+        *([{"resources": {"requests": {"cpu": "5"}}}] if has_pod_resources else []),
     ):
         referee.compare(template(**spec), namespace, ["LimitRange"])
 
     # The attachment takes one of n1's two slots.
-    assert referee.compare(template(**mounting("local", "zonal")), namespace, STORAGE) == []
+    allowed = referee.compare(template(**mounting("local", "zonal")), namespace, STORAGE)
+    assert allowed == ([] if counts_attachments else ["n1"])
     rng = Random(1)
     referee.assert_bound(template(**mounting("anywhere")), namespace, "n0")
     for _ in range(12):
@@ -194,7 +208,8 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
         assert referee.compare(template(**mounting(name)), namespace, STORAGE) == []
 
     # Binding these claims cannot be undone, so each pod has a single node to be tried on.
-    for claims, node in ((("one", "two"), "n4"), (("made",), "n2"), (("gold",), "n1"), (("old",), "n0")):
+    gold = [(("gold",), "n1")] if has_attributes_classes else []
+    for claims, node in ((("one", "two"), "n4"), (("made",), "n2"), *gold, (("old",), "n0")):
         pod = template(**mounting(*claims))
         assert referee.stowage_allows(pod, namespace, STORAGE) == {node}
         referee.assert_refused(pod, namespace, NODES.keys() - {node})
@@ -205,7 +220,7 @@ def test_both_agree_on_admission_and_volumes(cluster, referee, request):
     )
     referee.assert_refusals_named(
         "Insufficient ephemeral-storage",
-        "PersistentVolume's node affinity",
+        "PersistentVolume's node affinity" if MINOR >= 33 else "volume node affinity conflict",
         "no available volume zone",
         "max volume count",
         "ReadWriteOncePod",

@@ -12,7 +12,7 @@ from stowage.model.disks import sticky_volume
 from stowage.model.node import Node
 from stowage.model.record import Record
 from stowage.model.selectors import NODE_NAME, Selector
-from stowage.model.workloads.naming import ClaimOwner, name_stem
+from stowage.model.workloads.naming import ClaimOwner, name_stem, pod_suffix
 from stowage.model.workloads.slots import SlotId
 from stowage.model.workloads.spec import Group, Spec, digest_of
 from stowage.model.workloads.translate import DISK_VOLUME
@@ -46,10 +46,7 @@ class PodFactory(NamedTuple):
         return digest_of([self.group.name, self.group.digest, pod_spec(self), self.group.claim_templates])
 
     def pod_name(self, slot: SlotId, attempt: int, run_id: int = 0) -> str:
-        """Return a name that every leader derives alike, so that a repeated or late create finds it taken."""
-        run = [run_id] if run_id else []
-        unique = digest_of([self.workload.uid, self.group.name, slot, self.version, attempt, *run], 7)
-        return self._name(f"{slot}-{unique}" if isinstance(slot, int) else digest_of([slot, unique], 12))
+        return self._name(pod_suffix(self.workload.uid, self.group.name, slot, self.version, attempt, run_id))
 
     def slot_name(self, slot: SlotId) -> str:
         """Return the hostname of every pod in this slot. Its claims' names also end with it."""

@@ -1,4 +1,4 @@
-"""Derives the common prefix of a group's pod and claim names, and reads which workload owns a claim.
+"""Derives the parts of a group's pod and claim names, and reads which workload owns a claim.
 
 Names are joined with dashes, so two groups can derive the same claim name. A claim's labels say which of them has it.
 """
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.model.workloads.slots import SlotId
 from stowage.model.workloads.spec import digest_of
 
 _OWNER_LABELS = (names.KIND_LABEL, names.WORKLOAD_LABEL, names.GROUP_LABEL)
@@ -33,6 +34,12 @@ def name_stem(kind: str, workload: str, group: str) -> str:
     if len(stem) > 48 or "." in stem:
         return f"{stem.replace('.', '-')[:42]}-{digest_of(stem, 5)}"
     return stem
+
+
+def pod_suffix(workload_uid: str, group: str, slot: SlotId, version: int, attempt: int, run_id: int) -> str:
+    """Return the end of a pod's name. Every leader derives it alike, so a repeated or late create finds it taken."""
+    unique = digest_of([workload_uid, group, slot, version, attempt, *([run_id] if run_id else [])], 7)
+    return f"{slot}-{unique}" if isinstance(slot, int) else digest_of([slot, unique], 12)
 
 
 def read_claim_owner(metadata: Json) -> ClaimOwner | None:
