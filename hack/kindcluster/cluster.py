@@ -78,7 +78,16 @@ class Cluster:
         # --retain keeps the nodes of a failed start, for their logs.
         self._kind("create", "cluster", f"--config={config}", f"--image={settings.node_image}", "--retain")
         self._container_ids.write_text(self._containers())
-        self._wait_until_ready(f"--timeout={settings.scaled(180)}s")
+        seconds = settings.scaled(180)
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                return self._wait_until_ready(f"--timeout={seconds}s")
+            except KindError:
+                # On a slow machine a new API server drops connections, and kubectl then gives up at once.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
 
     def load_images(self) -> None:
         self._kind("load", "docker-image", OPERATOR_IMAGE, TEST_IMAGE)

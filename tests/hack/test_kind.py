@@ -14,6 +14,7 @@ VERSIONS = {"docker": "26.1.5", "kind": "kind v0.31.0 go1.25", "kubectl": "Clien
 PROGRAM = """#!/bin/sh
 echo "{name} $* | $KUBECONFIG$HELM_KUBECONTEXT" >>"$HOME/calls"
 case "{name} $*" in
+    "$FAILING_ONCE"*) [ -e "$HOME/failed" ] || {{ : >"$HOME/failed"; exit 1; }} ;;
     "$FAILING"*) echo "it broke" >&2; exit 1 ;;
     *" version"*) echo "{version}" ;;
     "kind get clusters") echo "$CLUSTERS" ;;
@@ -31,7 +32,7 @@ class Machine:
         self.home = home
         shutil.copytree(HACK / "kindcluster", home / "hack" / "kindcluster")
         self.command = [sys.executable, shutil.copy(HACK / "kind.py", home / "hack")]
-        self.env = {"PATH": str(home / "bin"), "HOME": str(home), "FAILING": "nothing"}
+        self.env = {"PATH": str(home / "bin"), "HOME": str(home), "FAILING": "nothing", "FAILING_ONCE": "nothing"}
         self.env |= {"KUBECONFIG": str(home / "production"), "HELM_KUBECONTEXT": "production"}
         (home / "bin").mkdir()
         (home / "calls").touch()
@@ -147,7 +148,7 @@ def test_only_the_clusters_own_containers_can_be_stopped(machine: Machine) -> No
         ("nothing", 0, 0, ["create", "load", "delete"]),
         ("nothing", 7, 7, ["create", "load", "export", "delete"]),
         ("kind create", 0, 1, ["create", "export", "delete"]),
-        ("kubectl wait", 0, 1, ["create", "export", "delete"]),
+        ("kind load", 0, 1, ["create", "load", "export", "delete"]),
     ],
 )
 def test_run_deletes_its_cluster_and_keeps_the_logs_of_a_failure(
@@ -157,6 +158,11 @@ def test_run_deletes_its_cluster_and_keeps_the_logs_of_a_failure(
 
     assert (done.returncode, machine.kind_verbs()) == (expected, verbs)
     assert (f"logs are in {machine.home}/build/kind-logs/once" in done.stderr) == bool(expected)
+
+
+def test_a_dropped_connection_does_not_end_the_wait_for_a_new_cluster(machine: Machine) -> None:
+    assert machine.kind("up", FAILING_ONCE="kubectl wait").returncode == 0
+    assert len(machine.calls("kubectl wait --for=condition=Ready")) == 2
 
 
 def test_a_terminated_run_deletes_its_cluster(machine: Machine) -> None:
