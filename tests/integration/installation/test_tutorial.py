@@ -21,7 +21,8 @@ def blocks(language):
 
 def last_line(output):
     """Return the words of the last line. Earlier lines report progress, which depends on timing."""
-    return VARYING.sub("*", output.strip().rpartition("\n")[2]).split()
+    line = output.strip().rpartition("\n")[2].removesuffix(" from default namespace")  # Older kubectl omits that.
+    return VARYING.sub("*", line).split()
 
 
 def test_the_tutorial_works_as_written(cluster, operator, tmp_path, monkeypatch):
