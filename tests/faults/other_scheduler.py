@@ -32,6 +32,13 @@ class OtherScheduler:
         for node in SHARED_NODES:
             cluster.add_node(node, cpu="2", labels={"shared": "true"}, taints=[_TAINT], wait=False)
 
+    def revive(self) -> None:
+        """Restart it, as a kubelet would. It exits if a pod's name is reused on another node while it cannot watch."""
+        plane = self._cluster.plane
+        if not plane.processes[SCHEDULER].running:
+            assert "Scheduler cache is corrupted" in plane.folder.log(SCHEDULER).read_text()
+            plane.start(SCHEDULER)
+
     def add_work(self) -> None:
         """Stowage's backfill wants all of both nodes, so it takes whatever room it believes to be free."""
         for node in SHARED_NODES:

@@ -327,6 +327,7 @@ class Storm:
         return wait_for(find, "an operator to lead")
 
     def _revive(self):
+        self.other_scheduler.revive()
         for operator in self.operators:
             if not operator.running:
                 if not _ended_for_a_reason(operator):
