@@ -1,61 +1,111 @@
 """The arguments and options of the commands that take FILE."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from stowage.cli.app import OptionGroup
 from stowage.errors import StowageError
 from stowage.importers.load import load_files
-from stowage.importers.options import ImportOptions, Publish
+from stowage.importers.options import ImportOptions, RouteForm, RouteOptions
+from stowage.importers.publishing import PublishRule
 from stowage.importers.report import Imported
+from stowage.importers.settings import Settings, read_settings
 from stowage.operations.connection import check_namespace
 
 _option = partial(typer.Option, rich_help_panel="Nomad jobs and Swarm stacks")
+_route_option = partial(typer.Option, rich_help_panel="Routes")
+Texts = list[str] | None
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Manifests, Nomad jobs or Swarm stacks; - is standard input.")
 ]
-Variables = Annotated[
-    list[str] | None, _option("--var", metavar="NAME=VALUE", help="Set a variable of a job or a stack.")
+SettingsFile = Annotated[
+    Path | None, _option(envvar="STOWAGE_SETTINGS", metavar="FILE", help="Read these flags, and patches, from a file.")
 ]
-VarFiles = Annotated[list[Path] | None, _option("--var-file", help="Read a Nomad job's variables.")]
-EnvFiles = Annotated[list[Path] | None, _option("--env-file", help="Read a stack's variables.")]
+Variables = Annotated[Texts, _option(metavar="NAME=VALUE", help="Set a variable of a job or a stack.")]
+SecretVariables = Annotated[Texts, _option(metavar="NAME", help="Keep this variable's value in a Secret.")]
+VarFiles = Annotated[list[Path] | None, _option(help="Read a Nomad job's variables.")]
+EnvFiles = Annotated[list[Path] | None, _option(help="Read a stack's variables.")]
 AllowPartial = Annotated[bool, _option("--allow-partial", help="Go on without what cannot be carried over.")]
-PublishAs = Annotated[Publish, _option("--publish", help="From where published ports can be reached.")]
-MhzPerCore = Annotated[int, _option("--mhz-per-core", min=1, help="How many of Nomad's MHz make one core.")]
+Skipped = Annotated[Texts, _option(metavar="NAME", help="Leave out a service, group or task.")]
+PublishRules = Annotated[
+    Texts, _option(metavar="[SERVICE[:PORT]=]KIND", help="Open ports as cluster, nodeport, loadbalancer or hostport.")
+]
+MhzPerCore = Annotated[int | None, _option(min=1, show_default="1000", help="How many of Nomad's MHz make one core.")]
+Routes = Annotated[RouteForm | None, _route_option(show_default="auto", help="What routers' labels and tags become.")]
+RouteDomain = Annotated[str | None, _route_option(metavar="DOMAIN", help="Without a rule, the host is NAME.DOMAIN.")]
+Gateway = Annotated[str | None, _route_option(metavar="NAMESPACE/NAME", help="The Gateway that serves the routes.")]
+IngressClass = Annotated[str | None, _route_option(metavar="NAME", help="The IngressClass that serves the routes.")]
+Issuer = Annotated[str | None, _route_option(metavar="NAME", help="The ClusterIssuer for certificate resolvers.")]
+PublicEntryPoints = Annotated[Texts, _route_option(metavar="NAME", help="An entry point that is open to everyone.")]
 
 
 @dataclass
 class Import(OptionGroup):
-    variables: Variables = None
-    var_files: VarFiles = None
-    env_files: EnvFiles = None
+    """Each field has the name of its flag, and of its key in a settings file."""
+
+    settings: SettingsFile = None
+    var: Variables = None
+    secret_var: SecretVariables = None
+    var_file: VarFiles = None
+    env_file: EnvFiles = None
     allow_partial: AllowPartial = False
-    publish: PublishAs = "cluster"
-    mhz_per_core: MhzPerCore = 1000
+    skip: Skipped = None
+    publish: PublishRules = None
+    mhz_per_core: MhzPerCore = None
+    routes: Routes = None
+    route_domain: RouteDomain = None
+    gateway: Gateway = None
+    ingress_class: IngressClass = None
+    issuer: Issuer = None
+    public_entrypoint: PublicEntryPoints = None
 
     def load(self, paths: list[Path], namespace: str | None, stack: str | None = None) -> Imported:
+        return load_files(paths, self.options(namespace, stack))
+
+    def options(self, namespace: str | None, stack: str | None = None) -> ImportOptions:
+        """Combine the settings file and the flags. A flag replaces a value, and adds to the end of a list."""
         check_namespace(namespace)
-        values = {}
-        for assignment in self.variables or ():
-            name, equals, value = assignment.partition("=")
-            if not (name and equals):
-                raise StowageError(f"--var takes NAME=VALUE, not {assignment!r}")
-            values[name] = value
-        options = ImportOptions(
-            variables=values,
-            var_files=tuple(self.var_files or ()),
-            env_files=tuple(self.env_files or ()),
+        settings = read_settings(self.settings) if self.settings else Settings()
+        given = {each.name.replace("_", "-"): getattr(self, each.name) for each in fields(self)}
+        given = {name: value for name, value in given.items() if value not in (None, False, [])}
+        values: dict[str, Any] = {**settings.flags, **given}
+
+        def every(name: str) -> tuple[Any, ...]:
+            return (*settings.flags.get(name, ()), *given.get(name, ()))
+
+        return ImportOptions(
+            variables=dict(map(_assignment, every("var"))),
+            var_files=every("var-file"),
+            env_files=every("env-file"),
             environment=dict(os.environ),
-            allow_partial=self.allow_partial,
-            publish=self.publish,
-            mhz_per_core=self.mhz_per_core,
+            secret_variables=every("secret-var"),
+            allow_partial=values.get("allow-partial", False),
+            publish=tuple(map(PublishRule.parse, every("publish"))),
+            mhz_per_core=values.get("mhz-per-core", ImportOptions.mhz_per_core),
             namespace=namespace,
             stack=stack,
+            routes=RouteOptions(
+                form=values.get("routes"),
+                domain=values.get("route-domain"),
+                gateway=values.get("gateway"),
+                ingress_class=values.get("ingress-class"),
+                issuer=values.get("issuer"),
+                public_entry_points=every("public-entrypoint"),
+            ),
+            skip=every("skip"),
+            patches=settings.patches,
+            only_in_settings=frozenset(settings.flags.keys() - given.keys()),
         )
-        return load_files(paths, options)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise StowageError(f"--var takes NAME=VALUE, not {text!r}")
+    return name, value

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.importers import nomad
+from stowage.importers.findings import Place
 from stowage.importers.manifests import is_manifest, read_manifests
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Imported, Origins, Place
+from stowage.importers.patches import apply_patches, check_targets
+from stowage.importers.report import Imported, Origins
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import YamlMap, parse_documents
 
@@ -23,14 +27,34 @@ CLUSTER_SCOPED = frozenset((
 ))  # fmt: skip
 
 
+class Source(NamedTuple):
+    path: Path
+    text: str
+
+
 def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
+    return load_sources(read_sources(paths), options)
+
+
+def read_sources(paths: Sequence[Path]) -> list[Source]:
+    return [Source(path, read_text(path)) for path in paths]
+
+
+def load_sources(sources: Sequence[Source], options: ImportOptions) -> Imported:
+    """Convert files to the objects to apply, with their routes and the patches."""
+    converted = convert_sources(sources, options)
+    check_targets(converted.objects, options.patches)
+    return replace(converted, objects=apply_patches(converted.objects, options.patches))
+
+
+def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Imported:
     """Convert files to objects. Stack files are merged into one stack, in which later files win."""
     parts: list[Imported] = []
     stack_files: list[tuple[Path, YamlMap]] = []
     origins: Origins = {}
     has_job = False
-    for path in paths:
-        text, name = read_text(path), display_name(path)
+    for path, text in sources:
+        name = display_name(path)
         if _is_nomad(text):
             parts.append(nomad.convert(path, text, options, origins))
             has_job = True
@@ -52,7 +76,8 @@ def load_files(paths: Sequence[Path], options: ImportOptions) -> Imported:
         parts.append(stack.convert(stack_files, options, origins))
     _check_flags_apply(options, has_job, bool(stack_files))
     objects = [_in_namespace(item, options.namespace) for part in parts for item in part.objects]
-    return Imported(_distinct(objects), [warning for part in parts for warning in part.warnings])
+    findings = [finding for part in parts for finding in part.findings]
+    return Imported(_distinct(objects), findings, [service for part in parts for service in part.routed])
 
 
 def _is_nomad(text: str) -> bool:
@@ -65,12 +90,17 @@ def _is_nomad(text: str) -> bool:
 def _check_flags_apply(options: ImportOptions, has_job: bool, has_stack: bool) -> None:
     flags = (
         ("--var", bool(options.variables), has_job or has_stack, "Nomad jobs and Swarm stacks"),
-        ("--publish", options.publish != "cluster", has_job or has_stack, "Nomad jobs and Swarm stacks"),
+        (
+            "--publish",
+            any(rule.kind != "cluster" for rule in options.publish),
+            has_job or has_stack,
+            "Nomad jobs and Swarm stacks",
+        ),
         ("--var-file", bool(options.var_files), has_job, "Nomad jobs"),
         ("--env-file", bool(options.env_files), has_stack, "Swarm stacks"),
     )
     for flag, given, applies, what in flags:
-        if given and not applies:
+        if given and not applies and flag.removeprefix("--") not in options.only_in_settings:
             raise StowageError(f"{flag} is for {what}, and none of the files is one")
 
 

@@ -9,7 +9,7 @@ from stowage.api.deployment import DeploymentSpec
 from stowage.api.names import Json
 from stowage.api.node_label import NodeLabelSpec
 from stowage.api.workloads import JobSpec, ServiceSpec
-from stowage.importers.report import Place
+from stowage.importers.findings import Place
 from stowage.importers.yaml_input import plain
 
 _SPECS: dict[str, type[Model]] = {

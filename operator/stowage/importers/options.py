@@ -5,7 +5,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-Publish = Literal["cluster", "nodeport", "loadbalancer"]
+from stowage.importers.patches import Patch
+from stowage.importers.publishing import PublishRule
+
+RouteForm = Literal["auto", "ingress", "gateway", "traefik", "none"]
+
+
+@dataclass(frozen=True)
+class RouteOptions:
+    """What Traefik's and Fabio's labels become. None means that the user did not say."""
+
+    form: RouteForm | None = None
+    domain: str | None = None
+    gateway: str | None = None  # NAMESPACE/NAME
+    ingress_class: str | None = None
+    issuer: str | None = None  # The cert-manager ClusterIssuer that stands in for every certificate resolver.
+    public_entry_points: tuple[str, ...] = ()  # Besides those with the usual names.
 
 
 @dataclass(frozen=True)
@@ -14,9 +29,15 @@ class ImportOptions:
     var_files: tuple[Path, ...] = ()
     env_files: tuple[Path, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    secret_variables: tuple[str, ...] = ()
     allow_partial: bool = False
-    publish: Publish = "cluster"
+    publish: tuple[PublishRule, ...] = ()
     publish_flag: str = "--publish"  # The flag that sets `publish`, for hints.
     mhz_per_core: int = 1000
     namespace: str | None = None  # From `-n`. Without it, an object gets a namespace only if its file names one.
     stack: str | None = None  # The name given to `stack deploy`.
+    routes: RouteOptions = RouteOptions()
+    skip: tuple[str, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    # One settings file serves many files, so these flags need not apply to those at hand.
+    only_in_settings: frozenset[str] = frozenset()

@@ -7,9 +7,10 @@ from typing import Any
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.findings import Place
 from stowage.importers.naming import digest, legal_name
-from stowage.importers.options import Publish
-from stowage.importers.report import Place, Report
+from stowage.importers.publishing import Publish
+from stowage.importers.report import Report
 
 FILE_ANNOTATION_PREFIX = "files.stowage.dev/"
 FILES_VOLUME = "inline-files"

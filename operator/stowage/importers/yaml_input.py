@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from stowage.errors import StowageError
-from stowage.importers.report import Place
+from stowage.importers.findings import Place
 
 MAX_DEPTH = 100
 MAX_VALUES = 500_000

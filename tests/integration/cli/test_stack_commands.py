@@ -7,6 +7,7 @@ import pytest
 
 from stowage.importers.load import load_files
 from stowage.importers.options import ImportOptions
+from stowage.importers.publishing import PublishRule
 from tests.support.live.cluster import condition, name_of
 from tests.support.live.commands import Commands
 from tests.support.live.waiting import wait_for
@@ -103,7 +104,11 @@ def test_a_plan_finds_a_deployed_stack_unchanged_and_never_shows_a_secret(cluste
 
 @pytest.mark.parametrize("publish", ["cluster", "nodeport", "loadbalancer"])
 def test_the_api_server_accepts_every_key_and_the_pods_that_come_of_them(cluster, operator, publish):
-    cluster.apply(load_files([Path(__file__).with_name("every_key.stack.yml")], ImportOptions(publish=publish)).objects)
+    cluster.apply(
+        load_files(
+            [Path(__file__).with_name("every_key.stack.yml")], ImportOptions(publish=(PublishRule(publish),))
+        ).objects
+    )
 
     valid = wait_for(lambda: condition(cluster.get("stsvc", "web"), "Valid"), "the operator's verdict")
     assert valid["status"] == "True", valid["message"]

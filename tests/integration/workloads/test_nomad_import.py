@@ -6,6 +6,7 @@ import pytest
 
 from stowage.importers.load import load_files
 from stowage.importers.options import ImportOptions
+from stowage.importers.publishing import PublishRule
 from stowage.kube.resources import PODS
 from tests.unit.importers.nomad.jobs import job_text, other_task
 
@@ -93,7 +94,7 @@ def test_the_api_server_accepts_the_objects_and_their_pods(cluster, tmp_path, pu
     (tmp_path / "everything").write_text(EVERYTHING)
     paths = [tmp_path / "everything", *EXAMPLES.glob("*.nomad.hcl")]
 
-    stored = cluster.apply(load_files(paths, ImportOptions(publish=publish)).objects)
+    stored = cluster.apply(load_files(paths, ImportOptions(publish=(PublishRule(publish),))).objects)
 
     groups = [group for each in stored if each["kind"] == "Job" for group in each["spec"]["groups"]]
     assert len(groups) == 4

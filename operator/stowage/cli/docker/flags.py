@@ -12,7 +12,8 @@ from stowage.cli.app import OptionGroup
 from stowage.cli.file_options import AllowPartial
 from stowage.cli.following import Detach, Following, Timeout
 from stowage.cli.render.text import warn
-from stowage.importers.options import ImportOptions, Publish
+from stowage.importers.options import ImportOptions
+from stowage.importers.publishing import Publish, PublishRule
 from stowage.importers.swarm.flags import FLAGS, Flag
 
 NoProgress = Annotated[bool, typer.Option("--quiet", "-q", help="Wait without showing progress.")]
@@ -43,7 +44,7 @@ class Editing(OptionGroup):
 
     def import_options(self) -> ImportOptions:
         options = ImportOptions(environment=dict(os.environ), allow_partial=self.allow_partial)
-        return replace(options, publish=self.publish_as or "cluster", publish_flag="--publish-as")
+        return replace(options, publish=(PublishRule(self.publish_as or "cluster"),), publish_flag="--publish-as")
 
     def warn(self, warnings: list[str]) -> None:
         warn(*warnings, *[REGISTRY_AUTH] * self.with_registry_auth)

@@ -9,7 +9,7 @@ import typer
 from stowage.cli.app import App
 from stowage.cli.docker.flags import REGISTRY_AUTH, QuietFollowing, RegistryAuth
 from stowage.cli.docker.listing import Listing, TaskListing, Template
-from stowage.cli.file_options import AllowPartial, EnvFiles, Import, PublishAs, Variables
+from stowage.cli.file_options import Import
 from stowage.cli.options import Cluster, Output
 from stowage.cli.render.text import say, warn
 from stowage.errors import StowageError
@@ -26,22 +26,19 @@ StackName = Annotated[str, typer.Argument(metavar="STACK", help="Also names its 
 @app.command(aliases=["up"])
 def deploy(
     following: QuietFollowing,
+    importing: Import,
     cluster: Cluster,
     stack: StackName,
     paths: Annotated[
         list[Path], typer.Option("--compose-file", "-c", help="A stack file, or - for standard input. Repeat to merge.")
     ],
     prune: Annotated[bool, typer.Option("--prune", help="Remove the services that the files no longer have.")] = False,
-    variables: Variables = None,
-    env_files: EnvFiles = None,
-    allow_partial: AllowPartial = False,
-    publish: PublishAs = "cluster",
     with_registry_auth: RegistryAuth = False,
     resolve_image: Annotated[Literal["always", "changed", "never"], typer.Option(hidden=True)] = "never",
 ) -> int:
     """Create a stack or update it, and follow its rollout."""
     cluster = _in_namespace_of(stack, cluster)
-    imported = Import(variables, None, env_files, allow_partial, publish).load(paths, cluster.namespace, stack)
+    imported = importing.load(paths, cluster.namespace, stack)
     if foreign := next((each for each in imported.objects if stack_of(each) != stack), None):
         raise StowageError(f"{label_of(foreign)} does not come from a stack file; apply it with `stowage run`")
     warn(*imported.warnings, *[REGISTRY_AUTH] * with_registry_auth)

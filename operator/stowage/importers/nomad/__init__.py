@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+from stowage.importers.findings import Place
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Imported, Origins, Place, Report
+from stowage.importers.report import Imported, Origins, Report
 from stowage.importers.text import display_name
 
 _HCL = re.compile(

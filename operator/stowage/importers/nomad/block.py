@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from stowage.api.base import suggestion
 from stowage.api.units import parse_duration
+from stowage.importers.findings import Code, Place
 from stowage.importers.nomad.hcl import values
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 
 T = TypeVar("T")
 MAX_KEYS = 5_000
@@ -147,11 +148,11 @@ class Block:
             if self.consume(key):
                 (self.refuse if loss.essential else self.warn)(key, loss.what, loss.instead)
 
-    def warn(self, key: str, what: str, instead: str = "") -> None:
-        self.report.warn(self.at(key), what, instead)
+    def warn(self, key: str, what: str, instead: str = "", code: Code = Code.LOST) -> None:
+        self.report.warn(self.at(key), what, instead, code)
 
-    def refuse(self, key: str, what: str, instead: str = "") -> None:
-        self.report.refuse(self.at(key), what, instead)
+    def refuse(self, key: str, what: str, instead: str = "", code: Code = Code.LOST) -> None:
+        self.report.refuse(self.at(key), what, instead, code)
 
     def report_unread(self) -> None:
         if self._reported:

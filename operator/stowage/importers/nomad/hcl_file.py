@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from stowage.importers.findings import Place
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl import values, variables
 from stowage.importers.nomad.hcl.evaluator import Evaluator, Scope
@@ -9,7 +10,7 @@ from stowage.importers.nomad.hcl.functions import Functions
 from stowage.importers.nomad.hcl.parser import parse_file
 from stowage.importers.nomad.hcl.tree import Section
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 from stowage.importers.text import display_name
 
 MAX_BLOCKS = 5_000

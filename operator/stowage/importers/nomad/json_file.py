@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+from stowage.importers.findings import Place
 from stowage.importers.nomad import hcl_file
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.parser import parse_expression, parse_template
 from stowage.importers.nomad.hcl.tree import Expression, Section, literal
 from stowage.importers.nomad.hcl.values import MAX_STEPS
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 from stowage.importers.text import display_name
 from stowage.importers.yaml_input import YamlMap, parse_documents
 

@@ -6,9 +6,10 @@ from stowage.api.base import Model, validate
 from stowage.api.names import Json
 from stowage.api.placement.attributes import parse_attribute
 from stowage.api.placement.rules import Affinity, Constraint, Spread
+from stowage.importers.findings import Place
 from stowage.importers.nomad.block import Block
 from stowage.importers.pods import without_empty
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 
 _SHORTHANDS = ("regexp", "version", "semver", "set_contains", "set_contains_all", "set_contains_any")
 _KNOWN_ATTRIBUTES = (

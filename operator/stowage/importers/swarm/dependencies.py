@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from stowage.importers.report import Place
+from stowage.importers.findings import Place
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Stack
 

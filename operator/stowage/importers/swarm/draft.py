@@ -8,10 +8,11 @@ from typing import Any
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.findings import Code, Place
 from stowage.importers.naming import legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import NO_LINKS_OR_TOKEN, InlineFiles, Port
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 from stowage.importers.swarm.compose.entry import Entry
 
 
@@ -86,12 +87,12 @@ def read_keys(draft: Draft, entry: Entry, readers: Mapping[str, Reader]) -> None
             read(draft, fields[key])
 
 
-def warning(what: str, instead: str = "") -> Reader:
-    return lambda draft, entry: draft.report.warn(entry.place, what, instead)
+def warning(what: str, instead: str = "", code: Code = Code.LOST) -> Reader:
+    return lambda draft, entry: draft.report.warn(entry.place, what, instead, code)
 
 
-def refusal(what: str, instead: str = "") -> Reader:
-    return lambda draft, entry: draft.report.refuse(entry.place, what, instead)
+def refusal(what: str, instead: str = "", code: Code = Code.LOST) -> Reader:
+    return lambda draft, entry: draft.report.refuse(entry.place, what, instead, code)
 
 
 def section(mapping: Json, *keys: str) -> Json:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from stowage.api.base import suggestion
 from stowage.api.names import Json
-from stowage.importers.report import Place
+from stowage.importers.findings import Place
 
 
 @dataclass(frozen=True)

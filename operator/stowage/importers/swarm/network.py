@@ -7,6 +7,7 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
 from stowage.importers.pods import HOST_NETWORK, Port, add_host_alias, core_service, put, report_publishing, selector
+from stowage.importers.publishing import default_kind
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, section
 from stowage.importers.swarm.volumes import external_name
@@ -24,7 +25,7 @@ _ATTACHMENT_KEYS = ("aliases", *_FIXED_ADDRESSES, "priority", "gw_priority", "dr
 
 
 def read_ports(draft: Draft, entry: Entry) -> None:
-    publish, opened = draft.stack.options.publish, list[Port]()
+    publish, opened = default_kind(draft.stack.options.publish), list[Port]()
     for item in entry.items():
         fields = port_fields(draft, item)
         on_host = "mode" in fields and fields["mode"].choice("ingress", "host") == "host"
@@ -118,7 +119,7 @@ def core_services(draft: Draft) -> list[Json]:
 
 def core_service_of(draft: Draft, name: str, ports: list[Port]) -> Json:
     """Build a core Service, labelled so that it is removed with its workload."""
-    service = core_service(name, selector("Service", draft.name), ports, draft.stack.options.publish)
+    service = core_service(name, selector("Service", draft.name), ports, default_kind(draft.stack.options.publish))
     service["metadata"]["labels"] = {names.WORKLOAD_LABEL: draft.name, names.KIND_LABEL: "Service"}
     return service
 

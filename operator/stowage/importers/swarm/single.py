@@ -7,10 +7,11 @@ from typing import Any
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.findings import Place
 from stowage.importers.naming import legal_name
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION, HOST_NETWORK, Port
-from stowage.importers.report import Imported, Place, Report
+from stowage.importers.report import Imported, Report
 from stowage.importers.swarm import deploy, network, service
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.draft import Draft, Stack, read_keys, remove

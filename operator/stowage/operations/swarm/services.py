@@ -7,8 +7,9 @@ from dataclasses import replace
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
-from stowage.importers.options import ImportOptions, Publish
+from stowage.importers.options import ImportOptions
 from stowage.importers.pods import Port
+from stowage.importers.publishing import Publish, PublishRule
 from stowage.importers.report import Imported
 from stowage.importers.swarm import single
 from stowage.importers.swarm.network import published_name
@@ -110,7 +111,7 @@ async def update_service(
     touches_ports = wanted.touches_ports or publish is not None
     if published:
         publish = publish or _PUBLISH_OF_TYPE.get(published["spec"]["type"])
-    options = replace(options, publish=publish or "cluster")
+    options = replace(options, publish=(PublishRule(publish or "cluster"),))
 
     def changed(spec: Json) -> Imported:
         return single.update(service | {"spec": spec}, published_ports(published), wanted, options)

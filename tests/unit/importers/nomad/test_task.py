@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stowage.errors import StowageError
+from stowage.importers.publishing import PublishRule
 from tests.unit.importers.nomad.jobs import convert, other_task
 
 
@@ -170,7 +171,9 @@ def test_a_port_without_a_service_is_reachable_under_the_jobs_name_and_published
         {"name": "dns", "containerPort": dynamic},
     ]
     assert "only inside the cluster" in job.warnings
-    assert convert(group=PORTS, publish="loadbalancer").services["shop"]["spec"]["type"] == "LoadBalancer"
+    assert (
+        convert(group=PORTS, publish=(PublishRule("loadbalancer"),)).services["shop"]["spec"]["type"] == "LoadBalancer"
+    )
 
 
 def test_a_groups_check_goes_to_the_task_with_the_port_and_check_restart_makes_it_a_liveness_probe():
@@ -210,6 +213,6 @@ def test_the_older_task_network_and_port_map_still_work():
 def test_a_port_is_published_once_and_never_from_a_named_network():
     network = 'network {\n port "a" {}\n port "b" { host_network = "loopback" }\n}\n'
     offers = "".join(f'service {{\n name = "{name}"\n port = "{name[0]}"\n}}\n' for name in ("a1", "a2", "b1"))
-    job = convert(group=network + offers, publish="loadbalancer")
+    job = convert(group=network + offers, publish=(PublishRule("loadbalancer"),))
     assert [service["spec"].get("type") for service in job.services.values()] == ["LoadBalancer", None, None]
     assert "not published" in job.warnings

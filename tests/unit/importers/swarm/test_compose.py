@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stowage.errors import StowageError
+from stowage.importers.findings import Place
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.variables import Variables
 from tests.support.stacks import convert, convert_service

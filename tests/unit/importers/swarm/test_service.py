@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stowage.errors import StowageError
+from stowage.importers.publishing import PublishRule
 from stowage.importers.swarm.service import READERS
 from tests.support.stacks import convert, convert_service
 
@@ -63,7 +64,7 @@ def test_by_default_no_port_is_open_to_the_outside(tmp_path):
 
 
 def test_published_ports_open_except_those_bound_to_one_address(tmp_path):
-    stack = convert_service(tmp_path, PORTS, publish="nodeport")
+    stack = convert_service(tmp_path, PORTS, publish=(PublishRule("nodeport"),))
     published = stack.core_services["app-published"]
     assert published["type"] == "NodePort"
     assert [
@@ -209,7 +210,7 @@ def test_every_form_of_image_name_is_kept(tmp_path, image):
 def test_a_second_host_port_for_one_target_does_not_silently_replace_the_first(tmp_path):
     keys = "ports: [{target: 80, published: 80, mode: host}, {target: 80, published: 8080, mode: host}]"
     with pytest.raises(StowageError, match=r"ports\[1\]: .* already open on the node as 80"):
-        convert_service(tmp_path, keys, publish="nodeport")
+        convert_service(tmp_path, keys, publish=(PublishRule("nodeport"),))
 
 
 def test_a_password_that_looks_like_a_broken_variable_is_not_repeated(tmp_path):

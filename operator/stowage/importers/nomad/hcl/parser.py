@@ -9,10 +9,10 @@ import hcl2.parser
 from hcl2.postlexer import PostLexer
 from lark import Lark, Token, Tree, UnexpectedInput
 
+from stowage.importers.findings import Place
 from stowage.importers.nomad.hcl.scanner import Code, Scanner
 from stowage.importers.nomad.hcl.tree import Expression, Section, literal
 from stowage.importers.nomad.hcl.values import as_number
-from stowage.importers.report import Place
 
 MAX_OPERATORS = 100
 _WORDS = {"true": True, "false": False, "null": None}

@@ -9,9 +9,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from stowage.importers.findings import Place
 from stowage.importers.nomad.hcl.tree import Expression, literal
 from stowage.importers.nomad.hcl.values import MAX_DEPTH
-from stowage.importers.report import Place
 
 MAX_TOKENS = 60_000
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from stowage.importers.report import Place
+from stowage.importers.findings import Place
 
 
 @dataclass(frozen=True)

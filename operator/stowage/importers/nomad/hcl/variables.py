@@ -3,13 +3,14 @@
 from typing import Any
 
 from stowage.api.base import suggestion
+from stowage.importers.findings import Place
 from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.conversions import convert, simple_name
 from stowage.importers.nomad.hcl.evaluator import Evaluator
 from stowage.importers.nomad.hcl.parser import parse_expression, parse_file
 from stowage.importers.nomad.hcl.tree import Expression, Section, literal
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import parse_documents, plain
 

@@ -9,12 +9,13 @@ import re
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.api.placement.attributes import parse_attribute
+from stowage.importers.findings import Place
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import MAX_TEXT
 from stowage.importers.nomad.rules import check_fingerprint
 from stowage.importers.pods import field_variable, join_with_references, warn_of_variable_name
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 
 MARK = "\0"
 POD_IP = f"{MARK}status.podIP{MARK}"

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stowage.api.names import Json
+from stowage.importers.findings import Place
 from stowage.importers.naming import legal_names
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import checks
 from stowage.importers.nomad.pod.draft import Job, Pod, Task
 from stowage.importers.nomad.pod.network import Network, NomadPort
-from stowage.importers.options import Publish
 from stowage.importers.pods import Port, core_service, report_publishing, selector, without_empty
-from stowage.importers.report import Place
+from stowage.importers.publishing import Publish, default_kind
 
 TAGS_ANNOTATION = "nomad.stowage.dev/tags"
 META_ANNOTATION = "nomad.stowage.dev/meta"
@@ -97,7 +97,7 @@ def core_services(registrations: list[Registration], job: Job) -> list[Json]:
 def _publishing(registration: Registration, published: set[int]) -> Publish:
     """Choose how to publish a Service. `published` holds the ports already opened, so that none is opened twice."""
     pod, ports = registration.pod, {id(port) for port in registration.ports}
-    report, publish = pod.group.report, pod.job.options.publish
+    report, publish = pod.group.report, default_kind(pod.job.options.publish)
     if ports <= published or (publish == "cluster" and pod.spec.get("hostNetwork")):
         return "cluster"
     if any(port.private for port in registration.ports):

@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from stowage.api.names import Json
+from stowage.importers.findings import Place
 from stowage.importers.naming import digest, legal_name, legal_names
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
@@ -17,7 +18,6 @@ from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import MARK, is_constant
 from stowage.importers.nomad.policies import ON_EVERY_NODE
 from stowage.importers.pods import FILES_VOLUME, InlineFiles, warn_of_volume_name, without_empty
-from stowage.importers.report import Place
 
 CLAIM_SIZE = "1Gi"
 SECRETS_VOLUME = "nomad-secrets"

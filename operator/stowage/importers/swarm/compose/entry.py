@@ -9,7 +9,8 @@ from typing import Any
 
 from stowage.api.base import suggestion
 from stowage.api.units import parse_duration
-from stowage.importers.report import Place, Report
+from stowage.importers.findings import Place
+from stowage.importers.report import Report
 
 _NUMBER = r"[0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18}"
 _SIZE = re.compile(rf"({_NUMBER}) ?(?:([kmgtp])i?)?b?", re.IGNORECASE)

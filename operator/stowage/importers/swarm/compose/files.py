@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from stowage.importers.report import Place, Report
+from stowage.importers.findings import Place
+from stowage.importers.report import Report
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.text import read_text

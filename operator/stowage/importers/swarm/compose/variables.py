@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from stowage.importers.findings import Place
 from stowage.importers.options import ImportOptions
-from stowage.importers.report import Place, Report
+from stowage.importers.report import Report
 from stowage.importers.text import display_name, read_text
 
 MAX_NESTING = 20

@@ -1,0 +1,144 @@
+"""Applies the strategic merge patches of a settings file to imported objects."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from stowage.api import names
+from stowage.api.base import suggestion
+from stowage.api.names import Json
+from stowage.importers.findings import Place
+from stowage.importers.manifests import check_object
+
+_DIRECTIVE = "$patch"
+# The lists that are merged, and the fields that may identify an item. Every other list is replaced.
+_MERGE_KEYS = {
+    **dict.fromkeys(("groups", "containers", "initContainers", "env", "volumes", "imagePullSecrets"), ("name",)),
+    "volumeMounts": ("mountPath",),
+    "volumeDevices": ("devicePath",),
+    "ports": ("containerPort", "port"),
+    "hostAliases": ("ip",),
+    "topologySpreadConstraints": ("topologyKey",),
+    "volumeClaimTemplates": ("metadata.name",),
+}
+# An item of these lists has a name and one source, so another source replaces the one it had.
+_ONE_SOURCE = ("env", "volumes")
+# A new item of these lists needs this field. Without it, the patch meant an item that exists.
+_NEEDED_BY_NEW = {
+    "groups": "template",
+    "containers": "image",
+    "initContainers": "image",
+    "volumeClaimTemplates": "spec",
+}
+
+
+@dataclass(frozen=True)
+class Patch:
+    kind: str
+    name: str  # May hold the wildcards * and ?.
+    api_version: str | None
+    body: Json
+    place: Place
+
+    def is_of_kind(self, manifest: Json) -> bool:
+        """Whether the object has the target's kind. `Service` and `Job` alone mean Stowage's."""
+        version = self.api_version or (names.API_VERSION if self.kind in ("Service", "Job") else manifest["apiVersion"])
+        return bool((manifest["apiVersion"], manifest["kind"]) == (version, self.kind))
+
+    def matches(self, manifest: Json) -> bool:
+        return self.is_of_kind(manifest) and fnmatchcase(manifest["metadata"]["name"], self.name)
+
+
+def check_targets(objects: Sequence[Json], patches: Sequence[Patch]) -> None:
+    """Refuse a patch that matches none of the objects."""
+    for patch in patches:
+        if not any(map(patch.matches, objects)):
+            known = [each["metadata"]["name"] for each in objects if patch.is_of_kind(each)]
+            raise patch.place.error(f"the files have no {patch.kind} {patch.name}{suggestion(patch.name, known)}")
+
+
+def apply_patches(objects: Sequence[Json], patches: Sequence[Patch]) -> list[Json]:
+    """Return the objects with the patches that match them applied in order."""
+    return [_patched(manifest, [patch for patch in patches if patch.matches(manifest)]) for manifest in objects]
+
+
+def _patched(manifest: Json, patches: list[Patch]) -> Json:
+    identity = _identity(manifest)
+    for patch in patches:
+        place = Place(patch.place.file, patch.place.line, f"the patch of {manifest['kind']} {identity[2]}")
+        manifest = place.call(_merge, manifest, patch.body, "")
+        if _identity(manifest) != identity:
+            raise place.error("a patch cannot change apiVersion, kind, metadata.name or metadata.namespace")
+        if manifest["apiVersion"] == names.API_VERSION:
+            check_object({"spec": None} | manifest, place)
+    return manifest
+
+
+def _identity(manifest: Json) -> list[Any]:
+    return [_field(manifest, path) for path in ("apiVersion", "kind", "metadata.name", "metadata.namespace")]
+
+
+def _merge(original: Any, patch: Any, field: str) -> Any:
+    if isinstance(patch, list) and field in _MERGE_KEYS:
+        return _merge_list(original if isinstance(original, list) else [], patch, field)
+    if not isinstance(patch, dict):
+        return copy.deepcopy(patch)
+    if patch.get(_DIRECTIVE, "merge") not in ("merge", "replace"):
+        raise ValueError(f"{field or 'patch'}: {_DIRECTIVE} must be merge, replace or delete")
+    merged = dict(original) if isinstance(original, dict) and patch.get(_DIRECTIVE) != "replace" else {}
+    for key, value in patch.items():
+        if key == _DIRECTIVE:
+            continue
+        if key.startswith("$"):
+            raise ValueError(f"{key} is not supported; the only directive is {_DIRECTIVE}")
+        if value is None or _deletes(value):
+            merged.pop(key, None)
+        else:
+            merged[key] = _merge(merged.get(key), value, key)
+    return merged
+
+
+def _merge_list(original: list[Any], patch: list[Any], field: str) -> list[Any]:
+    replace = {_DIRECTIVE: "replace"}
+    merged = [] if replace in patch else list(original)
+    for item in (each for each in patch if each != replace):
+        key = next((key for key in _MERGE_KEYS[field] if _field(item, key) is not None), None)
+        if key is None:
+            raise ValueError(f"{field}: every item needs {' or '.join(_MERGE_KEYS[field])}")
+        wanted = _field(item, key)
+        matching = [at for at, each in enumerate(merged) if wanted in ("*", _field(each, key))]
+        if not matching:
+            needed = _NEEDED_BY_NEW.get(field)
+            if wanted == "*" or _deletes(item) or (needed and needed not in item):
+                known = ", ".join(str(_field(each, key)) for each in merged) or "none"
+                raise ValueError(f"{field}: no item has the {key} {wanted}; there are: {known}")
+            merged.append(_merge(None, item, ""))
+        elif _deletes(item):
+            merged = [each for at, each in enumerate(merged) if at not in matching]
+        else:
+            for at in matching:
+                merged[at] = _merge_item(merged[at], item, field, key)
+    return merged
+
+
+def _merge_item(original: Json, patch: Json, field: str, key: str) -> Json:
+    base = original
+    if field in _ONE_SOURCE and patch.keys() - {key}:
+        base = {name: value for name, value in original.items() if name in patch}
+    merged: Json = _merge(base, patch, "")
+    own = _field(original, key)  # The patch may have said `*`.
+    for part in reversed(key.split(".")):
+        own = {part: own}
+    return dict(_merge(merged, own, ""))
+
+
+def _deletes(value: Any) -> bool:
+    return isinstance(value, dict) and value.get(_DIRECTIVE) == "delete"
+
+
+def _field(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,48 @@
+"""What an importer hands over for routing: a service's labels, and the Service ports that stand behind them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from stowage.importers.findings import Place
+
+
+@dataclass(frozen=True)
+class Label:
+    """A Docker label, or a Nomad tag split at its first `=`."""
+
+    key: str
+    value: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class WantedPort:
+    """A port that routes send traffic to."""
+
+    name: str  # A legal port name that stays the same when the number changes.
+    number: int | None  # None stands for the service's own port.
+    protocol: Literal["TCP", "UDP"]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One port of a core Service."""
+
+    service: str
+    port: int
+    port_name: str
+
+
+@dataclass(frozen=True)
+class RoutedService:
+    """A Swarm service or a Nomad service registration, as a router saw it."""
+
+    provider: Literal["swarm", "nomad"]
+    name: str  # What a default rule calls it: `STACK_service`, or the name in the catalog.
+    place: Place
+    labels: tuple[Label, ...]
+    workload_kind: Literal["Service", "Job"]
+    workload: str
+    namespace: str | None = None
+    backends: Mapping[WantedPort, Backend] = field(default_factory=dict)  # A port that was not found is missing.
