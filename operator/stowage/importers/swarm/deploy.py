@@ -12,7 +12,7 @@ from stowage.importers.pods import CONTROL_PLANE_TOLERATION, put
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.container import failure_window
 from stowage.importers.swarm.draft import Draft, Reader, read_keys, section, warning
-from stowage.importers.swarm.environment import read_service_labels
+from stowage.importers.swarm.labels import read_service_labels
 
 _SMALLEST_MEMORY = 4 << 20
 _GPUS = {"gpu": "nvidia.com/gpu", "nvidia-gpu": "nvidia.com/gpu", "nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}

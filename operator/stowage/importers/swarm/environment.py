@@ -1,4 +1,4 @@
-"""Reads environment variables and labels, and fills in Swarm's placeholders such as `{{.Node.Hostname}}`."""
+"""Reads environment variables, and fills in Swarm's placeholders such as `{{.Node.Hostname}}`."""
 
 import re
 
@@ -27,7 +27,6 @@ _NODE_ATTRIBUTES = {
     ".Node.Platform.OS": "node.platform.os",
     ".Node.Platform.Architecture": "node.platform.arch",
 }
-_ROUTERS = {"traefik.": "Traefik", "caddy": "Caddy", "com.docker.lb.": "Interlock", "com.df.": "Docker Flow Proxy"}
 
 
 def read_environment(draft: Draft, entry: Entry) -> None:
@@ -40,31 +39,13 @@ def read_environment(draft: Draft, entry: Entry) -> None:
 
 def read_env_files(draft: Draft, entry: Entry) -> None:
     for item in entry.one_or_more():
-        for name, value in _read_pairs_file(draft, item).items():
+        for name, value in read_pairs_file(draft, item).items():
             if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
                 draft.report.warn(item.place, f"the quotes are part of the value of {name}, as in Swarm")
             _set_variable(draft, name, item.holding(value))
 
 
-def read_label_files(draft: Draft, entry: Entry) -> None:
-    for item in entry.one_or_more():
-        labels = {key: item.holding(value) for key, value in _read_pairs_file(draft, item).items()}
-        read_container_labels(draft, item.holding(labels))
-
-
-def read_container_labels(draft: Draft, entry: Entry) -> None:
-    _set_labels(draft, entry, section(draft.template, "metadata"))
-
-
-def read_service_labels(draft: Draft, entry: Entry) -> None:
-    _set_labels(draft, entry, draft.manifest["metadata"])
-
-
-def read_annotations(draft: Draft, entry: Entry) -> None:
-    _set_labels(draft, entry, section(draft.template, "metadata"), selectable=False)
-
-
-def _read_pairs_file(draft: Draft, item: Entry) -> dict[str, str]:
+def read_pairs_file(draft: Draft, item: Entry) -> dict[str, str]:
     fields = item.fields(draft.report, ("path", "required", "format")) if item.is_mapping else {"path": item}
     path = item.required(fields, "path").path()
     if "format" in fields and fields["format"].text() != "raw":
@@ -116,22 +97,3 @@ def _resolve(draft: Draft, placeholder: str, value: Entry) -> str | Json:
     if re.search(r"\.(Node|Service|Task)\b", action):
         draft.report.refuse(value.place, f"{placeholder} is not filled in", "use a plain field such as {{.Task.Name}}")
     return placeholder
-
-
-def _set_labels(draft: Draft, entry: Entry, metadata: Json, selectable: bool = True) -> None:
-    """Set labels. One whose value Kubernetes would refuse becomes an annotation."""
-    for key, value in entry.pairs().items():
-        router = next((name for prefix, name in _ROUTERS.items() if key.startswith(prefix)), None)
-        if router:
-            what = f"{router} does not take its routes from labels on Kubernetes"
-            draft.report.warn(entry.place, what, f"write an Ingress or an HTTPRoute for {draft.name}")
-        elif key.startswith("swarm.cronjob."):
-            draft.report.warn(entry.place, "swarm-cronjob does not run here", "use mode replicated-job with `periodic`")
-        if not names.is_label_key(key) or key.partition("/")[0].endswith(names.GROUP):
-            what = f"the label {key!r} is left out, since Kubernetes or Stowage forbids its key"
-            draft.report.warn(value.place, what)
-            continue
-        for field in ("labels", "annotations"):
-            (metadata.get(field) or {}).pop(key, None)
-        field = "labels" if selectable and names.is_label_value(value.text()) else "annotations"
-        section(metadata, field)[key] = value.text()

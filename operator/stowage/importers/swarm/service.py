@@ -2,7 +2,7 @@
 
 from stowage.api.names import Json
 from stowage.importers.manifests import check_object
-from stowage.importers.swarm import configs, container, deploy, environment, network, volumes
+from stowage.importers.swarm import configs, container, deploy, environment, labels, network, volumes
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Reader, read_keys, refusal, section, warning
 
@@ -54,9 +54,9 @@ READERS: dict[str, Reader] = {
     "restart": deploy.read_restart,
     "deploy": deploy.read_deploy,
     "platform": deploy.read_platform,
-    "label_file": environment.read_label_files,
-    "labels": environment.read_container_labels,
-    "annotations": environment.read_annotations,
+    "label_file": labels.read_label_files,
+    "labels": labels.read_container_labels,
+    "annotations": labels.read_annotations,
     "env_file": environment.read_env_files,
     "environment": environment.read_environment,
     "volumes": volumes.read_volumes,
