@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, fields
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,7 +87,7 @@ class Import(OptionGroup):
             environment=dict(os.environ),
             secret_variables=every("secret-var"),
             allow_partial=values.get("allow-partial", False),
-            publish=tuple(map(PublishRule.parse, every("publish"))),
+            publish=_publish_rules(settings.flags.get("publish", []), self.publish or []),
             mhz_per_core=values.get("mhz-per-core", ImportOptions.mhz_per_core),
             namespace=namespace,
             stack=stack,
@@ -102,6 +103,16 @@ class Import(OptionGroup):
             patches=settings.patches,
             only_in_settings=frozenset(settings.flags.keys() - given.keys()),
         )
+
+
+def _publish_rules(in_settings: list[str], in_flags: list[str]) -> tuple[PublishRule, ...]:
+    """Drop the file's rules that a flag covers, since the narrower rule would win otherwise."""
+    flags = list(map(PublishRule.parse, in_flags))
+
+    def is_covered(rule: PublishRule) -> bool:
+        return any(flag.service in (None, rule.service) and flag.port in (None, rule.port) for flag in flags)
+
+    return (*filterfalse(is_covered, map(PublishRule.parse, in_settings)), *flags)
 
 
 def _assignment(text: str) -> tuple[str, str]:

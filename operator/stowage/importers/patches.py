@@ -1,7 +1,7 @@
 """Applies the strategic merge patches of a settings file to imported objects."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -52,11 +52,32 @@ class Patch:
 
 
 def check_targets(objects: Sequence[Json], patches: Sequence[Patch]) -> None:
-    """Refuse a patch that matches none of the objects."""
+    """Refuse a patch that matches none of the objects, or that says `*` in a list which none of them has."""
     for patch in patches:
-        if not any(map(patch.matches, objects)):
+        if not (targets := list(filter(patch.matches, objects))):
             known = [each["metadata"]["name"] for each in objects if patch.is_of_kind(each)]
             raise patch.place.error(f"the files have no {patch.kind} {patch.name}{suggestion(patch.name, known)}")
+        for path in _wildcard_lists(patch.body):
+            if not any(_has_items(target, path) for target in targets):
+                raise patch.place.error(f"no {patch.kind} {patch.name} has any {'.'.join(path)}")
+
+
+def _wildcard_lists(patch: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(patch, dict):
+        for key, value in patch.items():
+            yield from _wildcard_lists(value, (*path, key))
+    elif isinstance(patch, list):
+        for item in patch:
+            if any(_field(item, key) == "*" for key in _MERGE_KEYS.get(path[-1], ())):
+                yield path
+            yield from _wildcard_lists(item, path)
+
+
+def _has_items(value: Any, path: tuple[str, ...]) -> bool:
+    if not path:
+        return bool(value)
+    items = value if isinstance(value, list) else [value]
+    return any(_has_items(_field(item, path[0]), path[1:]) for item in items)
 
 
 def apply_patches(objects: Sequence[Json], patches: Sequence[Patch]) -> list[Json]:
@@ -97,6 +118,8 @@ def _merge(original: Any, patch: Any, field: str) -> Any:
             merged.pop(key, None)
         else:
             merged[key] = _merge(merged.get(key), value, key)
+            if key in _MERGE_KEYS and merged[key] == []:
+                del merged[key]
     return merged
 
 
@@ -109,9 +132,9 @@ def _merge_list(original: list[Any], patch: list[Any], field: str) -> list[Any]:
             raise ValueError(f"{field}: every item needs {' or '.join(_MERGE_KEYS[field])}")
         wanted = _field(item, key)
         matching = [at for at, each in enumerate(merged) if wanted in ("*", _field(each, key))]
-        if not matching:
+        if not matching and wanted != "*":
             needed = _NEEDED_BY_NEW.get(field)
-            if wanted == "*" or _deletes(item) or (needed and needed not in item):
+            if _deletes(item) or (needed and needed not in item):
                 known = ", ".join(str(_field(each, key)) for each in merged) or "none"
                 raise ValueError(f"{field}: no item has the {key} {wanted}; there are: {known}")
             merged.append(_merge(None, item, ""))

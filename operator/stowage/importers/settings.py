@@ -1,14 +1,17 @@
 """Reads a settings file, which holds the flags of an import under their own names, and patches."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
 from stowage.api.base import suggestion
+from stowage.errors import StowageError
 from stowage.importers.findings import Place
 from stowage.importers.options import RouteForm
 from stowage.importers.patches import Patch
+from stowage.importers.publishing import PublishRule
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import YamlMap, YesOrNo, parse_documents, plain
 
@@ -53,6 +56,14 @@ def _flag(key: str, value: Any, place: Place, folder: Path) -> Any:
     if key == "var" and isinstance(value, dict):
         return [f"{name}={_text(item, Place(place.file, place.line, f'var.{name}'))}" for name, item in value.items()]
     texts = [_text(item, place) for item in (value if isinstance(value, list) else [value])]
+    for text in texts:
+        if key == "var" and not re.match("[^=]+=", text):
+            raise place.error("must be NAME=VALUE")
+        if key == "publish":
+            try:
+                PublishRule.parse(text)
+            except StowageError as error:
+                raise place.error(str(error)) from None
     return [folder / text for text in texts] if key in _PATHS else texts
 
 
