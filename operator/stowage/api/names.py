@@ -34,6 +34,9 @@ REBALANCE_ANNOTATION = "stowage.dev/rebalance"
 ROLLOUT_ANNOTATION = "stowage.dev/rollout"
 STACK_LABEL = "stowage.dev/stack"
 
+# On the immutable Secrets that an import generates.
+SECRET_LABEL = "stowage.dev/secret"
+
 # On nodes.
 DATACENTER_LABEL = "stowage.dev/datacenter"
 CLASS_LABEL = "stowage.dev/class"
