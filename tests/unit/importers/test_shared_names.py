@@ -43,11 +43,12 @@ def test_external_files_that_become_one_object_are_named(tmp_path, noun, kind):
     assert f"the external {noun} a_b and the external {noun} a.b both become the {kind} a-b" in stack.warnings
 
 
-def test_a_secret_of_the_stack_that_would_overwrite_an_external_one_is_named(tmp_path):
+def test_a_secret_of_the_stack_does_not_overwrite_an_external_one(tmp_path):
     top = "secrets: {a_b: {content: x}, old: {external: true, name: a-b}}"
     stack = convert_service(tmp_path, "secrets: [a_b, old]", top)
 
-    assert "the secret a_b and the external secret a-b both become the Secret a-b" in stack.warnings
+    assert stack.volume_at("/run/secrets/old")["secret"]["secretName"] == "a-b"
+    assert "a-b" not in stack.find("v1", "Secret")
 
 
 def test_one_source_under_two_keys_is_no_clash(tmp_path):

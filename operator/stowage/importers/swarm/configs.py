@@ -1,19 +1,17 @@
 """Reads configs, which are kept in the workload's spec, and secrets, which never are."""
 
-import base64
 import posixpath
 import re
 
 from stowage.api.names import Json
 from stowage.errors import StowageError
+from stowage.importers.findings import Code
 from stowage.importers.naming import digest, legal_name
+from stowage.importers.secrets.generated import DATA_KEY, MAX_BYTES, generated_secret
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft
 from stowage.importers.swarm.volumes import external_name, mount
 from stowage.importers.text import read_bytes
-
-DATA_KEY = "value"
-MAX_SECRET_BYTES = 1 << 20
 
 _REFERENCE_KEYS = ("source", "target", "uid", "gid", "mode")
 _SOURCES = ("file", "content", "environment")
@@ -30,7 +28,8 @@ def read_configs(draft: Draft, entry: Entry) -> None:
         elif (content := _content(draft, definition, fields)) is not None:
             if (text := _as_text(content)) is None:
                 what = "only UTF-8 text can be kept in the spec"
-                draft.report.refuse(definition.place, what, "put the file in a ConfigMap and mark the config external")
+                instead = f"mark the config external, and run `{_create_command(draft, 'config', source.text())}`"
+                draft.report.refuse(definition.place, what, instead, Code.CONFIG)
             elif inline := draft.files.mount(definition.place, target.text(), text, mode):
                 mount(draft, target, {"name": inline["name"]}, inline)
 
@@ -42,13 +41,17 @@ def read_secrets(draft: Draft, entry: Entry) -> None:
         if external := external_name(draft, source.text(), fields):
             name = _require_external(draft, definition, "Secret", external)
         elif (content := _content(draft, definition, fields)) is not None:
-            name = draft.stack.object_names["secrets"][source.text()]
-            draft.report.warn_if_shared(definition.place, f"secret {source.text()}", f"Secret {name}")
-            data = {DATA_KEY: base64.b64encode(content).decode()}
-            draft.stack.secrets[name] = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}
+            name = _generate_secret(draft, fields.get("name", source).text() or source.text(), content)
         else:
             continue
         _mount_key(draft, target, "secret", {"secretName": name}, mode)
+
+
+def _generate_secret(draft: Draft, written: str, content: bytes) -> str:
+    secret = generated_secret(written, content)
+    name: str = secret["metadata"]["name"]
+    draft.stack.secrets[name] = secret
+    return name
 
 
 def _reference(draft: Draft, item: Entry, folder: str) -> tuple[Entry, Entry, int]:
@@ -59,7 +62,8 @@ def _reference(draft: Draft, item: Entry, folder: str) -> tuple[Entry, Entry, in
     if any(fields[key].text() not in ("0", "root") for key in ("uid", "gid") if key in fields):
         readable = mode | (mode >> 6 & 0o5)
         what = f"the file belongs to root, with the mode {readable:04o} so that the container's user can read it"
-        draft.report.warn(item.place, what)
+        # Some programs refuse a key that others may read.
+        draft.report.warn(item.place, what, code=Code.NOTE if readable == mode else Code.LOST)
         mode = readable
     return source, target, mode
 
@@ -77,14 +81,15 @@ def _definition(draft: Draft, section: str, source: Entry) -> tuple[Entry, dict[
         what = "the file is used as it is, with its placeholders not filled in"
         draft.report.refuse(fields["template_driver"].place, what, "fill them in from the environment at start-up")
     if "labels" in fields:
-        draft.report.warn(fields["labels"].place, f"the labels of {section} are left out")
+        draft.report.warn(fields["labels"].place, f"the labels of {section} are left out", code=Code.NOTE)
     return definition, fields
 
 
 def _content(draft: Draft, definition: Entry, fields: dict[str, Entry]) -> bytes | None:
     if "driver" in fields or "driver_opts" in fields:
         what = "Docker's secret drivers do not run here"
-        draft.report.refuse(definition.place, what, "have External Secrets create the Secret, and mark it external")
+        instead = "have External Secrets create the Secret, and mark it external"
+        draft.report.refuse(definition.place, what, instead, Code.SECRET)
         return None
     if sum(key in fields for key in _SOURCES) != 1:
         raise definition.place.error("needs exactly one of file, content, environment and external")
@@ -93,12 +98,17 @@ def _content(draft: Draft, definition: Entry, fields: dict[str, Entry]) -> bytes
     if "environment" in fields:
         if (name := fields["environment"].text()) in draft.stack.variables:
             return draft.stack.variables[name].encode(errors="surrogateescape")
-        draft.report.refuse(definition.place, f"the variable {name} is not set", "pass --env-file")
+        draft.report.refuse(
+            definition.place,
+            f"the variable {name} is not set",
+            f"pass --env-file, or --var {name}=VALUE",
+            Code.VARIABLE,
+        )
         return None
     try:
-        return read_bytes(fields["file"].path().absolute(), MAX_SECRET_BYTES)
+        return read_bytes(fields["file"].path().absolute(), MAX_BYTES)
     except StowageError as error:
-        draft.report.refuse(fields["file"].place, str(error))
+        draft.report.refuse(fields["file"].place, str(error), code=Code.FILE)
         return None
 
 
@@ -112,11 +122,16 @@ def _as_text(content: bytes) -> str | None:
 
 def _require_external(draft: Draft, definition: Entry, kind: str, external: str) -> str:
     name = legal_name(external)
-    noun, command = ("secret", "secret generic") if kind == "Secret" else ("config", "configmap")
+    noun, code = ("secret", Code.SECRET) if kind == "Secret" else ("config", Code.CONFIG)
     draft.report.warn_if_shared(definition.place, f"external {noun} {external}", f"{kind} {name}")
-    instead = f"`kubectl create {command} {name} --from-file={DATA_KEY}=FILE` makes it"
-    draft.report.warn(definition.place, f"the {kind} {name} must exist in the namespace", instead)
+    instead = f"`{_create_command(draft, noun, name)}` makes it"
+    draft.report.warn(definition.place, f"the {kind} {name} must exist in the namespace", instead, code)
     return name
+
+
+def _create_command(draft: Draft, noun: str, name: str) -> str:
+    namespace = draft.stack.options.namespace
+    return f"stowage {noun} create {f'-n {namespace} ' if namespace else ''}{legal_name(name)} FILE"
 
 
 def _mount_key(draft: Draft, target: Entry, kind: str, source: Json, mode: int) -> None:

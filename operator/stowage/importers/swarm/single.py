@@ -12,6 +12,7 @@ from stowage.importers.naming import legal_name
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION, HOST_NETWORK, Port
 from stowage.importers.report import Imported, Report
+from stowage.importers.secrets.generated import is_named_after
 from stowage.importers.swarm import deploy, network, service
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.draft import Draft, Stack, read_keys, remove
@@ -124,8 +125,8 @@ def _remove_label(metadata: Json, entry: Entry) -> bool:
 
 def _remove_file(kind: str, name_field: str) -> Callable[[Draft, Entry], bool]:
     def remove_file(draft: Draft, entry: Entry) -> bool:
-        volumes, name = draft.pod.get("volumes") or (), legal_name(entry.text())
-        unwanted = [volume["name"] for volume in volumes if _at(volume, kind).get(name_field) == name]
+        sources = {volume["name"]: _at(volume, kind).get(name_field, "") for volume in draft.pod.get("volumes") or ()}
+        unwanted = [volume for volume, source in sources.items() if is_named_after(source, entry.text())]
         return remove(draft.container, "volumeMounts", lambda mount: mount["name"] in unwanted)
 
     return remove_file

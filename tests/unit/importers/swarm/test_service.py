@@ -121,10 +121,8 @@ def test_a_config_is_in_the_spec_byte_for_byte_and_a_secret_is_not(tmp_path):
     stack = convert_service(tmp_path, keys, top)
     assert list(stack.spec["template"]["metadata"]["annotations"].values()) == ["a $(X)\r\n"]
     assert stack.volume_at("/etc/site")["downwardAPI"]["items"][0]["mode"] == 0o440
-    assert stack.volume_at("/run/secrets/api_key")["secret"]["secretName"] == "api-key"
-    assert base64.b64decode(stack.find("v1", "Secret")["api-key"]["data"]["value"]) == b"hunter2\xff"
-    (tmp_path / "key").write_bytes(b"another")
-    assert convert_service(tmp_path, keys, top).services == stack.services
+    name = stack.volume_at("/run/secrets/api_key")["secret"]["secretName"]
+    assert base64.b64decode(stack.find("v1", "Secret")[name]["data"]["value"]) == b"hunter2\xff"
 
 
 @pytest.mark.parametrize(
@@ -160,7 +158,7 @@ def test_what_would_run_wrongly_is_an_error_unless_partial_is_allowed(tmp_path, 
         ("deploy: {restart_policy: {delay: 9s}}", "", "delay: the kubelet restarts a container in place"),
         ("deploy: {labels: [traefik.enable=true]}", "", "write an Ingress or an HTTPRoute for app"),
         ("networks: [proxy]", "networks: {proxy: {external: true}}", "no external network proxy"),
-        ("secrets: [s]", "secrets: {s: {external: true}}", "kubectl create secret generic s --from-file=value=FILE"),
+        ("secrets: [s]", "secrets: {s: {external: true}}", "stowage secret create s FILE"),
         ("volumes: [v:/v]", "volumes: {v: {driver: ebs, driver_opts: {type: gp2}}}", "the driver ebs is not used"),
         ("logging: {driver: gelf}", "", "the kubelet keeps the logs"),
     ],

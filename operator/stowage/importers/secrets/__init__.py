@@ -1,0 +1,1 @@
+"""Keeps confidential values in Secrets. docs/secrets.md describes what users see."""
