@@ -22,6 +22,9 @@ class Code(StrEnum):
     CONFIG = "config"
     CLAIM = "claim"
     FLAG = "flag"
+    IMAGE = "image"
+    TEMPLATE = "template"  # Another tool has to render the file first.
+    CONFLICT = "conflict"  # Two files claim one name, host port or route.
     SERVICE = "service"  # Another job or stack has to provide a name, a port or a middleware.
     CLUSTER = "cluster"  # The cluster has to provide something, such as an issuer, a node label or a device plugin.
     PLUMBING = "plumbing"
@@ -36,7 +39,10 @@ class Code(StrEnum):
         return _VERDICTS.get(self, "partial")
 
 
-_NEEDS = (Code.VARIABLE, Code.FILE, Code.SECRET, Code.CONFIG, Code.CLAIM, Code.FLAG, Code.SERVICE, Code.CLUSTER)
+_NEEDS = (
+    Code.VARIABLE, Code.FILE, Code.SECRET, Code.CONFIG, Code.CLAIM, Code.FLAG, Code.IMAGE, Code.TEMPLATE, Code.CONFLICT,
+    Code.SERVICE, Code.CLUSTER,
+)  # fmt: skip
 _VERDICTS: dict[Code, Verdict] = {Code.NOTE: "whole", Code.PLUMBING: "replace"} | dict.fromkeys(_NEEDS, "needs")
 
 
@@ -54,9 +60,9 @@ class Place:
     def message(self, what: str, instead: str = "") -> str:
         return (f"{self}: " if str(self) else "") + (f"{what}; {instead}" if instead else what)
 
-    def error(self, what: str) -> StowageError:
-        """Make the error for invalid input, which --allow-partial does not excuse."""
-        return StowageError(self.message(what))
+    def error(self, what: str, instead: str = "", code: Code = Code.INVALID) -> "InputError":
+        """Make the error for input that cannot be converted, which --allow-partial does not excuse."""
+        return InputError(Finding(code, self, what, instead))
 
     def call(self, parse: Callable[..., T], *arguments: Any) -> T:
         """Call a parser or a validator, and add this place to its error."""
@@ -75,3 +81,11 @@ class Finding:
 
     def __str__(self) -> str:
         return self.place.message(self.what, self.fix)
+
+
+class InputError(StowageError):
+    """A finding that ends the import of a file."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding)
+        self.finding = finding

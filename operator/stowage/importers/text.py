@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from stowage.errors import StowageError
+from stowage.importers.findings import Place
 
 MAX_FILE_BYTES = 4 << 20
 STANDARD_INPUT = Path("-")
@@ -49,7 +50,7 @@ def decode(data: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         # Guessing among the 8-bit encodings would put wrong letters into passwords and commands.
         line = data.count(b"\n", 0, error.start) + 1
-        raise StowageError(f"{name}:{line}: the encoding is not {encoding.upper()}; save the file as UTF-8") from None
+        raise Place(name, line).error(f"the encoding is not {encoding.upper()}; save the file as UTF-8") from None
     if "\0" in text:
         raise StowageError(f"{name} is not a text file: it holds NUL bytes")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

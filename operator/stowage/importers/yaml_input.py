@@ -75,11 +75,11 @@ def _parse_json(text: str, name: str) -> Any:
         rewritten.encode()
         return _Builder(yaml.parse(rewritten, Loader=yaml.SafeLoader), name, lines=False).documents()[0]
     except json.JSONDecodeError as error:
-        raise StowageError(f"{name}:{error.lineno}: not valid JSON: {error.msg}") from None
+        raise Place(name, error.lineno).error(f"not valid JSON: {error.msg}") from None
     except RecursionError:
-        raise StowageError(f"{name}: nested deeper than the limit of {MAX_DEPTH} levels") from None
+        raise Place(name).error(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
     except (ValueError, yaml.YAMLError) as error:
-        raise StowageError(f"{name}: not valid JSON: {str(error).splitlines()[0]}") from None
+        raise Place(name).error(f"not valid JSON: {str(error).splitlines()[0]}") from None
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> StowageError:
         written = "".join(text.split("\n")[line : line + 1])
         indent = written[: len(written) - len(written.lstrip())]
         if "nesting depth" in str(problem):  # The C parser looks ahead, and can reach its own limit before ours.
-            return StowageError(f"{name}:{line + 1}: nested deeper than the limit of {MAX_DEPTH} levels")
+            return Place(name, line + 1).error(f"nested deeper than the limit of {MAX_DEPTH} levels")
         if "\t" in indent:
             problem = "the line is indented with a tab; YAML needs spaces"
         elif indent.strip(" "):
@@ -108,11 +108,11 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> StowageError:
             problem = "this is a Markdown code fence; remove it"
         elif spaced := re.search(":\xa0", text):
             line, problem = text.count("\n", 0, spaced.start()), "a colon is followed by a no-break space"
-        return StowageError(f"{name}:{line + 1}: not valid YAML: {problem}")
+        return Place(name, line + 1).error(f"not valid YAML: {problem}")
     if control := re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text):
         line = text.count("\n", 0, control.start()) + 1
-        return StowageError(f"{name}:{line}: not valid YAML: control character U+{ord(control[0]):04X}")
-    return StowageError(f"{name}: not valid YAML: {str(error).splitlines()[0]}")
+        return Place(name, line).error(f"not valid YAML: control character U+{ord(control[0]):04X}")
+    return Place(name).error(f"not valid YAML: {str(error).splitlines()[0]}")
 
 
 class _Builder:
@@ -222,4 +222,4 @@ class _Builder:
         return event.start_mark.line + 1 if self._has_lines else None
 
     def _error(self, event: Any, message: str) -> StowageError:
-        return StowageError(f"{Place(self._name, self._line(event))}: {message}")
+        return Place(self._name, self._line(event)).error(message)

@@ -21,6 +21,7 @@ class Loss:
     what: str
     instead: str
     essential: bool = False
+    code: Code = Code.LOST
 
 
 @dataclass
@@ -146,7 +147,7 @@ class Block:
     def report_unsupported(self, losses: Mapping[str, Loss]) -> None:
         for key, loss in losses.items():
             if self.consume(key):
-                (self.refuse if loss.essential else self.warn)(key, loss.what, loss.instead)
+                (self.refuse if loss.essential else self.warn)(key, loss.what, loss.instead, loss.code)
 
     def warn(self, key: str, what: str, instead: str = "", code: Code = Code.LOST) -> None:
         self.report.warn(self.at(key), what, instead, code)

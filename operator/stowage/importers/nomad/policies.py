@@ -6,6 +6,7 @@ from stowage.api.base import validate
 from stowage.api.names import Json
 from stowage.api.timing import Periodic
 from stowage.api.units import format_duration, parse_duration
+from stowage.importers.findings import Code
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.pods import without_empty
@@ -41,7 +42,9 @@ def update(owner: Block, job_type: str) -> Json:
         health_check = ""
     canary = block.integer("canary")
     if canary and job_type == "system":
-        block.warn("canary", "a percentage of the nodes became one canary", "set update.canary to a number of pods")
+        block.warn(
+            "canary", "a percentage of the nodes became one canary", "set update.canary to a number of pods", Code.NOTE
+        )
         canary = 1
     policy = {
         "maxParallel": block.integer("max_parallel"),
@@ -122,7 +125,7 @@ def _reschedule(job: Block, group: Block, job_type: str) -> Json:
         policy, last = policy | without_empty(given), block
     if last and policy.setdefault("unlimited", job_type == "service"):
         if last.has("attempts") and policy["attempts"]:
-            last.warn("attempts", "has no effect while unlimited is true", "set unlimited = false")
+            last.warn("attempts", "has no effect while unlimited is true", "set unlimited = false", Code.NOTE)
         policy = {key: value for key, value in policy.items() if key not in ("attempts", "interval")}
     return policy
 
@@ -131,7 +134,7 @@ def _migrate(owner: Block, job_type: str) -> Json:
     if not (block := _applicable(owner, "migrate", job_type, ("service",))):
         return {}
     if block.choice("health_check", "checks", "task_states") == "task_states":
-        block.warn("health_check", "a move waits until the new pod is ready", "see that its checks can pass")
+        block.warn("health_check", "a move waits until the new pod is ready", "see that its checks can pass", Code.NOTE)
     if (parallel := block.integer("max_parallel")) == 0:
         block.warn("max_parallel", "0 became 1", "use a PodDisruptionBudget to hold pods on a draining node")
     policy = {
@@ -158,7 +161,7 @@ def _disconnect(group: Block, job_type: str) -> Json:
             block.warn("reconcile", "the replacement stays when a lost node returns", "raise lost_after to wait longer")
     policy = without_empty(policy)
     if policy and job_type in ON_EVERY_NODE:
-        group.warn("disconnect", f"has no effect on a {job_type} job", "remove it")
+        group.warn("disconnect", f"has no effect on a {job_type} job", "remove it", Code.NOTE)
         return {}
     return policy
 
@@ -167,7 +170,7 @@ def _applicable(owner: Block, key: str, job_type: str, types: tuple[str, ...]) -
     if job_type in types:
         return owner.block(key)
     if owner.consume(key):
-        owner.warn(key, f"has no effect on a {job_type} job", "remove it")
+        owner.warn(key, f"has no effect on a {job_type} job", "remove it", Code.NOTE)
     return None
 
 
@@ -175,7 +178,9 @@ def _attempts(block: Block) -> int | None:
     given = block.integer("attempts", least=-(2**31))
     attempts = None if given is None else min(max(given, 0), _MAX_ATTEMPTS)
     if attempts != given:
-        block.warn("attempts", f"{given} became {attempts}", 'use restart.mode = "delay" to restart without end')
+        block.warn(
+            "attempts", f"{given} became {attempts}", 'use restart.mode = "delay" to restart without end', Code.NOTE
+        )
     return attempts
 
 

@@ -1,6 +1,7 @@
 """Converts a quota specification to a ResourceQuota, and names namespaces."""
 
 from stowage.api.names import Json, is_dns_label
+from stowage.importers.findings import Code
 from stowage.importers.naming import legal_name
 from stowage.importers.nomad.block import Block, Loss
 from stowage.importers.options import ImportOptions
@@ -9,7 +10,7 @@ from stowage.importers.pods import without_empty
 QUOTA_LABEL = "stowage.dev/quota"
 DESCRIPTION_ANNOTATION = "kubernetes.io/description"
 
-_VARIABLES = Loss("there are no Nomad variables to limit", "limit count/secrets and count/configmaps")
+_VARIABLES = Loss("there are no Nomad variables to limit", "limit count/secrets and count/configmaps", code=Code.NOTE)
 _REGION_LIMIT = {
     "network": Loss("bandwidth and ports cannot be limited", "limit services.nodeports"),
     "node_pool": Loss("a quota covers all nodes", "give the pool's jobs a namespace of their own", True),
@@ -32,7 +33,12 @@ def convert_quota(block: Block, options: ImportOptions) -> Json:
     limit = limits[0]
     limit.report_unsupported({"variables_limit": _VARIABLES})
     if (region := limit.text("region", "global")) != "global":
-        limit.warn("region", f"the limit applies in the current cluster, not in {region}", "choose one with --context")
+        limit.warn(
+            "region",
+            f"the limit applies in the current cluster, not in {region}",
+            "choose one with --context",
+            Code.NOTE,
+        )
     amounts = limit.block("region_limit")
     annotations = without_empty({DESCRIPTION_ANNOTATION: block.text("description")})
     metadata = {"name": name, "labels": {QUOTA_LABEL: name}, "annotations": annotations}
@@ -48,7 +54,7 @@ def _hard_limits(block: Block, options: ImportOptions) -> dict[str, str]:
     if mhz or cores > 0:
         hard["requests.cpu"] = f"{max(mhz, 0) * 1000 // options.mhz_per_core + max(cores, 0) * 1000}m"
     if cores:
-        block.warn("cores", "cores and cpu count as one resource, requests.cpu", "check the sum")
+        block.warn("cores", "cores and cpu count as one resource, requests.cpu", "check the sum", Code.NOTE)
     sizes = [(block, "memory", "requests.memory"), (block, "memory_max", "limits.memory")]
     if storage := block.block("storage"):
         storage.report_unsupported({"variables": _VARIABLES})

@@ -6,7 +6,7 @@ from stowage.api.base import Model, validate
 from stowage.api.names import Json
 from stowage.api.placement.attributes import parse_attribute
 from stowage.api.placement.rules import Affinity, Constraint, Spread
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.nomad.block import Block
 from stowage.importers.pods import without_empty
 from stowage.importers.report import Report
@@ -32,7 +32,9 @@ def node_rules(owners: Sequence[Block], on_every_node: bool) -> Json:
         spreads = [_spread(block) for block in owner.blocks("spread")] if owner.kind != "task" else []
         for key, field, found in (("affinity", "affinities", affinities), ("spread", "spreads", spreads)):
             if found and on_every_node:
-                owner.warn(key, "has no effect on a job that runs on every matching node", "use a constraint")
+                owner.warn(
+                    key, "has no effect on a job that runs on every matching node", "use a constraint", Code.NOTE
+                )
             else:
                 rules[field] += found
     return rules
@@ -45,7 +47,9 @@ def check_fingerprint(text: str, place: Place, report: Report) -> None:
     except ValueError:
         return
     if key.startswith("attr.") and key not in _KNOWN_ATTRIBUTES:
-        report.warn(place, f"Kubernetes does not report {key}", "give the nodes that label with a NodeLabel")
+        report.warn(
+            place, f"Kubernetes does not report {key}", "give the nodes that label with a NodeLabel", Code.CLUSTER
+        )
 
 
 def _constraints(owner: Block) -> Iterator[Json]:
@@ -63,7 +67,12 @@ def _constraints(owner: Block) -> Iterator[Json]:
         if not rule.get("value") and rule["operator"].startswith(("distinct_", "is_")):
             rule.pop("value", None)
         if rule.get("attribute", "").startswith(_AGENT_ATTRIBUTES):
-            block.warn("attribute", f"{rule['attribute']} is about Nomad's agent, so the rule is left out", "remove it")
+            block.warn(
+                "attribute",
+                f"{rule['attribute']} is about Nomad's agent, so the rule is left out",
+                "remove it",
+                Code.NOTE,
+            )
         else:
             yield _checked(Constraint, rule, block)
 

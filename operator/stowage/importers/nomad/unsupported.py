@@ -1,26 +1,36 @@
 """Lists, for each kind of block, the keys that have no equivalent in a pod or a Job."""
 
+from dataclasses import replace
+from functools import partial
+
+from stowage.importers.findings import Code
 from stowage.importers.nomad.block import Loss
 
-_CONSUL = Loss("Consul is not used", "services become Kubernetes Services in the job's namespace")
+_note = partial(Loss, code=Code.NOTE)
+
+_CONSUL = _note("Consul is not used", "services become Kubernetes Services in the job's namespace")
 _VAULT = Loss(
     "Vault is not carried over", "use a Secret, filled by the Vault Secrets Operator or External Secrets", True
 )
 _SECRET = Loss("Nomad's secret stores are not carried over", "use a Secret with secretKeyRef", True)
 _SCALING = Loss("the Nomad Autoscaler is not carried over", "use a HorizontalPodAutoscaler, or a vertical one")
-_TOKEN = Loss("Consul and Vault settings of the submission are not used", "remove it")
+_TOKEN = _note("Consul and Vault settings of the submission are not used", "remove it")
 _DISPATCH = Loss("a job cannot be dispatched", "run one batch Job for each set of values, with --var", True)
-_LOGS = Loss("the kubelet keeps and rotates logs", "use `kubectl logs`, or a log agent on the nodes")
-_RUNTIME = Loss("the container runtime's own setting applies", "set it on the nodes")
-_CHANGE = Loss("a template changes only with a new version, which replaces the pod", "remove it")
+_LOGS = _note("the kubelet keeps and rotates logs", "use `kubectl logs`, or a log agent on the nodes")
+_RUNTIME = Loss("the container runtime's own setting applies", "set it on the nodes", code=Code.CLUSTER)
+_CHANGE = _note("a template changes only with a new version, which replaces the pod", "remove it")
 _ADDRESS = Loss("the cluster's network gives the pod its address", "reach it through its Service", True)
 _ISOLATION = Loss("there is no such setting on a pod", "see whether securityContext or a RuntimeClass serves", True)
+_TUNING = (
+    "image_pull_timeout", "auth_soft_fail", "cpu_cfs_period", "oom_score_adj", "memory_swappiness",
+    "memory_reservation", "socket", "init_path", "container_exists_attempts",
+)  # fmt: skip
 
 JOB = {
-    "all_at_once": Loss("pods are placed as far as there is room, not all or none", "check with `stowage plan` first"),
+    "all_at_once": _note("pods are placed as far as there is room, not all or none", "check with `stowage plan` first"),
     "multiregion": Loss("a Job runs in one cluster", "run it in each cluster, with --context", True),
     "parameterized": _DISPATCH,
-    "ui": Loss("there is no Nomad UI to show it", "use annotations"),
+    "ui": _note("there is no Nomad UI to show it", "use annotations"),
     "vault": _VAULT,
     "secret": _SECRET,
     **dict.fromkeys(("consul_token", "vault_token", "consul_namespace", "vault_namespace"), _TOKEN),
@@ -37,63 +47,67 @@ TASK = GROUP | {
     "schedule": Loss("a task cannot be paused by the clock", "set spec.stop from a CronJob", True),
 }
 RESOURCES = {
-    "numa": Loss("NUMA placement is the kubelet's", "set its topology manager policy"),
-    "disk": Loss("a task has no disk size of its own", "use ephemeral_disk"),
-    "iops": Loss("IOPS are not reserved", "use a StorageClass that guarantees them"),
-    "secrets": Loss("the secrets folder has no size of its own", "it counts against the memory limit"),
+    "numa": Loss("NUMA placement is the kubelet's", "set its topology manager policy", code=Code.CLUSTER),
+    "disk": _note("a task has no disk size of its own", "use ephemeral_disk"),
+    "iops": _note("IOPS are not reserved", "use a StorageClass that guarantees them"),
+    "secrets": _note("the secrets folder has no size of its own", "it counts against the memory limit"),
 }
 DEVICE = {
     "constraint": Loss("devices cannot be told apart", "use a constraint on a node label", True),
     "affinity": Loss("devices cannot be told apart", "use an affinity on a node label"),
 }
 NETWORK = {
-    "mbits": Loss("bandwidth is not reserved", "use the kubernetes.io/egress-bandwidth annotation for a limit"),
+    "mbits": _note("bandwidth is not reserved", "use the kubernetes.io/egress-bandwidth annotation for a limit"),
     "cni": Loss("CNI arguments are not passed on", "use Multus or your network plugin's annotations"),
     **dict.fromkeys(("device", "cidr", "ip"), _ADDRESS),
 }
-PORT = {"ignore_collision": Loss("pods do not share ports", "each has an address of its own")}
+PORT = {"ignore_collision": _note("pods do not share ports", "each has an address of its own")}
 SERVICE = {
     "connect": Loss(
         "Consul Connect is not carried over", "call upstreams by their Service names, or use a service mesh", True
     ),
     "address": Loss("a Service has its pods' addresses", "use an ExternalName Service for another address", True),
     "canary_tags": Loss("canaries get no traffic from this Service", "select stowage.dev/track=canary in another"),
-    "canary_meta": Loss("canaries are not registered", "select stowage.dev/track=canary in another Service"),
+    "canary_meta": _note("canaries are not registered", "select stowage.dev/track=canary in another Service"),
     "weights": Loss("a Service treats all ready pods alike", "use a Gateway's routes for this"),
-    **dict.fromkeys(("tagged_addresses", "enable_tag_override", "identity", "kind"), _CONSUL),
+    "kind": replace(_CONSUL, code=Code.LOST),
+    **dict.fromkeys(("tagged_addresses", "enable_tag_override", "identity"), _CONSUL),
 }
 CHECK = {
-    "initial_status": Loss("a pod is not ready until its probe passes", "remove it"),
-    "failures_before_warning": Loss("a probe has no warning state", "use failures_before_critical"),
+    "initial_status": _note("a pod is not ready until its probe passes", "remove it"),
+    "failures_before_warning": _note("a probe has no warning state", "use failures_before_critical"),
     "tls_server_name": Loss("a probe neither names nor verifies the server", "use a script check for that"),
     **dict.fromkeys(("expose", "notes", "advertise"), _CONSUL),
 }
 TEMPLATE = dict.fromkeys(("change_signal", "change_script", "wait", "vault_grace"), _CHANGE)
 VOLUME = {
-    "mount_options": Loss("mount options belong to the volume", "set them on the StorageClass or PersistentVolume"),
+    "mount_options": Loss(
+        "mount options belong to the volume", "set them on the StorageClass or PersistentVolume", code=Code.CLAIM
+    ),
 }
-VOLUME_MOUNT = {"selinux_label": Loss("the kubelet relabels volumes itself", "use seLinuxOptions to steer it")}
+VOLUME_MOUNT = {"selinux_label": _note("the kubelet relabels volumes itself", "use seLinuxOptions to steer it")}
 RESTART = {
-    "delay": Loss(
+    "delay": _note(
         "the kubelet sets the wait between restarts, from 10s up to 5m", "use reschedule.delay to wait longer"
     ),
     "render_templates": _CHANGE,
 }
-UPDATE = {"stagger": Loss("updates are paced by health, as in current Nomad", "use update.delay for a pause")}
+UPDATE = {"stagger": _note("updates are paced by health, as in current Nomad", "use update.delay for a pause")}
 DRIVER = {
-    "auth": Loss("registry credentials are not copied", "use imagePullSecrets on the ServiceAccount", True),
-    "load": Loss("an image cannot be loaded from a file", "push it to a registry", True),
+    "auth": Loss(
+        "registry credentials are not copied", "use imagePullSecrets on the ServiceAccount", True, code=Code.SECRET
+    ),
+    "load": Loss("an image cannot be loaded from a file", "push it to a registry", True, code=Code.IMAGE),
     "logging": _LOGS,
-    "healthchecks": Loss("Kubernetes never runs an image's HEALTHCHECK", "use a check"),
+    "healthchecks": _note("Kubernetes never runs an image's HEALTHCHECK", "use a check"),
     "init": Loss("no init process is added", "use shareProcessNamespace to reap zombies, or put one in the image"),
     "network_aliases": Loss("a pod has no aliases", "add a service for each name", True),
-    "advertise_ipv6_address": Loss("the cluster chooses a Service's address family", "set ipFamilies on it"),
+    "advertise_ipv6_address": Loss(
+        "the cluster chooses a Service's address family", "set ipFamilies on it", code=Code.CLUSTER
+    ),
     **dict.fromkeys(("ipv4_address", "ipv6_address", "mac_address", "static_ips", "static_mac"), _ADDRESS),
     **dict.fromkeys(("userns_mode", "userns", "uts_mode", "isolation", "cgroupns", "uidmap", "gidmap"), _ISOLATION),
     **dict.fromkeys(("selinux_opts", "apparmor_profile", "arch", "os", "variant"), _ISOLATION),
-    **dict.fromkeys((
-        "ulimit", "pids_limit", "storage_opt", "image_pull_timeout", "auth_soft_fail", "cpu_cfs_period", "cpuset_cpus",
-        "oom_score_adj", "memory_swap", "memory_swappiness", "memory_reservation", "socket", "init_path",
-        "container_exists_attempts",
-    ), _RUNTIME),
-}  # fmt: skip
+    **dict.fromkeys(("ulimit", "pids_limit", "storage_opt", "cpuset_cpus", "memory_swap"), _RUNTIME),
+    **dict.fromkeys(_TUNING, replace(_RUNTIME, code=Code.NOTE)),
+}

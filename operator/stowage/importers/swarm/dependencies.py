@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Stack
 
@@ -22,16 +22,24 @@ def read_dependencies(stack: Stack, services: Mapping[str, Entry]) -> Dependenci
             fields = entry.fields(stack.report, ("condition", "required", "restart"))
             condition = fields.get("condition", entry.holding(_CONDITIONS[0])).choice(*_CONDITIONS)
             if "restart" in fields and fields["restart"].boolean():
-                stack.report.warn(fields["restart"].place, f"an update of {other} does not restart {key}")
+                stack.report.warn(
+                    fields["restart"].place, f"an update of {other} does not restart {key}", code=Code.NOTE
+                )
             if other not in services:
-                stack.report.warn(entry.place, f"{key} does not wait for {other}, which the stack does not run")
+                stack.report.warn(
+                    entry.place, f"{key} does not wait for {other}, which the stack does not run", code=Code.NOTE
+                )
             elif "required" in fields and not fields["required"].boolean():
-                stack.report.warn(entry.place, f"{key} does not wait for {other}, which is not required")
+                stack.report.warn(
+                    entry.place, f"{key} does not wait for {other}, which is not required", code=Code.NOTE
+                )
             else:
                 found[key][other] = (condition, entry.place)
     while cycle := _cycle(found):
         other, key = cycle[:2]
-        stack.report.warn(found[key].pop(other)[1], f"{key} does not wait for {other}, which in turn waits for it")
+        stack.report.warn(
+            found[key].pop(other)[1], f"{key} does not wait for {other}, which in turn waits for it", code=Code.NOTE
+        )
     return found
 
 
@@ -46,7 +54,7 @@ def set_dependencies(stack: Stack, dependencies: Dependencies, drafts: Mapping[s
             if condition == _COMPLETED and not other.is_job:
                 stack.report.refuse(place, f"{other_key} never completes", "give it the mode replicated-job")
             elif condition != _COMPLETED and not _keeps_running(other, condition):
-                stack.report.warn(place, f"{key} does not wait for {other_key}, which need not stay up")
+                stack.report.warn(place, f"{key} does not wait for {other_key}, which need not stay up", code=Code.NOTE)
             else:
                 state = "Complete" if condition == _COMPLETED else "Ready"
                 rule = {"kind": "Service", "name": other.name, "condition": state}

@@ -8,6 +8,7 @@ from stowage.api.placement.attributes import parse_attribute
 from stowage.api.placement.comparisons import parse_expression
 from stowage.api.units import format_duration, parse_duration, parse_quantity
 from stowage.api.workloads import TYPE_OF_MODE
+from stowage.importers.findings import Code
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION, put
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.container import failure_window
@@ -37,7 +38,9 @@ def read_replicas(draft: Draft, entry: Entry) -> None:
 def _read_endpoint_mode(draft: Draft, entry: Entry) -> None:
     if entry.choice("vip", "dnsrr") == "vip":
         what = f"the name {draft.name} resolves to its pods, as with dnsrr"
-        draft.report.warn(entry.place, what, f"published ports have a fixed address under {draft.name}-published")
+        draft.report.warn(
+            entry.place, what, f"published ports have a fixed address under {draft.name}-published", Code.NOTE
+        )
 
 
 def _read_constraints(draft: Draft, entry: Entry) -> None:
@@ -57,7 +60,7 @@ def _read_preferences(draft: Draft, entry: Entry) -> None:
         spread = item.required(item.fields(draft.report, ["spread"]), "spread")
         spread.place.call(parse_attribute, spread.text())
         if draft.is_global:
-            draft.report.warn(item.place, "has no effect on a service that runs on every matching node")
+            draft.report.warn(item.place, "has no effect on a service that runs on every matching node", code=Code.NOTE)
         else:
             put(section(draft.spec, "placement"), "preferences", {"spread": spread.text()})
 
@@ -146,14 +149,14 @@ def raise_limits_to_requests(draft: Draft) -> None:
         request = section(resources, "requests").get(resource, limit)
         if parse_quantity(resource, request) > parse_quantity(resource, limit):
             what = f"the {resource} limit is raised from {limit} to the reservation of {request}"
-            draft.report.warn(draft.place, what, "Kubernetes allows no reservation above the limit")
+            draft.report.warn(draft.place, what, "Kubernetes allows no reservation above the limit", Code.NOTE)
             resources["limits"][resource] = request
 
 
 def _read_update(draft: Draft, entry: Entry) -> None:
     fields = entry.fields(draft.report, _UPDATE_KEYS)
     if draft.is_job:
-        draft.report.warn(entry.place, "has no effect on a job")
+        draft.report.warn(entry.place, "has no effect on a job", code=Code.NOTE)
         return
     update = section(draft.spec, "update")
     if "parallelism" in fields:
@@ -248,14 +251,14 @@ def read_restart_policy(draft: Draft, entry: Entry) -> None:
         if "delay" in given:
             what = "the kubelet restarts a container in place after its own back-off, not after this delay"
             instead = "it applies to a new pod" if draft.spec["reschedule"]["unlimited"] else ""
-            draft.report.warn(given["delay"].place, what, instead)
+            draft.report.warn(given["delay"].place, what, instead, Code.NOTE)
 
 
 def _nested(readers: dict[str, Reader]) -> Reader:
     return lambda draft, entry: read_keys(draft, entry, readers)
 
 
-PIDS = warning("Kubernetes limits processes per node, not per pod", "set the kubelet's podPidsLimit")
+PIDS = warning("Kubernetes limits processes per node, not per pod", "set the kubelet's podPidsLimit", Code.CLUSTER)
 _PLACEMENT: dict[str, Reader] = {
     "constraints": _read_constraints,
     "preferences": _read_preferences,
@@ -277,5 +280,7 @@ _DEPLOY: dict[str, Reader] = {
     "resources": _nested({"limits": _nested(_LIMITS), "reservations": _nested(_RESERVATIONS)}),
     "restart_policy": read_restart_policy,
     "update_config": _read_update,
-    "rollback_config": warning("a rollback has no settings of its own", "it goes at the pace of update_config"),
+    "rollback_config": warning(
+        "a rollback has no settings of its own", "it goes at the pace of update_config", Code.NOTE
+    ),
 }

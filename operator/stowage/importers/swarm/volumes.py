@@ -5,6 +5,7 @@ import posixpath
 import re
 
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.pods import FILES_VOLUME, put, warn_of_volume_name, without_empty
 from stowage.importers.swarm.compose.entry import Entry, entry_of
@@ -118,7 +119,7 @@ def _bind(draft: Draft, source: Entry) -> Json | None:
         home = draft.stack.variables.get("HOME", "/root")
         path = os.path.abspath(home + path[1:] if path.partition("/")[0] == "~" else source.path())
         what = f"{source.text()} is mounted from {path} on the node, as in Swarm"
-        draft.report.warn(source.place, what, "a config brings a file along")
+        draft.report.warn(source.place, what, "a config brings a file along", Code.FILE)
     path = posixpath.normpath(path)
     return {"name": f"host-{legal_name(posixpath.basename(path), 40)}-{digest(path)}", "hostPath": {"path": path}}
 
@@ -126,9 +127,13 @@ def _bind(draft: Draft, source: Entry) -> Json | None:
 def _bind_options(draft: Draft, details: Entry) -> Json:
     fields = details.fields(draft.report, ("propagation", "create_host_path", "selinux"))
     if "selinux" in fields:
-        draft.report.warn(fields["selinux"].place, "a host path is not relabelled for SELinux", "label it on the node")
+        draft.report.warn(
+            fields["selinux"].place, "a host path is not relabelled for SELinux", "label it on the node", Code.CLUSTER
+        )
     if "create_host_path" in fields and not fields["create_host_path"].boolean():
-        draft.report.warn(fields["create_host_path"].place, "a missing path is created", "set the hostPath's type")
+        draft.report.warn(
+            fields["create_host_path"].place, "a missing path is created", "set the hostPath's type", Code.NOTE
+        )
     if "propagation" not in fields:
         return {}
     word = fields["propagation"].choice(*_PROPAGATIONS, *(f"r{word}" for word in _PROPAGATIONS))
@@ -147,7 +152,7 @@ def _scratch(target: Entry, empty_dir: Json) -> Json:
 def _memory(draft: Draft, target: Entry, details: Entry) -> Json:
     fields = details.fields(draft.report, ("size", "mode"))
     if "mode" in fields:
-        draft.report.warn(fields["mode"].place, "a tmpfs is open to every user of the pod")
+        draft.report.warn(fields["mode"].place, "a tmpfs is open to every user of the pod", code=Code.NOTE)
     size = fields["size"].size() if "size" in fields else 0
     return _scratch(target, without_empty({"medium": "Memory", "sizeLimit": binary_quantity(size) if size else None}))
 
@@ -160,7 +165,7 @@ def _named(draft: Draft, source: Entry) -> Json | None:
     if external := external_name(draft, key, fields):
         claim = legal_name(external)
         what = f"the PersistentVolumeClaim {claim} must exist in the namespace, and all replicas share it"
-        draft.report.warn(definition.place, what)
+        draft.report.warn(definition.place, what, "create it, with the volume's data", Code.CLAIM)
         draft.report.warn_if_shared(definition.place, f"external volume {external}", f"PersistentVolumeClaim {claim}")
         return {"name": name, "persistentVolumeClaim": {"claimName": claim}}
     options = fields.get("driver_opts", definition.holding(None))
@@ -170,11 +175,11 @@ def _named(draft: Draft, source: Entry) -> Json | None:
         return volume and volume | {"name": name}
     if not is_local:
         what = f"the driver {fields['driver'].text()} is not used"
-        draft.report.warn(fields["driver"].place, what, "name a StorageClass as x-stowage.storageClass")
+        draft.report.warn(fields["driver"].place, what, "name a StorageClass as x-stowage.storageClass", Code.CLAIM)
     for option in options.mapping().values():
-        draft.report.warn(option.place, "is not used", "give x-stowage.size or x-stowage.storageClass")
+        draft.report.warn(option.place, "is not used", "give x-stowage.size or x-stowage.storageClass", Code.CLAIM)
     if "labels" in fields:
-        draft.report.warn(fields["labels"].place, "a volume's labels are left out")
+        draft.report.warn(fields["labels"].place, "a volume's labels are left out", code=Code.NOTE)
     if (first := draft.stack.volume_users.setdefault(key, draft.name)) != draft.name:
         what = f"{draft.name} would get its own {key}, and not see the files of {first}"
         draft.report.refuse(source.place, what, "create a ReadWriteMany claim and mark the volume external")
@@ -187,7 +192,7 @@ def _claim(draft: Draft, name: str, definition: Entry, fields: dict[str, Entry])
     size = binary_quantity(ours["size"].size()) if "size" in ours else DEFAULT_CLAIM_SIZE
     if "size" not in ours:
         what = f"each replica gets an empty claim of {size}"
-        draft.report.warn(definition.place, what, "x-stowage.size changes that")
+        draft.report.warn(definition.place, what, "x-stowage.size changes that", Code.CLAIM)
     spec: Json = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
     if "storageClass" in ours:
         spec["storageClassName"] = ours["storageClass"].text()
@@ -210,8 +215,10 @@ def _local_driver(draft: Draft, options: Entry) -> Json | None:
     else:
         what = f"a pod cannot mount {kind or 'a device'} by itself"
         instead = "create a PersistentVolume and its claim, and mark the volume external"
-        draft.report.refuse(options.place, what, instead)
+        draft.report.refuse(options.place, what, instead, Code.CLAIM)
         return None
     if left := [flag for flag in settings if flag != "rw"]:
-        draft.report.warn(options.place, f"mounted without {', '.join(left)}", "a PersistentVolume takes mountOptions")
+        draft.report.warn(
+            options.place, f"mounted without {', '.join(left)}", "a PersistentVolume takes mountOptions", Code.CLAIM
+        )
     return volume

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from stowage.api.base import suggestion
-from stowage.errors import StowageError
+from stowage.importers.findings import Code, Finding, InputError
 from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.conversions import convert
 from stowage.importers.nomad.hcl.functions import Functions
@@ -28,7 +28,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class InvalidValue(StowageError):
+class InvalidValue(InputError):
     """An error in a value, which try() and can() catch."""
 
 
@@ -59,7 +59,7 @@ class Evaluator:
             self.budget.spend()
             return getattr(self, f"_{expression.kind}")(scope, *expression.parts)
         except ValueError as error:
-            raise InvalidValue(f"{expression.place}: {error}") from None
+            raise InvalidValue(Finding(Code.INVALID, expression.place, str(error))) from None
         except (LimitExceeded, _UnknownFunction) as error:
             raise expression.place.error(str(error)) from None
 

@@ -2,6 +2,7 @@
 
 import posixpath
 
+from stowage.importers.findings import Code
 from stowage.importers.nomad import policies
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.draft import Role, Task
@@ -38,10 +39,10 @@ def role_of(task: Block, job_type: str, has_leader: bool) -> Role | None:
         lifecycle.refuse("hook", what, 'start it with command = "sh", or use a batch Job with dependsOn')
         return None
     if hook == "poststart":
-        lifecycle.warn("hook", "its container idles afterwards, and keeps its resources", "keep them small")
+        lifecycle.warn("hook", "its container idles afterwards, and keeps its resources", "keep them small", Code.NOTE)
         return "poststart"
     what = f"its container idles until the others end, and then has {POSTSTOP_SECONDS}s and its kill_timeout"
-    lifecycle.warn("hook", what, "raise kill_timeout if it needs longer")
+    lifecycle.warn("hook", what, "raise kill_timeout if it needs longer", Code.NOTE)
     return "poststop"
 
 

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from stowage.api.names import Json
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.naming import digest, legal_name, legal_names
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
@@ -89,7 +89,7 @@ class Storage:
         else:
             claim = legal_name(source)
             what = f"the {kind} volume {source} becomes the PersistentVolumeClaim {claim}"
-            block.report.warn(block.place, what, "create that claim, with the volume's data")
+            block.report.warn(block.place, what, "create that claim, with the volume's data", Code.CLAIM)
             block.report.warn_if_shared(block.place, f"{kind} volume {source}", f"PersistentVolumeClaim {claim}")
             reference = without_empty({"claimName": claim, "readOnly": read_only or None})
             self.volumes[name] = {"persistentVolumeClaim": reference}
@@ -123,7 +123,9 @@ class Storage:
                 source, target = "", source
             flags = options.split(",")
             if others := [f for f in flags if f not in ("", "ro", "rw", "private", "rprivate", *_PROPAGATION)]:
-                config.warn("volumes", f"the option {', '.join(others)} is left out", "set it on the node's mount")
+                config.warn(
+                    "volumes", f"the option {', '.join(others)} is left out", "set it on the node's mount", Code.CLUSTER
+                )
             kind = "volume" if not source or (has_driver and not source.startswith("/")) else "bind"
             extra = _propagation(task, config, "volumes", next((f for f in flags if f in _PROPAGATION), ""))
             mounts += self._attach(task, config.at("volumes"), kind, source, target, "ro" in flags, extra)
@@ -141,9 +143,11 @@ class Storage:
         source, target = (task.environment.expand(text, block.place) for text in written)
         read_only, bind, tmpfs = bool(block.flag("readonly")), block.block("bind_options"), block.block("tmpfs_options")
         if block.consume("volume_options"):
-            block.warn("volume_options", "a claim takes its options from its StorageClass", "name one in the claim")
+            block.warn(
+                "volume_options", "a claim takes its options from its StorageClass", "name one in the claim", Code.CLAIM
+            )
         if tmpfs and tmpfs.consume("mode"):
-            tmpfs.warn("mode", "the folder is open to all users", "change that when the task starts")
+            tmpfs.warn("mode", "the folder is open to all users", "change that when the task starts", Code.NOTE)
         if kind == "tmpfs" and is_constant(target):
             return [_mount(self._memory(task, target, tmpfs.get("size", _bytes) if tmpfs else 0), target, read_only)]
         extra = _propagation(task, bind, "propagation", bind.text("propagation")) if bind else {}
