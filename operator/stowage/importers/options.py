@@ -7,6 +7,7 @@ from typing import Literal
 
 from stowage.importers.patches import Patch
 from stowage.importers.publishing import PublishRule
+from stowage.importers.secrets.masks import Masks
 
 RouteForm = Literal["auto", "ingress", "gateway", "traefik", "none"]
 
@@ -30,6 +31,7 @@ class ImportOptions:
     env_files: tuple[Path, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     secret_variables: tuple[str, ...] = ()
+    masks: Masks = field(default_factory=Masks, compare=False)  # Not a flag: each conversion gets its own.
     allow_partial: bool = False
     publish: tuple[PublishRule, ...] = ()
     publish_flag: str = "--publish"  # The flag that sets `publish`, for hints.
