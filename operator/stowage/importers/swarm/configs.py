@@ -41,6 +41,8 @@ def read_secrets(draft: Draft, entry: Entry) -> None:
         if external := external_name(draft, source.text(), fields):
             name = _require_external(draft, definition, "Secret", external)
         elif (content := _content(draft, definition, fields)) is not None:
+            if "environment" in fields:
+                draft.stack.options.masks.secret_sources.add(fields["environment"].text())
             name = _generate_secret(draft, fields.get("name", source).text() or source.text(), content)
         else:
             continue
@@ -97,7 +99,9 @@ def _content(draft: Draft, definition: Entry, fields: dict[str, Entry]) -> bytes
         return fields["content"].text().encode()
     if "environment" in fields:
         if (name := fields["environment"].text()) in draft.stack.variables:
-            return draft.stack.variables[name].encode(errors="surrogateescape")
+            value = draft.stack.options.masks.use(name, draft.stack.variables[name], fields["environment"].place)
+            return value.encode(errors="surrogateescape")
+        draft.stack.options.masks.use(name, "", fields["environment"].place)
         draft.report.refuse(
             definition.place,
             f"the variable {name} is not set",

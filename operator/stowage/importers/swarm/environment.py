@@ -5,9 +5,10 @@ import re
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.errors import StowageError
+from stowage.importers.findings import Code
 from stowage.importers.pods import field_variable, join_with_references, put, warn_of_variable_name
 from stowage.importers.swarm.compose.entry import Entry
-from stowage.importers.swarm.compose.variables import read_env_file
+from stowage.importers.swarm.compose.variables import parse_env_file
 from stowage.importers.swarm.draft import Draft, section
 
 MAX_VARIABLES = 2000
@@ -34,14 +35,18 @@ def read_environment(draft: Draft, entry: Entry) -> None:
         if value.value is not None:
             _set_variable(draft, name, value)
         elif name in draft.stack.variables:
-            _set_variable(draft, name, value.holding(draft.stack.variables[name]))
+            text = draft.stack.options.masks.use(name, draft.stack.variables[name], value.place)
+            _set_variable(draft, name, value.holding(text))
+        else:
+            draft.stack.options.masks.use(name, "", value.place)
 
 
 def read_env_files(draft: Draft, entry: Entry) -> None:
     for item in entry.one_or_more():
         for name, value in read_pairs_file(draft, item).items():
-            if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
-                draft.report.warn(item.place, f"the quotes are part of the value of {name}, as in Swarm")
+            if re.fullmatch(r"([\"']).*\1", draft.stack.options.masks.reveal(value)):
+                what = f"the quotes are part of the value of {name}, as in Swarm"
+                draft.report.warn(item.place, what, code=Code.NOTE)
             _set_variable(draft, name, item.holding(value))
 
 
@@ -52,16 +57,19 @@ def read_pairs_file(draft: Draft, item: Entry) -> dict[str, str]:
         raise fields["format"].place.error("must be raw")
     if "required" in fields and not fields["required"].boolean() and not path.exists():
         return {}
+    masks = draft.stack.options.masks
     try:
-        return read_env_file(path, draft.stack.variables)
+        pairs = parse_env_file(masks.read_text(path), path, draft.stack.variables)
     except StowageError as error:
-        draft.report.refuse(item.place, str(error))
+        draft.report.refuse(item.place, str(error), code=Code.FILE)
         return {}
+    return {name: masks.use(name, text, item.place) for name, text in pairs.items()}
 
 
 def _set_variable(draft: Draft, name: str, value: Entry) -> None:
     if not re.fullmatch(r"[ -<>-~]+", name):
-        draft.report.refuse(value.place, f"{name!r} cannot name a variable", "use printable ASCII without =")
+        what = f"{name!r} cannot name a variable"
+        draft.report.refuse(value.place, what, "use printable ASCII without =", Code.INVALID)
         return
     warn_of_variable_name(name, value.place, draft.report)
     if len(draft.container.get("env") or ()) >= MAX_VARIABLES:

@@ -1,9 +1,11 @@
 """Resolves input variables. From weakest to strongest: the default, NOMAD_VAR_*, --var-file, --var."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from stowage.api.base import suggestion
-from stowage.importers.findings import Place
+from stowage.errors import StowageError
+from stowage.importers.findings import Code, Place
 from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.conversions import convert, simple_name
 from stowage.importers.nomad.hcl.evaluator import Evaluator
@@ -11,7 +13,8 @@ from stowage.importers.nomad.hcl.parser import parse_expression, parse_file
 from stowage.importers.nomad.hcl.tree import Expression, Section, literal
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Report
-from stowage.importers.text import display_name, read_text
+from stowage.importers.secrets.masks import Masks
+from stowage.importers.text import display_name
 from stowage.importers.yaml_input import parse_documents, plain
 
 ENVIRONMENT_PREFIX = "NOMAD_VAR_"
@@ -28,7 +31,8 @@ def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Re
     from_files = _read_files(options)
     for name, expression in from_files.items():
         if name not in declared:
-            report.warn(expression.place, f"the job declares no variable {name}{suggestion(name, declared)}")
+            what = f"the job declares no variable {name}{suggestion(name, declared)}"
+            report.warn(expression.place, what, code=Code.NOTE)
     unset = []
     for name, section in declared.items():
         default = section.attributes.get("default")
@@ -36,11 +40,18 @@ def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Re
         text = options.variables.get(name)
         if text is None and name not in from_files:
             text = options.environment.get(ENVIRONMENT_PREFIX + name)
-        source = from_files.get(name, default) if text is None else _from_text(text, section, example)
+        if _is_sensitive(section, evaluator):
+            options.masks.sensitive.add(name)
+        try:
+            source = from_files.get(name, default) if text is None else _from_text(text, section, example)
+            value = evaluator.value(source, {}) if source and source is not default else example
+        except StowageError:
+            if name not in (*options.secret_variables, *options.masks.sensitive):
+                raise
+            raise section.place.error(f"variable {name}: its secret value is not a valid expression") from None
         if source is None:
             unset.append(name)
             continue
-        value = example if source is default else evaluator.value(source, {})
         try:
             evaluator.variables[name] = _typed(value, section, example)
         except ValueError as error:
@@ -48,8 +59,12 @@ def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Re
     if unset:
         advice = f"use --var {unset[0]}=VALUE, --var-file or {ENVIRONMENT_PREFIX}{unset[0]}"
         raise declared[unset[0]].place.error(f"no value for the variable {', '.join(unset)}; {advice}")
-    for name, section in declared.items():
-        _validate(name, section, evaluator)
+    real = evaluator.variables
+    masked = {name: _masked(value, name, declared[name].place, options.masks) for name, value in real.items()}
+    failures = [(name, rule) for name, section in declared.items() for rule in _failed_rules(section, evaluator)]
+    evaluator.variables = masked  # Conditions see the real values. Their messages and the job do not.
+    for name, rule in failures:
+        raise rule.place.error(f"variable {name}: {evaluator.value(rule.attributes['error_message'], {})}")
     for section in file.sections:
         for name, expression in section.attributes.items() if section.kind == "locals" else ():
             if evaluator.locals.setdefault(name, expression) is not expression:
@@ -62,7 +77,7 @@ def _declarations(file: Section) -> dict[str, Section]:
         if section.kind == "variable":
             if len(section.labels) != 1:
                 raise section.place.error('a variable needs one name, as in variable "image" {')
-            _check_keys(section, ("type", "default", "description"), ("validation",))
+            _check_keys(section, ("type", "default", "description", "sensitive"), ("validation",))
             found.append(section)
         elif section.kind in DECLARATIONS:
             _check_keys(section, tuple(section.attributes), ())
@@ -86,7 +101,7 @@ def _check_keys(section: Section, attributes: tuple[str, ...], blocks: tuple[str
 def _read_files(options: ImportOptions) -> dict[str, Expression]:
     given: dict[str, Expression] = {}
     for path in options.var_files:
-        text, name = read_text(path), display_name(path)
+        text, name = options.masks.read_text(path), display_name(path)
         if text.lstrip().startswith("{"):
             document = parse_documents(text, name)[0]
             given |= {key: literal(plain(item), Place(name, document.lines.get(key))) for key, item in document.items()}
@@ -116,12 +131,26 @@ def _typed(value: Any, section: Section, example: Any) -> Any:
     return values.as_text(value) if isinstance(example, str) else values.as_number(value)
 
 
-def _validate(name: str, section: Section, evaluator: Evaluator) -> None:
+def _is_sensitive(section: Section, evaluator: Evaluator) -> bool:
+    flag = section.attributes.get("sensitive")
+    return flag is not None and flag.place.call(values.as_bool, evaluator.value(flag, {}))
+
+
+def _masked(value: Any, name: str, place: Place, masks: Masks) -> Any:
+    """Pass each text, number and bool in a variable's value through the masks. A map's keys stay as they are."""
+    if isinstance(value, dict):
+        return {key: _masked(item, name, place, masks) for key, item in value.items()}
+    if isinstance(value, list):
+        return type(value)(_masked(item, name, place, masks) for item in value)
+    text = value if isinstance(value, str) else "" if value is None else values.identity(value)
+    return value if (mask := masks.use(name, text, place)) == text else mask
+
+
+def _failed_rules(section: Section, evaluator: Evaluator) -> Iterator[Section]:
     for rule in section.sections:
         keys = ("condition", "error_message")
         _check_keys(rule, keys, ())
         if len(rule.attributes) < len(keys):
             raise rule.place.error("validation needs a condition and an error_message")
         if evaluator.value(rule.attributes["condition"], {}) is not True:
-            message = evaluator.value(rule.attributes["error_message"], {})
-            raise rule.place.error(f"variable {name}: {message}")
+            yield rule

@@ -9,7 +9,7 @@ import re
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.api.placement.attributes import parse_attribute
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import MAX_TEXT
@@ -54,7 +54,8 @@ class Environment:
             warn_of_variable_name(name, place, self._report)
             self.variables[name] = value
         else:
-            self._report.refuse(place, f"{name!r} is not a legal variable name", "use printable ASCII without =")
+            what = f"{name!r} is not a legal variable name"
+            self._report.refuse(place, what, "use printable ASCII without =", Code.INVALID)
 
     def lookup(self, name: str, place: Place) -> str | None:
         found = self.variables.get(name, self.variables.get(nomad_name(name)))
@@ -63,7 +64,7 @@ class Environment:
         if name == "node.region":
             return self.variables["NOMAD_REGION"]
         if name == "NOMAD_SHORT_ALLOC_ID":
-            self._report.warn(place, f"{name} becomes the pod's name", "NOMAD_ALLOC_ID is its UID")
+            self._report.warn(place, f"{name} becomes the pod's name", "NOMAD_ALLOC_ID is its UID", Code.NOTE)
             return POD_NAME
         if name.startswith(("node.", "attr.", "meta.")):
             return self.node_attribute(name, place)
@@ -146,7 +147,8 @@ class Environment:
 
 def report_consul_names(text: str, place: Place, report: Report) -> None:
     for match in _CONSUL_NAME.finditer(text) if ".consul" in text else ():
-        report.warn(place, f"{match[0]} resolves only through Consul's DNS", f"call the Service {legal_name(match[1])}")
+        what = f"{match[0]} resolves only through Consul's DNS"
+        report.warn(place, what, f"call the Service {legal_name(match[1])}", Code.NAME)
 
 
 def _is_one_field(value: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import Budget, LimitExceeded
@@ -57,9 +58,10 @@ class Templates:
                 assignments += [(name, value, block.place) for name, value in _assignments(content, block)]
             if destination is not None:
                 location = self._storage.locate(destination, task, block.at("destination"))
-                if content and self._storage.volume_of(location) == SECRETS_VOLUME:
+                is_public = content and not self._pod.job.options.masks.names_in(content)
+                if is_public and self._storage.volume_of(location) == SECRETS_VOLUME:
                     what = "this text is kept in the Job and its pods, for all who may read them"
-                    block.warn("destination", what, "keep passwords in a Secret")
+                    block.warn("destination", what, "keep passwords in a Secret, as --secret-var does", Code.NOTE)
                 if content is None or (is_env and not is_constant(content)):
                     self._storage.files[location] = None
                     if content is not None:
@@ -114,7 +116,8 @@ class Templates:
         except (LimitExceeded, OverLimit) as error:
             raise block.at("data").error(str(error)) from None
         except ValueError as error:
-            block.refuse("data", f"the template cannot be rendered: {error}", "correct it, or set other delimiters")
+            what = f"the template cannot be rendered: {error}"
+            block.refuse("data", what, "correct it, or set other delimiters", Code.INVALID)
         return None
 
     def _write_at_start(self, block: Block, location: str, content: str, mode: int, owner: str) -> None:
@@ -124,7 +127,9 @@ class Templates:
             self._storage.files[location] = None
             return
         what = f"an init container from {self._image} writes this file"
-        block.report.warn(block.place, what, f"set {HELPER_IMAGE_VARIABLE} to use another image with a shell")
+        block.report.warn(
+            block.place, what, f"set {HELPER_IMAGE_VARIABLE} to use another image with a shell", Code.NOTE
+        )
         variable = f"TEMPLATE_{len(self._arguments) // 4}"
         self._writer.define(variable, content, block.place)
         self._arguments += [f"/{self._storage.volume_of(location)}/{location}", f"{mode:o}", owner, variable]
@@ -156,7 +161,7 @@ def _assignments(content: str, block: Block) -> list[tuple[str, str]]:
             continue
         match = _ASSIGNMENT.fullmatch(line.strip())
         if not match or (value := _env_value(match[2])) is None:
-            block.refuse("data", f"line {number} of the result is not NAME=VALUE", "check its quotes")
+            block.refuse("data", f"line {number} of the result is not NAME=VALUE", "check its quotes", Code.INVALID)
             continue
         pieces = value.split(MARK)
         pieces[1::2] = [paths[int(position)] for position in pieces[1::2]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from stowage.api.base import suggestion
 from stowage.api.units import parse_duration
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.report import Report
 
 _NUMBER = r"[0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18}"
@@ -46,7 +46,7 @@ class Entry:
         """Return the keys that are set, and report unknown ones. Keys that start with `x-` are extensions."""
         for key, entry in self.mapping().items():
             if key not in known and not key.startswith("x-"):
-                report.refuse(entry.place, f"unknown key{suggestion(key, known)}")
+                report.refuse(entry.place, f"unknown key{suggestion(key, known)}", code=Code.INVALID)
         return {key: entry for key, entry in self.mapping().items() if key in known and entry.value is not None}
 
     def items(self) -> list["Entry"]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Report
-from stowage.importers.text import display_name, read_text
+from stowage.importers.text import display_name
 
 MAX_NESTING = 20
 MAX_SUBSTITUTED = 16 << 20
@@ -30,6 +30,7 @@ class Variables:
 
     def __init__(self, options: ImportOptions, report: Report) -> None:
         self._report = report
+        self._masks = options.masks
         self._substituted = 0
         self._missed: set[str] = set()
         given = {**options.environment, **options.variables}
@@ -63,9 +64,11 @@ class Variables:
         name, colon, operator, argument = braced.groups()
         is_set = bool(self.values.get(name)) if colon else name in self.values
         if operator == "+":
+            self._masks.use(name, "", place)
             return self.interpolate(argument, place, depth + 1) if is_set else ""
         if is_set or not operator:
             return self._value(name, place)
+        self._masks.use(name, "", place)
         fallback = self.interpolate(argument, place, depth + 1)
         if operator == "?":
             message = f" ({fallback})" if fallback else ""
@@ -75,11 +78,12 @@ class Variables:
     def _value(self, name: str, place: Place) -> str:
         if name not in self.values and name not in self._missed:
             self._missed.add(name)
-            self._report.warn(place, f"the variable {name} is not set, so it is blank", "pass --env-file or --var")
-        return self.values.get(name, "")
+            what = f"the variable {name} is not set, so it is blank"
+            self._report.warn(place, what, f"pass --env-file or --var {name}=VALUE", Code.VARIABLE)
+        return self._masks.use(name, self.values.get(name, ""), place)
 
     def _read_dotenv(self, path: Path) -> Iterator[tuple[str, str]]:
-        text, position, line = read_text(path), 0, 1
+        text, position, line = self._masks.read_text(path), 0, 1
         while position < len(text):
             place = Place(display_name(path), line)
             if not (match := _ASSIGNMENT.match(text, position)):
@@ -94,10 +98,10 @@ class Variables:
                 yield match["name"], self.interpolate(re.split(r"[ \t]#", match["bare"])[0].strip(), place)
 
 
-def read_env_file(path: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """Read a service's `env_file`. As in Swarm, everything after the first `=` is taken literally."""
+def parse_env_file(text: str, path: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """Parse a service's `env_file`. As in Swarm, everything after the first `=` is taken literally."""
     values = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(text.split("\n"), start=1):
         name, equals, value = line.lstrip().partition("=")
         if name.startswith("#") or not line.strip():
             continue
