@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from stowage.api.base import suggestion
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.importers import nomad
@@ -14,6 +16,7 @@ from stowage.importers.manifests import is_manifest, read_manifests
 from stowage.importers.options import ImportOptions
 from stowage.importers.patches import apply_patches, check_targets
 from stowage.importers.report import Imported, Origins
+from stowage.importers.secrets.variables import convert_with_secrets
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import YamlMap, parse_documents
 
@@ -52,11 +55,12 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
     parts: list[Imported] = []
     stack_files: list[tuple[Path, YamlMap]] = []
     origins: Origins = {}
+    variables: set[str] = set()
     has_job = False
     for path, text in sources:
         name = display_name(path)
         if _is_nomad(text):
-            parts.append(nomad.convert(path, text, options, origins))
+            parts.append(convert_with_secrets(partial(nomad.convert, path, text), options, origins, variables))
             has_job = True
             continue
         documents = parse_documents(text, name)
@@ -73,7 +77,12 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
     if stack_files:
         from stowage.importers.swarm import stack
 
-        parts.append(stack.convert(stack_files, options, origins))
+        parts.append(convert_with_secrets(partial(stack.convert, stack_files), options, origins, variables))
+    for name in () if "secret-var" in options.only_in_settings else options.secret_variables:
+        if name not in variables:
+            # A value that was given by mistake is not repeated.
+            what = "takes a name without a value" if "=" in name else f"{name}: no file uses such a variable"
+            raise StowageError(f"--secret-var {what}{suggestion(name, variables)}")
     _check_flags_apply(options, has_job, bool(stack_files))
     objects = [_in_namespace(item, options.namespace) for part in parts for item in part.objects]
     findings = [finding for part in parts for finding in part.findings]
