@@ -80,9 +80,10 @@ def _combine(masked: Imported | StowageError, real: Imported | StowageError, mas
             return StowageError(masks.describe(str(masked))) if masks.names_in(str(masked)) else masked
         raise _Exposed(f"the conversion needs its value: {masked}")
     if isinstance(real, StowageError):
-        where = re.search(r"^ *([^:\n]+:[0-9]+): ", str(real), re.MULTILINE)
+        where = re.search(r"^ *([^:\n]+):([0-9]{1,9}): ", str(real), re.MULTILINE)
         what = f"the value of {' or '.join(sorted(masks.hidden))} does not convert, although a plain word does"
-        return Place(where[1] if where else "").error(f"{what}; the cause is not shown, as it may quote the value")
+        place = Place(where[1], int(where[2])) if where else Place("")
+        return place.error(what, "the cause is not shown, as it may quote the value")
     if list(map(_without_users, masked.routed)) != list(map(_without_users, real.routed)):
         raise _Exposed(f"it would be written in a route; {_WHAT_CAN}", list(map(_without_users, masked.routed)))
     return replace(real, objects=_objects(masked, real, masks), findings=_findings(masked, real, masks))

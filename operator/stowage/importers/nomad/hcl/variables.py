@@ -58,7 +58,7 @@ def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Re
             raise section.place.error(f"variable {name}: its value {error}") from None
     if unset:
         advice = f"use --var {unset[0]}=VALUE, --var-file or {ENVIRONMENT_PREFIX}{unset[0]}"
-        raise declared[unset[0]].place.error(f"no value for the variable {', '.join(unset)}; {advice}")
+        raise declared[unset[0]].place.error(f"no value for the variable {', '.join(unset)}", advice, Code.VARIABLE)
     real = evaluator.variables
     masked = {name: _masked(value, name, declared[name].place, options.masks) for name, value in real.items()}
     failures = [(name, rule) for name, section in declared.items() for rule in _failed_rules(section, evaluator)]

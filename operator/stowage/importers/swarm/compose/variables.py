@@ -72,7 +72,8 @@ class Variables:
         fallback = self.interpolate(argument, place, depth + 1)
         if operator == "?":
             message = f" ({fallback})" if fallback else ""
-            raise place.error(f"the variable {name} needs a value{message}; set it, or pass --env-file or --var")
+            instead = f"set it, or pass --env-file or --var {name}=VALUE"
+            raise place.error(f"the variable {name} needs a value{message}", instead, Code.VARIABLE)
         return fallback
 
     def _value(self, name: str, place: Place) -> str:

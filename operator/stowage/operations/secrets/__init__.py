@@ -1,0 +1,1 @@
+"""Manages Secrets and ConfigMaps as Nomad's `var` and Docker's `secret` and `config` do."""
