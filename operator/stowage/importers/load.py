@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from stowage.api import names
 from stowage.api.base import suggestion
 from stowage.api.names import Json
 from stowage.errors import StowageError
@@ -15,7 +16,9 @@ from stowage.importers.findings import Place
 from stowage.importers.manifests import is_manifest, read_manifests
 from stowage.importers.options import ImportOptions
 from stowage.importers.patches import apply_patches, check_targets
+from stowage.importers.publishing import check_rules
 from stowage.importers.report import Imported, Origins
+from stowage.importers.routes.sources import RoutedService
 from stowage.importers.secrets.variables import convert_with_secrets
 from stowage.importers.text import display_name, read_text
 from stowage.importers.yaml_input import YamlMap, parse_documents
@@ -46,8 +49,32 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
 def load_sources(sources: Sequence[Source], options: ImportOptions) -> Imported:
     """Convert files to the objects to apply, with their routes and the patches."""
     converted = convert_sources(sources, options)
+    check_names(converted, options)
+    converted = with_routes(converted, options)
     check_targets(converted.objects, options.patches)
     return replace(converted, objects=apply_patches(converted.objects, options.patches))
+
+
+def check_names(converted: Imported, options: ImportOptions) -> None:
+    """Refuse a --skip or a --publish rule that names nothing in the files."""
+    for name in options.skip if "skip" not in options.only_in_settings else ():
+        if name not in converted.skippable:
+            hint = suggestion(name, converted.skippable)
+            raise StowageError(f"--skip {name}: the files have no service, group or task of that name{hint}")
+    if "publish" not in options.only_in_settings:
+        check_rules([rule for rule in options.publish if rule.service not in options.skip], converted.offers)
+
+
+def with_routes(converted: Imported, options: ImportOptions, others: Sequence[RoutedService] = ()) -> Imported:
+    """Add the routes of converted files. `others` are services of other files, which may lend their middlewares."""
+    if not converted.routed:
+        return converted
+    from stowage.importers.routes.build import build_routes  # It loads the rule parser, which is slow.
+
+    routes = build_routes(converted.routed, options.routes, others)
+    for manifest in routes.objects if options.stack else ():
+        manifest["metadata"].setdefault("labels", {})[names.STACK_LABEL] = options.stack
+    return _joined([converted, routes], options)
 
 
 def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Imported:
@@ -84,9 +111,12 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
             what = "takes a name without a value" if "=" in name else f"{name}: no file uses such a variable"
             raise StowageError(f"--secret-var {what}{suggestion(name, variables)}")
     _check_flags_apply(options, has_job, bool(stack_files))
-    objects = [_in_namespace(item, options.namespace) for part in parts for item in part.objects]
-    findings = [finding for part in parts for finding in part.findings]
-    return Imported(_distinct(objects), findings, [service for part in parts for service in part.routed])
+    return _joined(parts, options)
+
+
+def _joined(parts: Sequence[Imported], options: ImportOptions) -> Imported:
+    whole = Imported.joined(parts)
+    return replace(whole, objects=_distinct([_in_namespace(item, options.namespace) for item in whole.objects]))
 
 
 def _is_nomad(text: str) -> bool:
@@ -97,20 +127,27 @@ def _is_nomad(text: str) -> bool:
 
 
 def _check_flags_apply(options: ImportOptions, has_job: bool, has_stack: bool) -> None:
-    flags = (
-        ("--var", bool(options.variables), has_job or has_stack, "Nomad jobs and Swarm stacks"),
-        (
-            "--publish",
-            any(rule.kind != "cluster" for rule in options.publish),
-            has_job or has_stack,
-            "Nomad jobs and Swarm stacks",
-        ),
-        ("--var-file", bool(options.var_files), has_job, "Nomad jobs"),
-        ("--env-file", bool(options.env_files), has_stack, "Swarm stacks"),
-    )
-    for flag, given, applies, what in flags:
-        if given and not applies and flag.removeprefix("--") not in options.only_in_settings:
-            raise StowageError(f"{flag} is for {what}, and none of the files is one")
+    routes = options.routes
+    for_both = {
+        "var": options.variables,
+        "secret-var": options.secret_variables,
+        "publish": any(rule.kind != "cluster" and not rule.remembered_for for rule in options.publish),
+        "skip": options.skip,
+        "routes": routes.form,
+        "route-domain": routes.domain,
+        "gateway": routes.gateway,
+        "ingress-class": routes.ingress_class,
+        "issuer": routes.issuer,
+        "public-entrypoint": routes.public_entry_points,
+    }
+    for flags, applies, what in (
+        (for_both, has_job or has_stack, "Nomad jobs and Swarm stacks"),
+        ({"var-file": options.var_files}, has_job, "Nomad jobs"),
+        ({"env-file": options.env_files}, has_stack, "Swarm stacks"),
+    ):
+        for flag, given in flags.items():
+            if given and not applies and flag not in options.only_in_settings:
+                raise StowageError(f"--{flag} is for {what}, and none of the files is one")
 
 
 def _in_namespace(manifest: Json, namespace: str | None) -> Json:

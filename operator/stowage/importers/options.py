@@ -34,7 +34,6 @@ class ImportOptions:
     masks: Masks = field(default_factory=Masks, compare=False)  # Not a flag: each conversion gets its own.
     allow_partial: bool = False
     publish: tuple[PublishRule, ...] = ()
-    publish_flag: str = "--publish"  # The flag that sets `publish`, for hints.
     mhz_per_core: int = 1000
     namespace: str | None = None  # From `-n`. Without it, an object gets a namespace only if its file names one.
     stack: str | None = None  # The name given to `stack deploy`.

@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from stowage.api import names
 from stowage.api.names import Json
-from stowage.importers.findings import Place
+from stowage.importers.findings import Code, Place
 from stowage.importers.naming import digest, legal_name
-from stowage.importers.publishing import Publish
 from stowage.importers.report import Report
 
 FILE_ANNOTATION_PREFIX = "files.stowage.dev/"
 FILES_VOLUME = "inline-files"
 # Kubernetes allows 256 KiB of annotations on a pod, and the operator needs a few of its own.
 MAX_INLINE_BYTES = 240 << 10
-NODE_PORTS = range(30000, 32768)
 # Docker gives a container neither, and both do harm: a link such as REDIS_PORT=tcp://... breaks programs that read
 # that name, and the token's folder lies inside /run/secrets.
 NO_LINKS_OR_TOKEN = {"enableServiceLinks": False, "automountServiceAccountToken": False}
@@ -27,6 +23,11 @@ CONTROL_PLANE_TOLERATION = {
     "effect": "NoSchedule",
 }
 _OLD_VARIABLE_NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z][-._a-zA-Z0-9]*")
+_CREDENTIALS = re.compile(
+    r"auth\.(?:basic|digest|users)|\.tls\.key$|(?:authorization|key|passw|secret|token)[^.]*$"
+    r"|requestheaders|\.plugin\.",
+    re.IGNORECASE,
+)
 _LONGEST_IMAGE = 1024
 _IMAGE = re.compile(
     r"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?/)?"  # The registry.
@@ -41,11 +42,16 @@ def is_image(text: str) -> bool:
     return len(text) <= _LONGEST_IMAGE and _IMAGE.fullmatch(text) is not None
 
 
+def holds_credentials(key: str) -> bool:
+    """Whether a router's label may hold a password, a hash of one or a key, and so belongs in no annotation."""
+    return key.strip().lower().startswith("traefik.") and _CREDENTIALS.search(key) is not None
+
+
 def warn_of_variable_name(name: str, place: Place, report: Report) -> None:
     """Warn of a name that only Kubernetes 1.32 and later accept. A conversion does not know the cluster's version."""
     if not _OLD_VARIABLE_NAME.fullmatch(name):
         what = f"Kubernetes 1.30 and 1.31 refuse the variable name {name!r}"
-        report.warn(place, what, "there, use only letters, digits, '_', '-' and '.', and no digit first")
+        report.warn(place, what, "there, use only letters, digits, '_', '-' and '.', and no digit first", Code.NOTE)
 
 
 def warn_of_volume_name(written: str, name: str, reserved: Sequence[str], place: Place, report: Report) -> None:
@@ -115,54 +121,3 @@ class InlineFiles:
 
     def volumes(self) -> list[Json]:
         return [{"name": FILES_VOLUME, "downwardAPI": {"items": list(self._items.values())}}] if self._items else []
-
-
-@dataclass(frozen=True)
-class Port:
-    port: int
-    target: int
-    protocol: str = "TCP"
-    name: str = ""
-
-
-def selector(kind: str, workload: str, group: str | None = None) -> dict[str, str]:
-    """Select the pods that should get traffic, which leaves out canaries."""
-    labels = {names.KIND_LABEL: kind, names.WORKLOAD_LABEL: workload, names.TRACK_LABEL: "stable"}
-    return labels | ({names.GROUP_LABEL: group} if group else {})
-
-
-def core_service(name: str, pods: dict[str, str], ports: Sequence[Port], publish: Publish = "cluster") -> Json:
-    """Build a core Service. Without ports it is headless, so its name reaches every port of the pods."""
-    spec: Json = {"selector": pods}
-    entries: dict[tuple[int, str], Json] = {}
-    for port in ports:
-        entry = {"name": port.name or f"{port.protocol.lower()}-{port.port}", "port": port.port}
-        entry |= {"targetPort": port.target, "protocol": port.protocol}
-        if publish == "nodeport" and port.port in NODE_PORTS:
-            entry["nodePort"] = port.port
-        entries.setdefault((port.port, port.protocol), entry)
-    if not entries:
-        spec["clusterIP"] = "None"
-    else:
-        spec["ports"] = list(entries.values())
-        if publish != "cluster":
-            spec["type"] = "NodePort" if publish == "nodeport" else "LoadBalancer"
-    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
-
-
-def report_publishing(
-    report: Report, place: Place, ports: Sequence[Port], publish: Publish, flag: str = "--publish"
-) -> None:
-    """Warn when ports that were open to the outside are now internal, or have other numbers."""
-    if publish == "cluster" and ports:
-        what = f"{_listed(ports)} can be reached only inside the cluster"
-        report.warn(place, what, f"{flag}=nodeport or {flag}=loadbalancer opens it to the outside")
-    elif publish == "nodeport" and (moved := [port for port in ports if port.port not in NODE_PORTS]):
-        what = f"{_listed(moved)} will have another number on the nodes, from {NODE_PORTS[0]} to {NODE_PORTS[-1]}"
-        report.warn(place, what, "`kubectl get services` shows it")
-
-
-def _listed(ports: Sequence[Port]) -> str:
-    numbers = list(dict.fromkeys(str(port.port) for port in ports))
-    more = f" and {len(numbers) - 8} more" if len(numbers) > 8 else ""
-    return f"port{'s' if len(numbers) > 1 else ''} {', '.join(numbers[:8])}{more}"

@@ -1,10 +1,12 @@
 """Reports what an import cannot carry over, with file and line, so that nothing is dropped silently."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.importers.findings import Code, Finding, Place
+from stowage.importers.publishing import Offer, PublishRule
 from stowage.importers.routes.sources import RoutedService
 
 MAX_LISTED = 50
@@ -17,6 +19,18 @@ class Imported:
     objects: list[Json]
     findings: list[Finding] = field(default_factory=list)
     routed: list[RoutedService] = field(default_factory=list)
+    offers: list[Offer] = field(default_factory=list)
+    skippable: list[str] = field(default_factory=list)  # Every name that --skip could give.
+
+    @classmethod
+    def joined(cls, parts: Sequence["Imported"]) -> "Imported":
+        lists = (each.name for each in fields(cls))
+        return cls(**{name: [item for part in parts for item in getattr(part, name)] for name in lists})
+
+    def publish_rules(self, kind: str, name: str) -> list[PublishRule]:
+        """Return the rules, given or remembered, that decided a port of a workload. Their order does not matter."""
+        offers = (offer for offer in self.offers if offer.workload == (kind, name))
+        return sorted({rule for offer in offers for rule in offer.rules}, key=str)
 
     @property
     def warnings(self) -> list[str]:
@@ -31,6 +45,8 @@ class Report:
         self._origins = {} if origins is None else origins
         self._findings: dict[Finding, bool] = {}  # True for a refusal.
         self.routed: list[RoutedService] = []
+        self.offers: list[Offer] = []
+        self.skippable: list[str] = []
 
     def warn(self, place: Place, what: str, instead: str = "", code: Code = Code.LOST) -> None:
         """Report something that does not stop the import."""
@@ -52,4 +68,4 @@ class Report:
             more = [f"and {len(errors) - MAX_LISTED} more"] if len(errors) > MAX_LISTED else []
             listed = "".join(f"\n  {line}" for line in errors[:MAX_LISTED] + more)
             raise StowageError(f"some of this cannot be carried over (--allow-partial goes on without it):{listed}")
-        return Imported(objects, list(self._findings), self.routed)
+        return Imported(objects, list(self._findings), self.routed, self.offers, self.skippable)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -43,8 +43,8 @@ class Editing(OptionGroup):
     no_resolve_image: NoResolveImage = False
 
     def import_options(self) -> ImportOptions:
-        options = ImportOptions(environment=dict(os.environ), allow_partial=self.allow_partial)
-        return replace(options, publish=(PublishRule(self.publish_as or "cluster"),), publish_flag="--publish-as")
+        publish = (PublishRule(self.publish_as),) if self.publish_as else ()
+        return ImportOptions(environment=dict(os.environ), allow_partial=self.allow_partial, publish=publish)
 
     def warn(self, warnings: list[str]) -> None:
         warn(*warnings, *[REGISTRY_AUTH] * self.with_registry_auth)

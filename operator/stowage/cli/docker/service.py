@@ -18,7 +18,6 @@ from stowage.importers.swarm import single
 from stowage.kube.resources import SERVICES
 from stowage.operations.manifests.apply import apply_all
 from stowage.operations.swarm import services
-from stowage.operations.swarm.services import published_ports, published_service
 from stowage.operations.workloads import changes
 from stowage.operations.workloads.progress import State
 
@@ -74,8 +73,7 @@ async def update(
         if rollback:
             service = await changes.revert(client, service)
         else:
-            options, publish = editing.import_options(), editing.publish_as
-            service, warnings = await services.update_service(client, service, wanted, options, publish, force)
+            service, warnings = await services.update_service(client, service, wanted, editing.import_options(), force)
             editing.warn(warnings)
         say(service["metadata"]["name"])
         return await following.follow(client, service)
@@ -109,7 +107,7 @@ async def inspect(
         raise StowageError("give only one of -o json, --format and --pretty")
     async with cluster.connect() as client:
         found = await services.find_services(client, references)
-        views = [inspection(each, published_ports(await published_service(client, each))) for each in found]
+        views = [inspection(each, (await services.published_of(client, each)).ports) for each in found]
     if template is None and not pretty:
         print_json(views)
         return

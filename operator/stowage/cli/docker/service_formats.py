@@ -9,8 +9,9 @@ from pydantic.alias_generators import to_pascal
 from stowage.api.names import Json
 from stowage.api.units import format_duration, parse_quantity
 from stowage.cli.docker.templates import render
-from stowage.importers.pods import Port
+from stowage.importers.core_services import Port
 from stowage.importers.swarm.deploy import restart_policy_of
+from stowage.operations.swarm.published import Published
 from stowage.templating.go_template import Struct
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ TASK_HEADINGS = {
 }  # fmt: skip
 
 
-def service_row(service: Json, published: Json | None) -> Json:
+def service_row(service: Json, published: Published) -> Json:
     spec, status = service["spec"], service.get("status") or {}
     desired = status.get("desired", 0) if spec["mode"].startswith("global") else spec["replicas"]
     replicas = f"{status.get('ready', 0)}/{desired}"
@@ -44,12 +45,11 @@ def service_row(service: Json, published: Json | None) -> Json:
     }
 
 
-def _published(core_service: Json | None) -> Iterable[str]:
+def _published(published: Published) -> Iterable[str]:
     """Yield the published ports. A star marks those that can be reached from outside."""
-    spec = (core_service or {}).get("spec") or {}
-    for port in spec.get("ports") or ():
-        number = port["nodePort"] if spec["type"] == "NodePort" else port["port"]
-        yield f"{'' if spec['type'] == 'ClusterIP' else '*:'}{number}->{port['targetPort']}/{port['protocol'].lower()}"
+    for port in published.ports:
+        number = published.node_ports.get(port.key, port.port)
+        yield f"{'' if port.kind == 'cluster' else '*:'}{number}->{port.target}/{port.protocol.lower()}"
 
 
 def task_rows(allocations: Iterable["AllocationView"], now: datetime) -> list[Json]:
@@ -112,7 +112,12 @@ def inspection(service: Json, published: Sequence[Port]) -> Struct:
         ),
     )
     ports = [
-        Struct(Protocol=port.protocol.lower(), TargetPort=port.target, PublishedPort=port.port, PublishMode="ingress")
+        Struct(
+            Protocol=port.protocol.lower(),
+            TargetPort=port.target,
+            PublishedPort=port.port,
+            PublishMode="host" if port.kind == "hostport" else "ingress",
+        )
         for port in published
     ]
     return Struct(

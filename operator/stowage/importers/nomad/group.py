@@ -40,6 +40,7 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
     count = group.integer("count", most=MAX_COUNT)
     if count is None:
         count = _scaling_minimum(group)
+    pod.replicas = 1 if job.type in policies.ON_EVERY_NODE else count
     network, storage = Network(pod), Storage(pod, count)
     templates = Templates(pod, storage, budget)
     for task in pod.tasks:

@@ -5,14 +5,15 @@ import json
 from stowage.api import names
 from stowage.api.base import MAX_GROUPS
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.manifests import check_object
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.nomad import policies, rules, unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.group import ConvertedGroup, convert_group
 from stowage.importers.nomad.hcl.values import Budget
+from stowage.importers.nomad.pod.core_services import core_services
 from stowage.importers.nomad.pod.draft import Job
-from stowage.importers.nomad.pod.services import core_services
 from stowage.importers.nomad.quota import namespace_name
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import without_empty
@@ -26,32 +27,42 @@ def convert_job(block: Block, options: ImportOptions) -> list[Json]:
     block.report_unsupported(unsupported.JOB)
     job_id = block.text("id", block.name)
     job_type = block.choice("type", "service", "batch", "system", "sysbatch") or "service"
-    job = Job(block, job_id, block.text("name", job_id), legal_name(job_id), job_type, options)
+    job = Job(
+        block, job_id, block.text("name", job_id), legal_name(job_id), job_type, options, _namespace(block, options)
+    )
     if job.name != job_id:
-        block.report.warn(block.place, f"the job {job_id} is named {job.name}", "keep other jobs from that name")
+        what = f"the job {job_id} is named {job.name}"
+        block.report.warn(block.place, what, "keep other jobs from that name", Code.NOTE)
     if (region := block.text("region", "global")) != "global":
-        block.warn("region", f"the job runs in the current cluster, not in {region}", "choose one with --context")
+        what = f"the job runs in the current cluster, not in {region}"
+        block.warn("region", what, "choose one with --context", Code.NOTE)
 
     groups = _groups(job)
+    spec = _spec(job, [group.manifest for group in groups])
+    for group in groups:
+        group.pod.update = spec.get("update", {}) | group.manifest.get("update", {})
     services = core_services([each for group in groups for each in group.registrations], job)
     for group in groups:
         group.manifest["template"]["metadata"] |= without_empty({"labels": group.pod.labels})
-    manifest: Json = {"apiVersion": names.API_VERSION, "kind": "Job", "metadata": {"name": job.name}}
-    manifest["spec"] = _spec(job, [group.manifest for group in groups])
+    manifest: Json = {"apiVersion": names.API_VERSION, "kind": "Job", "metadata": {"name": job.name}, "spec": spec}
     check_object(manifest, block.place)
     if len(text := json.dumps(manifest, ensure_ascii=False).encode()) > MAX_MANIFEST_BYTES:
         raise block.place.error(f"the Job takes {len(text) >> 10} KiB, more than the limit of 1 MiB; split the job")
 
-    # As in Nomad, -n overrides the file's namespace. `default` means the context's namespace.
-    namespace = block.text("namespace", "default")
-    if namespace != "default" and not options.namespace:
-        name = namespace_name(namespace)
-        block.report.warn_if_shared(block.at("namespace"), f"namespace {namespace}", f"Namespace {name}")
-        for each in (manifest, *services):
-            each["metadata"]["namespace"] = name
+    for each in (manifest, *services) if job.namespace and not options.namespace else ():
+        each["metadata"]["namespace"] = job.namespace
     # Copy deeply, because YAML would print a shared part as an alias.
     objects: list[Json] = json.loads(json.dumps([manifest, *services]))
     return objects
+
+
+def _namespace(block: Block, options: ImportOptions) -> str | None:
+    """As in Nomad, -n overrides the file's namespace. `default` means the context's namespace."""
+    if (written := block.text("namespace", "default")) == "default" or options.namespace:
+        return options.namespace
+    name = namespace_name(written)
+    block.report.warn_if_shared(block.at("namespace"), f"namespace {written}", f"Namespace {name}")
+    return name
 
 
 def _groups(job: Job) -> list[ConvertedGroup]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 
 from stowage.api.names import Json
+from stowage.importers.core_services import CoreService
 from stowage.importers.naming import legal_name
 from stowage.importers.swarm.draft import Draft, Stack
-from stowage.importers.swarm.network import core_service_of
+from stowage.importers.swarm.ports import manifest_of
 
 _WORD = re.compile(r"[\w.-]+")
 _HOST_VARIABLE = re.compile(r"HOST|ADDR|SERVER|URL|URI|ENDPOINT", re.IGNORECASE)
@@ -30,7 +31,7 @@ def alias_services(stack: Stack, drafts: Mapping[str, Draft], taken: set[str]) -
             if alias in taken or owners.setdefault(alias, draft.name) != draft.name:
                 stack.report.warn(place, f"the name {alias} belongs to another service", f"use {draft.name}")
             elif legal_name(alias) == alias:
-                services.append(core_service_of(draft, alias, []))
+                services.append(manifest_of(draft, CoreService(alias)))
             else:
                 stack.report.warn(place, f"DNS on Kubernetes cannot serve the name {alias}", f"use {draft.name}")
                 unresolvable[alias] = draft.name

@@ -8,11 +8,14 @@ from typing import Any
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.core_services import Port
 from stowage.importers.findings import Code, Place
 from stowage.importers.naming import legal_names
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import NO_LINKS_OR_TOKEN, InlineFiles, Port
+from stowage.importers.pods import NO_LINKS_OR_TOKEN, InlineFiles
+from stowage.importers.publishing import Publishing, Workload
 from stowage.importers.report import Report
+from stowage.importers.routes.sources import Label
 from stowage.importers.swarm.compose.entry import Entry
 
 
@@ -29,6 +32,7 @@ class Stack:
     secrets: dict[str, Json] = field(default_factory=dict)
     volume_users: dict[str, str] = field(default_factory=dict)
     port_count: int = 0
+    has_file: bool = False  # False for a single service that flags describe.
 
     @cached_property
     def object_names(self) -> dict[str, dict[str, str]]:
@@ -44,7 +48,8 @@ class Stack:
 class Draft:
     """A Service being edited. Each setting replaces the earlier one, so the same code creates and updates."""
 
-    def __init__(self, stack: Stack, manifest: Json, place: Place) -> None:
+    def __init__(self, stack: Stack, manifest: Json, place: Place, key: str = "") -> None:
+        """`key` is the service's name as the file has it."""
         self.stack = stack
         self.report = stack.report
         self.place = place
@@ -56,16 +61,24 @@ class Draft:
         self.pod: Json = self.template["spec"]
         self.container: Json = self.pod["containers"][0]
         self.files = InlineFiles(stack.report)
+        self.workload = Workload("Service", self.name)
+        self.swarm_name = "_".join(filter(None, (stack.options.stack, key or self.name)))
+        known_as = (self.name, key or self.name, self.swarm_name)
+        self.publishing = Publishing(stack.options.publish, self.workload, known_as)
         self.published: dict[tuple[int, str], Port] = {}
+        self.unserved: set[tuple[int, str]] = set()  # The published ports that are in no core Service.
+        self.routed: list[Port] = []
+        self.route_labels: dict[str, Label] = {}
+        self.container_route_labels: dict[str, Label] = {}
         self.aliases: dict[str, Place] = {}
         self.networks: set[str] = set()
 
     @classmethod
-    def new(cls, stack: Stack, name: str, place: Place) -> "Draft":
+    def new(cls, stack: Stack, name: str, place: Place, key: str = "") -> "Draft":
         pod = {"containers": [{"name": name}], **NO_LINKS_OR_TOKEN, "terminationGracePeriodSeconds": 10}
         spec = {"mode": "replicated", "template": {"spec": pod}}
         manifest = {"apiVersion": names.API_VERSION, "kind": "Service", "metadata": {"name": name}, "spec": spec}
-        return cls(stack, manifest, place)
+        return cls(stack, manifest, place, key)
 
     @property
     def is_global(self) -> bool:

@@ -1,12 +1,18 @@
 """Reads the labels of a service and of its containers."""
 
+from collections.abc import Collection
+
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.findings import Code
+from stowage.importers.pods import holds_credentials
+from stowage.importers.routes.labels import is_route_label
+from stowage.importers.routes.sources import Label
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, section
 from stowage.importers.swarm.environment import read_pairs_file
 
-_ROUTERS = {"traefik.": "Traefik", "caddy": "Caddy", "com.docker.lb.": "Interlock", "com.df.": "Docker Flow Proxy"}
+_OTHER_ROUTERS = {"caddy": "Caddy", "com.docker.lb.": "Interlock", "com.df.": "Docker Flow Proxy"}
 
 
 def read_label_files(draft: Draft, entry: Entry) -> None:
@@ -16,29 +22,47 @@ def read_label_files(draft: Draft, entry: Entry) -> None:
 
 
 def read_container_labels(draft: Draft, entry: Entry) -> None:
-    _set_labels(draft, entry, section(draft.template, "metadata"))
+    routed = _route_labels(draft, entry)
+    draft.container_route_labels |= routed
+    # In the pod template, a changed route would replace the pods.
+    _set_labels(draft, _without(entry, routed), section(draft.template, "metadata"))
 
 
 def read_service_labels(draft: Draft, entry: Entry) -> None:
-    _set_labels(draft, entry, draft.manifest["metadata"])
+    draft.route_labels |= (routed := _route_labels(draft, entry))
+    only_in_routes = {key for key in routed if holds_credentials(key) or not names.is_label_key(key)}
+    _set_labels(draft, _without(entry, only_in_routes), draft.manifest["metadata"])
 
 
 def read_annotations(draft: Draft, entry: Entry) -> None:
     _set_labels(draft, entry, section(draft.template, "metadata"), selectable=False)
 
 
+def _route_labels(draft: Draft, entry: Entry) -> dict[str, Label]:
+    found = {key: Label(key, value.text(), value.place) for key, value in entry.pairs().items() if is_route_label(key)}
+    if found and not draft.stack.has_file:
+        what = "routes are made only from the labels in a stack file"
+        draft.report.warn(entry.place, what, "use `stowage stack deploy`", Code.ROUTE)
+        return {}
+    return found
+
+
+def _without(entry: Entry, keys: Collection[str]) -> Entry:
+    return entry.holding({key: value for key, value in entry.pairs().items() if key not in keys})
+
+
 def _set_labels(draft: Draft, entry: Entry, metadata: Json, selectable: bool = True) -> None:
     """Set labels. One whose value Kubernetes would refuse becomes an annotation."""
     for key, value in entry.pairs().items():
-        router = next((name for prefix, name in _ROUTERS.items() if key.startswith(prefix)), None)
+        router = next((name for prefix, name in _OTHER_ROUTERS.items() if key.startswith(prefix)), None)
         if router:
             what = f"{router} does not take its routes from labels on Kubernetes"
-            draft.report.warn(entry.place, what, f"write an Ingress or an HTTPRoute for {draft.name}")
+            draft.report.warn(entry.place, what, f"write an Ingress or an HTTPRoute for {draft.name}", Code.ROUTE)
         elif key.startswith("swarm.cronjob."):
             draft.report.warn(entry.place, "swarm-cronjob does not run here", "use mode replicated-job with `periodic`")
         if not names.is_label_key(key) or key.partition("/")[0].endswith(names.GROUP):
             what = f"the label {key!r} is left out, since Kubernetes or Stowage forbids its key"
-            draft.report.warn(value.place, what)
+            draft.report.warn(value.place, what, code=Code.NOTE)
             continue
         for field in ("labels", "annotations"):
             (metadata.get(field) or {}).pop(key, None)

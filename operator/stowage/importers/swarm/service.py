@@ -2,7 +2,7 @@
 
 from stowage.api.names import Json
 from stowage.importers.manifests import check_object
-from stowage.importers.swarm import configs, container, deploy, environment, labels, network, volumes
+from stowage.importers.swarm import configs, container, deploy, environment, labels, network, ports, volumes
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Reader, read_keys, refusal, section, warning
 
@@ -66,8 +66,8 @@ READERS: dict[str, Reader] = {
     "secrets": configs.read_secrets,
     "network_mode": network.read_network_mode,
     "networks": network.read_networks,
-    "ports": network.read_ports,
-    "expose": network.read_expose,
+    "ports": ports.read_ports,
+    "expose": ports.read_expose,
     "extra_hosts": network.read_extra_hosts,
     "dns": network.read_dns,
     "dns_search": network.read_dns_search,

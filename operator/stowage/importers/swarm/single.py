@@ -7,13 +7,14 @@ from typing import Any
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.importers.findings import Place
+from stowage.importers.core_services import Port
+from stowage.importers.findings import Code, Place
 from stowage.importers.naming import legal_name
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import CONTROL_PLANE_TOLERATION, HOST_NETWORK, Port
+from stowage.importers.pods import CONTROL_PLANE_TOLERATION, HOST_NETWORK
 from stowage.importers.report import Imported, Report
 from stowage.importers.secrets.generated import is_named_after
-from stowage.importers.swarm import deploy, network, service
+from stowage.importers.swarm import deploy, ports, service
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.draft import Draft, Stack, read_keys, remove
 from stowage.importers.swarm.flags import FLAGS, Flag
@@ -31,7 +32,8 @@ class Changes:
 
     @property
     def touches_ports(self) -> bool:
-        return bool(self.values.get("publish") or self.removed.get("publish"))
+        networks = (*self.values.get("network", ()), *self.removed.get("network", ()))
+        return bool(self.values.get("publish") or self.removed.get("publish")) or "host" in networks
 
 
 def create(name: str, mode: str, changes: Changes, options: ImportOptions) -> Imported:
@@ -39,10 +41,12 @@ def create(name: str, mode: str, changes: Changes, options: ImportOptions) -> Im
     stack = Stack(options, Report(options.allow_partial), options.environment)
     draft = Draft.new(stack, legal_name(name), _NO_PLACE)
     if draft.name != name:
-        stack.report.warn(Place("--name"), f"the service is called {draft.name}, since Kubernetes refuses {name}")
+        what = f"the service is called {draft.name}, since Kubernetes refuses {name}"
+        stack.report.warn(Place("--name"), what, code=Code.NAME)
     document = _document(stack, changes, "")
     _put(document, "deploy.mode", Entry(mode, Place("--mode")))
     service.read_new_service(draft, document)
+    ports.declare_published(draft)
     return _finish(draft, changes)
 
 
@@ -50,20 +54,22 @@ def update(current: Json, published: Sequence[Port], changes: Changes, options: 
     """Apply flags to a Service. What they do not name stays as it is, even in a hand-written Service."""
     stack = Stack(options, Report(options.allow_partial), options.environment)
     draft = Draft(stack, current, _NO_PLACE)
-    draft.published = {(port.port, port.protocol): port for port in published}
+    draft.published = {port.key: ports.with_kind(draft, port) for port in published}
     for name, values in changes.removed.items():
         for value in values:
             entry = Entry(value, Place(f"--{name}-rm"))
             if not _REMOVERS[name](draft, entry):
-                stack.report.warn(entry.place, f"{draft.name} has no {value}")
+                stack.report.warn(entry.place, f"{draft.name} has no {value}", code=Code.NOTE)
     read_keys(draft, _document(stack, changes, "-add"), service.READERS)
+    if changes.touches_ports or any(not rule.remembered_for for rule in options.publish):
+        ports.declare_published(draft)
     return _finish(draft, changes)
 
 
 def _finish(draft: Draft, changes: Changes) -> Imported:
     if changes.max_concurrent is not None:
         draft.spec["maxConcurrent"] = changes.max_concurrent
-    return draft.report.finish([service.finish(draft), *network.core_services(draft)])
+    return draft.report.finish([service.finish(draft), *ports.core_services(draft)])
 
 
 def _document(stack: Stack, changes: Changes, suffix: str) -> Entry:
@@ -136,12 +142,17 @@ def _remove_port(draft: Draft, entry: Entry) -> bool:
     """Remove a port by its target, as Docker does."""
     flag = next(flag for flag in FLAGS if flag.name == "publish")
     item = entry_of(flag.parse(entry.text(), entry.place), entry.place)
-    unwanted = {(port.target, port.protocol) for port in network.ports_of(item, network.port_fields(draft, item))}
+    unwanted = {(port.target, port.protocol) for port in ports.ports_of(item, ports.port_fields(draft, item))}
     closed = [key for key, port in draft.published.items() if (port.target, port.protocol) in unwanted]
     for key in closed:
         del draft.published[key]
-    found = remove(draft.container, "ports", lambda p: (p["containerPort"], p.get("protocol", "TCP")) in unwanted)
-    return found or bool(closed)
+
+    def is_closed(declared: Json) -> bool:
+        # A port with any other name may be what a route leads to.
+        is_published = "name" not in declared or "hostPort" in declared or ports.is_numbered_name(declared["name"])
+        return is_published and (declared["containerPort"], declared.get("protocol", "TCP")) in unwanted
+
+    return remove(draft.container, "ports", is_closed) or bool(closed)
 
 
 def _remove_network(draft: Draft, entry: Entry) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stowage.api import names
+from stowage.api.names import Json
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
 from stowage.importers.report import Imported, Origins, Report
-from stowage.importers.swarm import dependencies, discovery, network, service
+from stowage.importers.swarm import dependencies, discovery, network, ports, service
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.files import ComposeLoader
 from stowage.importers.swarm.compose.variables import Variables
@@ -31,12 +32,12 @@ def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions, origi
     if "name" in top and not options.stack and not options.namespace:
         report.warn(top["name"].place, "does not choose the namespace", "use -n, or `stowage stack deploy`")
     stack = Stack(options, report, variables.values, {key: top[key].mapping() for key in _SECTIONS if key in top})
+    stack.has_file = True
 
     written = top["services"].mapping()
     services = {key: _with_image(report, key, entry) for key, entry in written.items() if _runs(stack, entry)}
     drafts = _read_services(stack, services)
-    objects = [item for draft in drafts.values() for item in (service.finish(draft), *network.core_services(draft))]
-    _check_published_names(drafts)
+    objects = [item for draft in drafts.values() for item in _objects_of(draft, drafts)]
     objects += discovery.alias_services(stack, drafts, {item["metadata"]["name"] for item in objects})
     discovery.report_lost_isolation(stack, drafts)
     _report_unused(stack)
@@ -77,7 +78,7 @@ def _read_services(stack: Stack, services: dict[str, Entry]) -> dict[str, Draft]
     one_off = dependencies.awaited_to_complete(waits)
     drafts = {}
     for key, name in legal_names(services).items():
-        draft = drafts[key] = Draft.new(stack, name, services[key].place)
+        draft = drafts[key] = Draft.new(stack, name, services[key].place, key)
         if key in one_off:
             draft.spec["mode"] = "replicated-job"
         service.read_new_service(draft, services[key])
@@ -87,11 +88,14 @@ def _read_services(stack: Stack, services: dict[str, Entry]) -> dict[str, Draft]
     return {key: drafts[key] for key in services}
 
 
-def _check_published_names(drafts: dict[str, Draft]) -> None:
-    taken = {draft.name for draft in drafts.values()}
-    for draft in drafts.values():
-        if draft.published and (name := network.published_name(draft.name)) in taken:
+def _objects_of(draft: Draft, drafts: dict[str, Draft]) -> list[Json]:
+    ports.declare_routed(draft)
+    ports.declare_published(draft)
+    main, *published = ports.core_services(draft)
+    for name in (each["metadata"]["name"] for each in published):
+        if any(other.name == name for other in drafts.values()):
             raise draft.place.error(f"its published ports need the name {name}; rename the service that has it")
+    return [service.finish(draft), main, *published]
 
 
 def _report_unused(stack: Stack) -> None:

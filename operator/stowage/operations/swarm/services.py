@@ -8,20 +8,18 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import Port
-from stowage.importers.publishing import Publish, PublishRule
 from stowage.importers.report import Imported
 from stowage.importers.swarm import single
-from stowage.importers.swarm.network import published_name
+from stowage.importers.swarm.ports import published_name
 from stowage.kube.client import Client
 from stowage.kube.resources import CORE_SERVICES, SERVICES
 from stowage.operations.errors import Refused
 from stowage.operations.lookup import find_workload, key_of, selector_of, workload_path
 from stowage.operations.manifests.apply import Applier
+from stowage.operations.swarm.published import Published, read_published
 from stowage.operations.workloads import changes
 
 _FAILED_TEMPLATE = "the spec still holds the template that failed; `stowage service rollback` puts the running one back"
-_PUBLISH_OF_TYPE: dict[str, Publish] = {"NodePort": "nodeport", "LoadBalancer": "loadbalancer"}
 
 
 async def find_service(client: Client, reference: str) -> Json:
@@ -55,21 +53,17 @@ async def find_services(client: Client, references: Iterable[str]) -> list[Json]
     return [await find_service(client, reference) for reference in dict.fromkeys(references)]
 
 
-async def published_service(client: Client, service: Json) -> Json | None:
-    """Return the core Service that publishes this Service's ports."""
-    return (await core_services_of(client, service)).get(published_name(service["metadata"]["name"]))
+async def published_of(client: Client, service: Json) -> Published:
+    return read_published(service, await core_services_of(client, service))
 
 
-async def with_published(client: Client, services: list[Json], namespace: str) -> list[tuple[Json, Json | None]]:
-    """Pair each Service with its `published_service`, in one call."""
-    query = {"labelSelector": f"{names.KIND_LABEL}=Service"}
-    core = {key_of(each): each for each in await client.items(CORE_SERVICES.path(namespace), query)}
-    return [(each, core.get((key_of(each)[0], published_name(each["metadata"]["name"])))) for each in services]
-
-
-def published_ports(core_service: Json | None) -> list[Port]:
-    ports = (core_service or {}).get("spec", {}).get("ports") or ()
-    return [Port(port["port"], port["targetPort"], port["protocol"]) for port in ports]
+async def with_published(client: Client, services: list[Json], namespace: str) -> list[tuple[Json, Published]]:
+    """Pair each Service with what it publishes, in one call."""
+    core: dict[tuple[str, str], dict[str, Json]] = {}
+    for each in await client.items(CORE_SERVICES.path(namespace), {"labelSelector": f"{names.KIND_LABEL}=Service"}):
+        owner = (key_of(each)[0], each["metadata"]["labels"].get(names.WORKLOAD_LABEL, ""))
+        core.setdefault(owner, {})[each["metadata"]["name"]] = each
+    return [(each, read_published(each, core.get(key_of(each), {}))) for each in services]
 
 
 async def scale_services(client: Client, counts: Mapping[str, int]) -> AsyncIterator[tuple[Json, int]]:
@@ -103,18 +97,15 @@ async def free_name(client: Client, name: str | None, image: str) -> str:
 
 
 async def update_service(
-    client: Client, service: Json, wanted: single.Changes, options: ImportOptions, publish: Publish | None, force: bool
+    client: Client, service: Json, wanted: single.Changes, options: ImportOptions, force: bool
 ) -> tuple[Json, list[str]]:
     """Apply Docker's flags to a Service and its published ports. Returns the stored Service and warnings."""
-    name = published_name(service["metadata"]["name"])
-    published = await published_service(client, service)
-    touches_ports = wanted.touches_ports or publish is not None
-    if published:
-        publish = publish or _PUBLISH_OF_TYPE.get(published["spec"]["type"])
-    options = replace(options, publish=(PublishRule(publish or "cluster"),))
+    published = await published_of(client, service)
+    touches_ports = wanted.touches_ports or bool(options.publish)
+    options = replace(options, publish=(*published.rules, *options.publish))
 
     def changed(spec: Json) -> Imported:
-        return single.update(service | {"spec": spec}, published_ports(published), wanted, options)
+        return single.update(service | {"spec": spec}, published.ports, wanted, options)
 
     def change(spec: Json) -> None:
         new_spec = changed(spec).objects[0]["spec"]
@@ -129,20 +120,20 @@ async def update_service(
             await changes.refuse_failed_spec(client, service)
         elif changes.is_reverted(service):
             warnings = [_FAILED_TEMPLATE]
-    ports = next((each for each in imported.objects[1:] if each["metadata"]["name"] == name), None)
-    if touches_ports and ports:
-        if not published and await client.find(CORE_SERVICES.path(client.namespace, name)):
+    core = {each["metadata"]["name"]: each for each in imported.objects[2:]} if touches_ports else {}
+    for name, manifest in core.items():
+        if name not in published.services and await client.find(CORE_SERVICES.path(client.namespace, name)):
             raise Refused(f"the ports need the name {name}, which another Service has")
         if stack := stack_of(service):
-            ports["metadata"]["labels"][names.STACK_LABEL] = stack
-        await Applier(client).apply(ports, dry_run=True)
+            manifest["metadata"]["labels"][names.STACK_LABEL] = stack
+        await Applier(client).apply(manifest, dry_run=True)
     stored = await changes.edit_spec(client, service, change)
     if patch := _metadata_patch(service["metadata"], imported.objects[0]["metadata"]):
         stored = await client.patch(workload_path(service), {"metadata": patch})
-    if touches_ports and ports:
-        await Applier(client).apply(ports)
-    elif touches_ports and published:
-        await client.delete(CORE_SERVICES.path(client.namespace, name), uid=published["metadata"]["uid"])
+    for manifest in core.values():
+        await Applier(client).apply(manifest)
+    for name in published.services.keys() - core.keys() if touches_ports else ():
+        await client.delete(CORE_SERVICES.path(client.namespace, name), uid=published.services[name]["metadata"]["uid"])
     return stored, warnings + imported.warnings
 
 

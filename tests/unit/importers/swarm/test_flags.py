@@ -1,8 +1,8 @@
 import pytest
 
 from stowage.errors import StowageError
+from stowage.importers.core_services import Port
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import Port
 from stowage.importers.swarm.single import Changes, create, update
 from tests.support.stacks import Converted, convert_service
 

@@ -9,9 +9,9 @@ from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import lifecycle
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import is_constant
-from stowage.importers.nomad.pod.services import report_routes
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image, without_empty
+from stowage.importers.routes.labels import is_route_label
 
 _DEFAULT_MHZ = 100
 _DEFAULT_MEMORY = 300
@@ -176,8 +176,8 @@ def _set_pod_fields(task: Task, pod: Pod) -> None:
         else:
             config.warn("sysctl", "kubelets refuse most sysctls by default", "list it in their allowedUnsafeSysctls")
             pod.extend("securityContext", "sysctls", [{"name": name, "value": value}])
-    labels = config.mapping("labels")
-    report_routes(labels, config, "labels")
+    # A router's labels become routes. In the pod template, a changed one would replace the pods.
+    labels = {name: value for name, value in config.mapping("labels").items() if not is_route_label(name)}
     for name, written in labels.items():
         value = task.environment.expand(written, config.at("labels"))
         is_free = is_label_key(name) and "stowage.dev/" not in name and is_constant(value)

@@ -8,6 +8,7 @@ from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.environment import Environment
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import put
+from stowage.importers.publishing import Workload
 
 Role = Literal["poststop", "sidecar", "init", "main", "follower", "poststart"]
 """A task's role, in start order. An init task finishes before the main tasks, a poststart task runs once beside them,
@@ -22,6 +23,11 @@ class Job:
     name: str  # The Kubernetes name.
     type: str
     options: ImportOptions
+    namespace: str | None = None  # None stands for the context's.
+
+    @property
+    def workload(self) -> Workload:
+        return Workload("Job", self.name)
 
 
 @dataclass
@@ -48,6 +54,9 @@ class Pod:
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     spec: Json = field(default_factory=dict)
+    replicas: int = 1  # How many of these pods might share a node.
+    update: Json = field(default_factory=dict)
+    host_ports: dict[tuple[int, str], Json] = field(default_factory=dict)  # The container port behind each.
     stop_seconds: int = 0
     poststop_seconds: int = 0
 

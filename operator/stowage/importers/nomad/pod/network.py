@@ -4,10 +4,14 @@ A pod has its own address, so nothing is mapped: a port has one number everywher
 """
 
 import ipaddress
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from stowage.api.names import Json, is_dns_label
-from stowage.importers.naming import MAX_PORT_NAME, digest, legal_names
+from stowage.importers.core_services import ContainerPorts, Port
+from stowage.importers.findings import Code
+from stowage.importers.naming import MAX_PORT_NAME, digest, legal_name, legal_names
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.draft import Pod, Task
@@ -18,7 +22,7 @@ _DYNAMIC_PORTS = range(20000, 30000)
 MAX_PORTS = 1000
 
 
-@dataclass
+@dataclass(eq=False)
 class NomadPort:
     block: Block
     task: str  # Set if the port is in the older network block of a task's resources.
@@ -26,11 +30,26 @@ class NomadPort:
     number: int  # The port that the task listens on.
     private: bool
     name: str = ""
-    only_tcp: bool = False
+    protocols: tuple[str, ...] = ("TCP", "UDP")  # Nomad maps both. A check may show that it is only TCP.
+    only_routed: bool = False  # Only a router's label has this port, so it is never published.
+    udp_name: str = ""  # Names are unique across protocols, so a port that has both needs a second one.
+    declared: dict[str, Json] = field(default_factory=dict)  # The container port for each protocol.
 
     @property
     def label(self) -> str:
         return self.block.name
+
+    @property
+    def rule_names(self) -> list[str]:
+        """The names by which `--publish` can mean this port. The first does not change with its number."""
+        return [self.name, *filter(None, [self.label]), str(self.static or self.number)]
+
+    def name_for(self, protocol: str) -> str:
+        return self.name if protocol == self.protocols[0] else self.udp_name
+
+    def of_service(self, protocol: str) -> Port:
+        target_name = self.declared[protocol]["name"]
+        return Port(self.static or self.number, self.number, protocol, self.name_for(protocol), target_name)
 
 
 class Network:
@@ -48,6 +67,7 @@ class Network:
         for task in pod.tasks:
             self._map_ports(task)
         self._number_ports()
+        self._names = {port.name for port in self.ports}
 
     def find(self, label: str, task: Task | None) -> NomadPort | None:
         candidates = [port for port in self.ports if port.label == label]
@@ -65,16 +85,23 @@ class Network:
             variables[nomad_name(f"NOMAD_ALLOC_PORT_{label}")] = number
         return variables
 
+    def unlisted_port(self, block: Block, number: int, name: str) -> NomadPort:
+        """Make a port for a number that no network block has."""
+        return NomadPort(block, "", 0, number, private=True, name=self._free_name(name))
+
+    def ports_of(self, task: Task) -> list[NomadPort]:
+        return [port for port in self.ports if self._uses_port(task, port)]
+
     def listener(self, port: NomadPort) -> Task:
         users = [task for task in self._pod.tasks if not task.runs_once and self._uses_port(task, port)]
         return users[0] if users else self._pod.main_task
 
     def configure(self) -> None:
-        """Set the pod's ports, host name and DNS. Call this after the tasks' variables are defined."""
+        """Set the pod's host name and DNS. Call this after the tasks' variables are defined."""
         pod = self._pod
         if self.on_host:
             pod.spec |= HOST_NETWORK
-        self._declare_ports()
+        self._refuse_shared_numbers()
         for block, _ in self._blocks:
             self._set_hostname(block, pod.main_task.environment)
             if dns := block.block("dns"):
@@ -84,11 +111,31 @@ class Network:
             self._set_dns(task.config, ("dns_servers", "dns_search_domains", "dns_options"), task.environment)
             self._add_hosts(task)
 
+    def declare(self, registered: Iterable[NomadPort]) -> None:
+        """Declare the container ports. Call this after the checks are read."""
+        declared = ContainerPorts(self._pod.spec)
+        for port in dict.fromkeys([*self.ports, *registered]):
+            task = self.listener(port)
+            if task.role == "sidecar":  # It gets no host ports, and before Kubernetes 1.33 no Service finds its names.
+                task = self._pod.main_task
+            if len(port.protocols) > 1:
+                port.udp_name = self._free_name(f"{port.name}-udp")
+            for protocol in port.protocols:
+                name = port.name_for(protocol)
+                port.declared[protocol] = declared.declare(task.container, port.number, protocol, name)
+
+    def _free_name(self, text: str) -> str:
+        texts = itertools.chain([text], (f"{text}-{number}" for number in itertools.count(2)))
+        candidates = (legal_name(each, MAX_PORT_NAME) for each in texts)
+        name = next(each for each in candidates if each not in self._names)
+        self._names.add(name)
+        return name
+
     def _wants_host(self, config: Block) -> bool:
         mode = config.text("network_mode")
         if mode == "host":
             what = "the whole pod uses the node's network, so its ports are open there"
-            config.warn("network_mode", what, "remove it to use a Service alone")
+            config.warn("network_mode", what, "remove it to use a Service alone", Code.NOTE)
         elif mode == "none":
             config.refuse("network_mode", "every pod has a network", "use a NetworkPolicy that allows nothing")
         elif mode not in ("", "bridge", "default", "slirp4netns") and not mode.startswith("task:"):
@@ -110,7 +157,8 @@ class Network:
             static, to = port.integer("static", 0, 65535) or 0, max(port.integer("to", -1, 65535) or 0, 0)
             private = port.text("host_network", "default") != "default"
             if private:
-                port.warn("host_network", "a port on a named network is never published", "add a Service for it")
+                what = "a port on a named network is published only by a rule that names it"
+                port.warn("host_network", what, "see --publish", Code.FLAG if static else Code.NOTE)
             number = (static or to) if self.on_host else (to or static)
             self.ports.append(NomadPort(port, owner, static, number, private))
             if len(self.ports) > MAX_PORTS:
@@ -122,12 +170,12 @@ class Network:
             for label in mapping.attributes:
                 number = mapping.integer(label, 1, 65535)
                 if not (port := self.find(label, task)):
-                    mapping.warn(label, f"no network block has the port {label}", "remove it")
+                    mapping.warn(label, f"no network block has the port {label}", "remove it", Code.NOTE)
                 elif number and not (self.on_host and port.static):
                     port.number = number
         for label in config.texts("ports"):
             if not self.find(label, task):
-                config.refuse("ports", f"no network block has the port {label}", "add it to the group's")
+                config.refuse("ports", f"no network block has the port {label}", "add it to the group's", Code.INVALID)
 
     def _number_ports(self) -> None:
         taken = {port.number for port in self.ports} | {port.static for port in self.ports}
@@ -151,14 +199,11 @@ class Network:
             return port.task == task.block.name
         return port.label in task.config.texts("ports") or port.label in task.config.mapping("port_map")
 
-    def _declare_ports(self) -> None:
+    def _refuse_shared_numbers(self) -> None:
         listeners: dict[int, Task] = {}
         for port in self.ports:
             task = self.listener(port)
-            if port.number not in listeners:
-                listeners[port.number] = task
-                task.container.setdefault("ports", []).append({"name": port.name, "containerPort": port.number})
-            elif listeners[port.number] is not task and not self._bridged:
+            if listeners.setdefault(port.number, task) is not task and not self._bridged:
                 what = f"{listeners[port.number].block.name} and {task.block.name} would share the port {port.number}"
                 port.block.refuse("to", what, "give one of them another port, or its own group")
 
@@ -173,16 +218,18 @@ class Network:
     def _set_dns(self, block: Block, keys: tuple[str, str, str], environment: Environment) -> None:
         servers, searches, options = ([environment.expand(t, block.at(k)) for t in block.texts(k)] for k in keys)
         if not all(map(_is_address, servers)) or not all(map(is_constant, searches + options)):
-            block.warn(keys[0], "the cluster's DNS is used instead", "forward Consul's zone in CoreDNS if you need it")
+            instead = "forward Consul's zone in CoreDNS if you need it"
+            block.warn(keys[0], "the cluster's DNS is used instead", instead, Code.CLUSTER)
             return
         if servers:
-            block.warn(keys[0], "with these servers the names of Services do not resolve", "remove it to use them")
+            what = "with these servers the names of Services do not resolve"
+            block.warn(keys[0], what, "remove it to use them", Code.NAME)
             self._pod.spec["dnsPolicy"] = "None"
         self._pod.extend("dnsConfig", "nameservers", servers)
         self._pod.extend("dnsConfig", "searches", searches)
         self._pod.extend("dnsConfig", "options", [_dns_option(option) for option in options])
         if len(servers := self._pod.spec.get("dnsConfig", {}).get("nameservers", [])) > 3:
-            block.warn(keys[0], "a pod has at most three name servers", "remove the others")
+            block.warn(keys[0], "a pod has at most three name servers", "remove the others", Code.NOTE)
             del servers[3:]
 
     def _add_hosts(self, task: Task) -> None:
