@@ -37,6 +37,11 @@ _IMAGE = re.compile(
 )
 
 
+def default_security_context() -> Json:
+    """Return a pod's first securityContext. Docker filters system calls by default, and Kubernetes does not."""
+    return {"seccompProfile": {"type": "RuntimeDefault"}}
+
+
 def is_image(text: str) -> bool:
     """Whether the text is an image reference. The API server accepts `app:` or `/app`, and only the pull fails."""
     return len(text) <= _LONGEST_IMAGE and _IMAGE.fullmatch(text) is not None

@@ -15,7 +15,7 @@ from stowage.importers.nomad.pod.environment import Environment, nomad_name
 from stowage.importers.nomad.pod.network import Network
 from stowage.importers.nomad.pod.storage import Storage
 from stowage.importers.nomad.pod.templates import WRITER, Templates
-from stowage.importers.pods import NO_LINKS_OR_TOKEN, without_empty
+from stowage.importers.pods import NO_LINKS_OR_TOKEN, default_security_context, without_empty
 
 _DRIVERS = ("docker", "podman", "nomad-driver-podman")
 _CONTAINER_FIELDS = ("name", "image", "command", "args", "env", "ports", "resources")
@@ -30,7 +30,7 @@ class ConvertedGroup:
 
 def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: Budget) -> ConvertedGroup | None:
     """Convert a group. If it has no main task that can run, report that and return None."""
-    pod = Pod(job, group, name)
+    pod = Pod(job, group, name, spec={"securityContext": default_security_context()})
     pod.tasks = _tasks(pod)
     if not any(task.role == "main" for task in pod.tasks):
         group.report.refuse(group.place, "the group is left without a main task", "give it a docker or podman task")
@@ -143,9 +143,10 @@ def _template(pod: Pod, storage: Storage, templates: Templates) -> Json:
             fields["restartPolicy"] = "Always"
         containers[task.role].append({key: fields[key] for key in _CONTAINER_FIELDS if key in fields} | fields)
     first = containers["poststop"] + containers["sidecar"] + containers["init"]
+    writers = [each | {"securityContext": container.default_privileges()} for each in templates.init_containers()]
     spec = {
         # Nomad starts prestart tasks together, so one may well wait for a sidecar. What starts first stops last.
-        "initContainers": templates.init_containers() + first,
+        "initContainers": writers + first,
         "containers": containers["main"] + containers["follower"] + containers["poststart"],
         "volumes": [{"name": name} | source for name, source in storage.volumes.items()] + storage.inline.volumes(),
         **NO_LINKS_OR_TOKEN,

@@ -12,7 +12,7 @@ from stowage.importers.core_services import Port
 from stowage.importers.findings import Code, Place
 from stowage.importers.naming import legal_names
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import NO_LINKS_OR_TOKEN, InlineFiles
+from stowage.importers.pods import NO_LINKS_OR_TOKEN, InlineFiles, default_security_context
 from stowage.importers.publishing import Publishing, Workload
 from stowage.importers.report import Report
 from stowage.importers.routes.sources import Label
@@ -75,7 +75,9 @@ class Draft:
 
     @classmethod
     def new(cls, stack: Stack, name: str, place: Place, key: str = "") -> "Draft":
-        pod = {"containers": [{"name": name}], **NO_LINKS_OR_TOKEN, "terminationGracePeriodSeconds": 10}
+        pod: Json = {"containers": [{"name": name}], **NO_LINKS_OR_TOKEN, "terminationGracePeriodSeconds": 10}
+        # Capabilities need no list: containerd's defaults are Docker's, and CRI-O's are fewer.
+        pod["securityContext"] = default_security_context()
         spec = {"mode": "replicated", "template": {"spec": pod}}
         manifest = {"apiVersion": names.API_VERSION, "kind": "Service", "metadata": {"name": name}, "spec": spec}
         return cls(stack, manifest, place, key)

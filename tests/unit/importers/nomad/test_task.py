@@ -76,7 +76,7 @@ def test_user_privileges_and_stopping():
         "runAsUser": 1000,
         "runAsGroup": 2000,
         "readOnlyRootFilesystem": True,
-        "capabilities": {"add": ["NET_ADMIN"]},
+        "capabilities": {"add": ["NET_ADMIN"], "drop": ["NET_RAW"]},
         "allowPrivilegeEscalation": False,
     }
     assert job.container["lifecycle"] == {"preStop": {"sleep": {"seconds": 5}}}
@@ -155,7 +155,7 @@ def test_a_service_selects_stable_pods_and_its_check_is_a_probe():
             "stowage.dev/group": "web",
             "stowage.dev/track": "stable",
         },
-        "ports": [{"name": "http", "port": 80, "targetPort": 8080, "protocol": "TCP"}],
+        "ports": [{"name": "http", "port": 80, "targetPort": "http", "protocol": "TCP"}],
     }
     probe = {"httpGet": {"path": "/up", "port": 8080}, "periodSeconds": 5, "timeoutSeconds": 2, "failureThreshold": 1}
     assert (job.container["readinessProbe"], job.container.get("livenessProbe")) == (probe, None)
@@ -167,8 +167,10 @@ def test_a_port_without_a_service_is_reachable_under_the_jobs_name_and_published
     ports = [(port["port"], port["protocol"]) for port in job.services["shop"]["spec"]["ports"]]
     assert ports == [(80, "TCP"), (80, "UDP"), (dynamic, "TCP"), (dynamic, "UDP")]
     assert job.container["ports"] == [
-        {"name": "http", "containerPort": 8080},
-        {"name": "dns", "containerPort": dynamic},
+        {"name": "http", "containerPort": 8080, "protocol": "TCP"},
+        {"name": "http-udp", "containerPort": 8080, "protocol": "UDP"},
+        {"name": "dns", "containerPort": dynamic, "protocol": "TCP"},
+        {"name": "dns-udp", "containerPort": dynamic, "protocol": "UDP"},
     ]
     assert "only inside the cluster" in job.warnings
     assert (
@@ -183,11 +185,10 @@ def test_a_groups_check_goes_to_the_task_with_the_port_and_check_restart_makes_i
     assert app["livenessProbe"].items() >= {"failureThreshold": 3, "initialDelaySeconds": 60}.items()
 
 
-def test_a_check_that_finds_no_probe_free_and_a_route_are_reported():
-    service = f'service {{\n port = "http"\n tags = ["urlprefix-/"]\n {CHECK}\n {CHECK.replace("/up", "/db")}\n}}'
+def test_a_check_that_finds_no_probe_free_is_reported():
+    service = f'service {{\n port = "http"\n {CHECK}\n {CHECK.replace("/up", "/db")}\n}}'
     warnings = convert(group=PORTS, task=service).warnings
     assert "has its one readinessProbe from another check" in warnings
-    assert "Fabio's routes are not created" in warnings
 
 
 def test_groups_that_offer_one_service_share_it():
@@ -207,7 +208,8 @@ def test_tasks_that_each_had_port_80_to_themselves_cannot_share_a_pod():
 
 def test_the_older_task_network_and_port_map_still_work():
     job = convert(task='resources {\n network {\n port "db" {}\n}\n}', config="port_map { db = 5432 }")
-    assert (job.env["NOMAD_PORT_db"], job.container["ports"]) == ("5432", [{"name": "db", "containerPort": 5432}])
+    assert job.env["NOMAD_PORT_db"] == "5432"
+    assert job.container["ports"][0] == {"name": "db", "containerPort": 5432, "protocol": "TCP"}
 
 
 def test_a_port_is_published_once_and_never_from_a_named_network():

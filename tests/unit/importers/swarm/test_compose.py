@@ -109,7 +109,8 @@ def test_later_files_are_merged_over_earlier_ones(tmp_path):
     assert stack.pod["dnsConfig"] == {"searches": ["two"]}
     assert [volume["hostPath"]["path"] for volume in stack.pod["volumes"]] == ["/new"]
     ports = stack.core_services["app-published"]["ports"]
-    assert {port["port"]: port["targetPort"] for port in ports} == {80: 8080, 443: 443}
+    numbers = {port.get("name"): port["containerPort"] for port in stack.container["ports"]}
+    assert {port["port"]: numbers[port["targetPort"]] for port in ports} == {80: 8080, 443: 443}
     assert stack.spec["replicas"] == 2
     assert stack.spec["placement"]["constraints"] == ["node.role==worker", "node.labels.a==b"]
 

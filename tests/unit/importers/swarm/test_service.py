@@ -70,11 +70,11 @@ def test_published_ports_open_except_those_bound_to_one_address(tmp_path):
     assert [
         (port["port"], port["targetPort"], port["protocol"], port.get("nodePort")) for port in published["ports"]
     ] == [
-        (22, 22, "TCP", None),
-        (30080, 80, "UDP", 30080),
-        (30081, 81, "UDP", 30081),
+        (22, "tcp-22", "TCP", None),
+        (30080, "udp-30080", "UDP", 30080),
+        (30081, "udp-30081", "UDP", 30081),
     ]
-    assert {"containerPort": 443, "protocol": "TCP", "hostPort": 8443} in stack.container["ports"]
+    assert {"name": "tcp-8443", "containerPort": 443, "protocol": "TCP", "hostPort": 8443} in stack.container["ports"]
 
 
 def test_names_become_legal_without_colliding(tmp_path):
@@ -156,7 +156,7 @@ def test_what_would_run_wrongly_is_an_error_unless_partial_is_allowed(tmp_path, 
     [
         ("deploy: {rollback_config: {delay: 1s}}", "", "rollback_config: a rollback has no settings of its own"),
         ("deploy: {restart_policy: {delay: 9s}}", "", "delay: the kubelet restarts a container in place"),
-        ("deploy: {labels: [traefik.enable=true]}", "", "write an Ingress or an HTTPRoute for app"),
+        ("deploy: {labels: [caddy=example.com]}", "", "write an Ingress or an HTTPRoute for app"),
         ("networks: [proxy]", "networks: {proxy: {external: true}}", "no external network proxy"),
         ("secrets: [s]", "secrets: {s: {external: true}}", "stowage secret create s FILE"),
         ("volumes: [v:/v]", "volumes: {v: {driver: ebs, driver_opts: {type: gp2}}}", "the driver ebs is not used"),
@@ -207,8 +207,8 @@ def test_every_form_of_image_name_is_kept(tmp_path, image):
 
 def test_a_second_host_port_for_one_target_does_not_silently_replace_the_first(tmp_path):
     keys = "ports: [{target: 80, published: 80, mode: host}, {target: 80, published: 8080, mode: host}]"
-    with pytest.raises(StowageError, match=r"ports\[1\]: .* already open on the node as 80"):
-        convert_service(tmp_path, keys, publish=(PublishRule("nodeport"),))
+    ports = convert_service(tmp_path, keys, publish=(PublishRule("nodeport"),)).container["ports"]
+    assert [(port["hostPort"], port["containerPort"]) for port in ports] == [(80, 80), (8080, 80)]
 
 
 def test_a_password_that_looks_like_a_broken_variable_is_not_repeated(tmp_path):

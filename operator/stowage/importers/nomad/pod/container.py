@@ -18,6 +18,9 @@ _DEFAULT_MEMORY = 300
 _DEFAULT_KILL_TIMEOUT = 5
 _WELL_KNOWN_IDS = {"root": 0, "nobody": 65534, "nogroup": 65534}
 _DEVICES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu", "intel": "gpu.intel.com/i915", "gpu": "nvidia.com/gpu"}
+# The capabilities that containerd grants by default, and these do not.
+_NOT_IN_DOCKER_DRIVER = ("NET_RAW",)
+_NOT_IN_PODMAN = ("AUDIT_WRITE", "MKNOD", "NET_RAW")
 _SECURITY_OPTIONS: dict[str, Json] = {
     "no-new-privileges": {"allowPrivilegeEscalation": False},
     "no-new-privileges=true": {"allowPrivilegeEscalation": False},
@@ -67,7 +70,7 @@ def configure(task: Task, pod: Pod) -> None:
         "workingDir": folders[0] or folders[1],
         "stdin": config.flag("interactive") or None,
         "tty": config.flag("tty") or None,
-        "securityContext": _user(task) | _privileges(config),
+        "securityContext": _user(task) | _privileges(config, task.block.text("driver")),
     }
     task.container |= without_empty(fields)
     lifecycle.wrap_command(task)
@@ -119,8 +122,17 @@ def _number_of(name: str) -> int | None:
     return int(name) if re.fullmatch(r"[0-9]{1,9}", name) else _WELL_KNOWN_IDS.get(name)
 
 
-def _privileges(config: Block) -> Json:
+def default_privileges() -> Json:
+    """Return the securityContext of a container that Stowage adds to the tasks."""
+    return {"capabilities": {"drop": list(_NOT_IN_DOCKER_DRIVER)}}
+
+
+def _privileges(config: Block, driver: str) -> Json:
     add, drop = ([name.upper().removeprefix("CAP_") for name in config.texts(key)] for key in ("cap_add", "cap_drop"))
+    if not config.flag("privileged") and "ALL" not in add + drop:
+        drop += _NOT_IN_DOCKER_DRIVER if driver == "docker" else _NOT_IN_PODMAN
+    # What is both added and dropped stays in Docker, and would go in Kubernetes.
+    drop = [name for name in dict.fromkeys(drop) if name not in add]
     context = {
         "privileged": config.flag("privileged") or None,
         "readOnlyRootFilesystem": config.flag("readonly_rootfs") or None,
