@@ -50,6 +50,8 @@ def read_arguments(arguments: Sequence[str], syntax: Syntax | None) -> VariableI
         variable = VariableInput()
     if path and clean_path(path) != variable.path:
         variable.path, variable.index = path, None
+    if not variable.path:
+        raise StowageError("there is no path; give one as the first argument, or in the specification")
     variable.path = clean_path(variable.path)
     for number, word in enumerate(rest, start=1):
         key, equals, value = word.partition("=")
@@ -86,7 +88,7 @@ def _check_items(items: dict[str, bytes]) -> None:
 
 def _read_specification(file: Path, syntax: Syntax | None) -> VariableInput:
     text, report = read_text(file), Report(allow_partial=True)
-    is_json = syntax == "json" if syntax else text.lstrip().startswith("{")
+    is_json = syntax == "json" if syntax else file.suffix == ".json" or text.lstrip().startswith("{")
     block = _json_block(file, text, report) if is_json else _hcl_block(file, text, report)
     namespace, items = block.text("namespace", "default"), block.mapping("items")
     if not is_json and any("${" in value for value in items.values()):
@@ -115,7 +117,8 @@ def _json_block(file: Path, text: str, report: Report) -> Block:
         raise place.error("the JSON is nested too deeply, or has too long a number") from None
     if not isinstance(document, dict):
         raise place.error('must be an object, such as {"Items": {"key": "value"}}')
-    return Block("", None, place, report, {_JSON_KEYS.get(key.lower(), key): item for key, item in document.items()})
+    attributes = {str(_JSON_KEYS.get(key.lower(), key)): item for key, item in document.items()}
+    return Block("", None, place, report, attributes)
 
 
 def _hcl_block(file: Path, text: str, report: Report) -> Block:

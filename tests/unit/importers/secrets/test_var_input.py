@@ -69,7 +69,7 @@ def test_arguments_change_what_a_specification_says(tmp_path, text):
         (["a", "k l=hunter2"], "", "'k l' cannot be a key"),
         (["a", "k=-", "l=-"], "", "only once"),
         (["a", "k=" + "x" * (1 << 20), "l=x"], "", "limit of 1 MiB"),
-        (["@"], '{"Items": {"k": "hunter2"}}', "a path has"),
+        (["@"], '{"Items": {"k": "hunter2"}}', "there is no path"),
         (["a", "@"], '{"Items": {"k": hunter2}}', "spec:1: not valid JSON"),
         (["a", "@"], '{"Itemz": {"k": "hunter2"}}', "Itemz: unknown key"),
         (["a", "@"], '{"Items": {"k": ["hunter2"]}}', "must be a string"),
