@@ -15,6 +15,7 @@ from stowage.model.redaction import confidential_values, without_values
 from stowage.operations.errors import NotInstalled, Refused
 from stowage.operations.lookup import is_observed
 from stowage.operations.manifests.merging import content_of, in_order, is_workload, label_of, patch_for
+from stowage.operations.secrets.external import with_stack_secrets
 
 Action = Literal["created", "configured", "unchanged", "deleted"]
 
@@ -110,7 +111,7 @@ class Applier:
 
 async def apply_all(client: Client, manifests: Iterable[Json], report: Callable[[Applied], None]) -> list[Applied]:
     """Apply the manifests in order. All get a dry run first, so that a bad one leaves the cluster as it was."""
-    applier, ordered = Applier(client), in_order(manifests)
+    applier, ordered = Applier(client), in_order(await with_stack_secrets(client, manifests))
     if len(ordered) > 1:
         for manifest in ordered:
             await applier.dry_run(manifest, ordered)

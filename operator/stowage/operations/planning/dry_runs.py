@@ -9,12 +9,13 @@ from stowage.operations.manifests.apply import Applier, UnknownKind
 from stowage.operations.manifests.merging import in_order, is_workload
 from stowage.operations.planning.changes import Change, applied_to, overlay, workload_in
 from stowage.operations.planning.cluster_state import ClusterState, read_cluster
+from stowage.operations.secrets.external import with_stack_secrets
 from stowage.scheduler.evaluate import factories_to_dry_run
 
 
 async def prepare(client: Client, manifests: list[Json]) -> tuple[ClusterState, Snapshot, list[Change]]:
     """Read the cluster, and return it with a snapshot that already holds the file's changes."""
-    applier, ordered = Applier(client), in_order(manifests)
+    applier, ordered = Applier(client), in_order(await with_stack_secrets(client, manifests))
     changes = [await _change(client, applier, manifest, ordered) for manifest in ordered]
     namespaces = {change.after["metadata"].get("namespace") for change in changes}
     state = await read_cluster(client, filter(None, namespaces))

@@ -16,6 +16,7 @@ from stowage.kube.resources import CORE_SERVICES, SERVICES
 from stowage.operations.errors import Refused
 from stowage.operations.lookup import find_workload, key_of, selector_of, workload_path
 from stowage.operations.manifests.apply import Applier
+from stowage.operations.secrets import external
 from stowage.operations.swarm.published import Published, read_published
 from stowage.operations.workloads import changes
 
@@ -108,13 +109,15 @@ async def update_service(
         return single.update(service | {"spec": spec}, published.ports, wanted, options)
 
     def change(spec: Json) -> None:
-        new_spec = changed(spec).objects[0]["spec"]
+        new_spec = external.with_names(changed(spec).objects[0]["spec"], secret_names)
         if force:
             changes.mark_restarted(new_spec)
         spec.clear()
         spec.update(new_spec)
 
     imported, warnings = changed(service["spec"]), []
+    added = external.mounted_secrets(imported.objects[0]["spec"]) - external.mounted_secrets(service["spec"])
+    secret_names = await external.current_names(client, client.namespace, added)
     if imported.objects[0]["spec"]["template"] == service["spec"]["template"]:
         if force:
             await changes.refuse_failed_spec(client, service)
