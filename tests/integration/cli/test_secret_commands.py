@@ -93,3 +93,82 @@ def test_a_secret_can_be_created_before_its_stack_has_a_namespace(cluster, stowa
     stowage.ok("secret", "create", "-n", home, "token", file(b"x"))
 
     assert list(map(name_of, cluster.list("secrets", namespace=home))) == ["token"]
+
+
+STACK = b"""
+services:
+  api:
+    image: api:1
+    secrets: [token]
+    environment: {URL: "pg://me:${PASSWORD}@db"}
+    deploy: {update_config: {monitor: 0s}}
+secrets:
+  token: {environment: TOKEN}
+"""
+
+
+def values_in(cluster, spec):
+    """Return the content of each Secret that a pod's spec mounts or reads."""
+    variables = (each["valueFrom"] for each in spec["containers"][0].get("env", ()) if "valueFrom" in each)
+    used = [each["secret"]["secretName"] for each in spec["volumes"]] + [v["secretKeyRef"]["name"] for v in variables]
+    return [base64.b64decode(cluster.get("secrets", name)["data"]["value"]).decode() for name in used]
+
+
+def flags(value):
+    return f"--var=TOKEN={value}-token", f"--var=PASSWORD={value}-password", "--secret-var=PASSWORD"
+
+
+def test_a_changed_secret_rolls_out_and_reverts_and_is_never_printed(cluster, operator, stowage, file):
+    cluster.add_node("a")
+    stack, printed = file(STACK), []
+
+    def run(*arguments, code=0):
+        actual, out, err = stowage.run(*arguments)
+        assert actual == code, out + err
+        printed.append(out + err)
+
+    def running():
+        (pod,) = cluster.wait_for_ready_pods("api", 1)
+        return values_in(cluster, pod["spec"])
+
+    run("stack", "deploy", "-c", stack, *flags("hunter2"), "--timeout=1m", cluster.namespace)
+    run("plan", stack, *flags("hunter2"))
+    for output in ("text", "json"):
+        run("plan", stack, *flags("swordfish"), "-o", output, code=2)
+    run("stack", "deploy", "-c", stack, *flags("swordfish"), "--timeout=1m", cluster.namespace)
+    assert running() == ["swordfish-token", "swordfish-password"]
+
+    run("service", "rollback", "--timeout=1m", "api")
+    assert running() == ["hunter2-token", "hunter2-password"]
+
+    for command in (["history", "api"], ["service", "inspect", "api"], ["secret", "ls"], ["snapshot"]):
+        run(*command)
+    for value in (b"hunter2", b"swordfish"):
+        assert value.decode() not in str(printed)
+        assert base64.b64encode(value[:6]).decode() not in str(printed)
+
+
+def test_a_stacks_secret_is_still_found_by_its_plain_name(cluster, stowage, file):
+    def deploy(value):
+        stowage.ok("stack", "deploy", "-c", file(STACK), *flags(value), "--detach", cluster.namespace)
+
+    def mounted(name):
+        return values_in(cluster, cluster.get("stsvc", name)["spec"]["template"]["spec"])
+
+    deploy("one")
+    stowage.ok("service", "create", "--detach", "--name=made", "--secret=token", "app:1")
+    assert mounted("made") == ["one-token"]
+
+    deploy("two")
+    stowage.ok("service", "update", "--detach", "--secret-rm=token", "--secret-add=token", "made")
+    assert mounted("made") == ["two-token"]
+
+    deploy("one")
+    other = file(b"services: {other: {image: app, secrets: [token]}}\nsecrets: {token: {external: true}}", "other")
+    stowage.ok("stack", "deploy", "-c", other, "--detach", "-n", cluster.namespace, "other")
+    assert mounted("other") == ["one-token"]
+    assert {each["action"] for each in json.loads(stowage.run("plan", other, "-o", "json")[1])["objects"]} == {"none"}
+
+    stowage.ok("secret", "create", "token", file(b"by hand", "own"))
+    stowage.ok("run", "--detach", other)
+    assert mounted("other") == ["by hand"]
