@@ -78,6 +78,7 @@ class Finding:
     place: Place
     what: str
     fix: str = ""
+    subject: str = ""  # The host, or the service, group or task, if `assess` needs to know it.
 
     def __str__(self) -> str:
         return self.place.message(self.what, self.fix)

@@ -6,6 +6,7 @@ from stowage.api import names
 from stowage.api.base import MAX_GROUPS
 from stowage.api.names import Json
 from stowage.importers.findings import Code
+from stowage.importers.losses.job import check_job, error_without_container
 from stowage.importers.manifests import check_object
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.nomad import policies, rules, unsupported
@@ -48,6 +49,7 @@ def convert_job(block: Block, options: ImportOptions) -> list[Json]:
     check_object(manifest, block.place)
     if len(text := json.dumps(manifest, ensure_ascii=False).encode()) > MAX_MANIFEST_BYTES:
         raise block.place.error(f"the Job takes {len(text) >> 10} KiB, more than the limit of 1 MiB; split the job")
+    check_job(job, [group.pod for group in groups], manifest)
 
     for each in (manifest, *services) if job.namespace and not options.namespace else ():
         each["metadata"]["namespace"] = job.namespace
@@ -80,7 +82,7 @@ def _groups(job: Job) -> list[ConvertedGroup]:
         drivers = sorted({task.text("driver") for block in blocks for task in block.labelled("task")})
         found = f"its drivers are {', '.join(drivers)}" if drivers else "it only configures Consul Connect"
         advice = "put the program in an image" if drivers else "use an Ingress or a Gateway"
-        raise job.block.place.error(f"the job has no main docker or podman task ({found}); {advice}")
+        raise error_without_container(job.block, f"the job has no main docker or podman task ({found})", advice)
     return [group for group in groups if group]
 
 

@@ -66,6 +66,8 @@ def _constraints(owner: Block) -> Iterator[Json]:
             rule.pop("attribute", None)  # Nomad ignores it.
         if not rule.get("value") and rule["operator"].startswith(("distinct_", "is_")):
             rule.pop("value", None)
+        if rule.get("value") == "":
+            block.report.warn(block.place, "has no value, which Nomad refuses", "give it one", Code.INVALID)
         if rule.get("attribute", "").startswith(_AGENT_ATTRIBUTES):
             block.warn(
                 "attribute",

@@ -145,7 +145,7 @@ def _findings(masked: Imported, real: Imported, masks: Masks) -> list[Finding]:
 
     wanted, worded = dict.fromkeys(map(key, real.findings)), set(map(key, masked.findings))
     findings = [
-        Finding(each.code, replace(each.place, path=path), what, fix)
+        replace(each, place=replace(each.place, path=path), what=what, fix=fix)
         for each in masked.findings
         if key(each) in wanted
         for path, what, fix in [map(masks.describe, (each.place.path, each.what, each.fix))]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.losses.stack import check_stack
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
@@ -41,6 +42,7 @@ def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions, origi
     objects += discovery.alias_services(stack, drafts, {item["metadata"]["name"] for item in objects})
     discovery.report_lost_isolation(stack, drafts)
     _report_unused(stack)
+    check_stack(stack, [document for _, document in files], written, drafts)
     objects = [*stack.secrets.values(), *objects]
     for manifest in objects if options.stack else ():
         section(manifest, "metadata", "labels")[names.STACK_LABEL] = options.stack

@@ -6,6 +6,7 @@ import re
 
 from stowage.api.names import Json
 from stowage.importers.findings import Code
+from stowage.importers.losses.containers import check_host_path
 from stowage.importers.naming import digest, legal_name
 from stowage.importers.pods import FILES_VOLUME, put, warn_of_volume_name, without_empty
 from stowage.importers.swarm.compose.entry import Entry, entry_of
@@ -120,8 +121,17 @@ def _bind(draft: Draft, source: Entry) -> Json | None:
         path = os.path.abspath(home + path[1:] if path.partition("/")[0] == "~" else source.path())
         what = f"{source.text()} is mounted from {path} on the node, as in Swarm"
         draft.report.warn(source.place, what, "a config brings a file along", Code.FILE)
+    else:
+        check_host_path(posixpath.normpath(path), source.place, draft.report)
+    _warn_of_placeholder(draft, source)
     path = posixpath.normpath(path)
     return {"name": f"host-{legal_name(posixpath.basename(path), 40)}-{digest(path)}", "hostPath": {"path": path}}
+
+
+def _warn_of_placeholder(draft: Draft, entry: Entry) -> None:
+    if "{{" in entry.text():
+        what = f"{entry.text()} is not filled in, so all replicas use one volume"
+        draft.report.warn(entry.place, what, "a named volume that is not external gives each replica a claim")
 
 
 def _bind_options(draft: Draft, details: Entry) -> Json:
@@ -163,6 +173,7 @@ def _named(draft: Draft, source: Entry) -> Json | None:
     name = draft.stack.object_names["volumes"][key]
     warn_of_volume_name(key, name, [FILES_VOLUME], definition.place, draft.report)
     if external := external_name(draft, key, fields):
+        _warn_of_placeholder(draft, fields.get("name", definition).holding(external))
         claim = legal_name(external)
         what = f"the PersistentVolumeClaim {claim} must exist in the namespace, and all replicas share it"
         draft.report.warn(definition.place, what, "create it, with the volume's data", Code.CLAIM)
@@ -180,6 +191,12 @@ def _named(draft: Draft, source: Entry) -> Json | None:
         draft.report.warn(option.place, "is not used", "give x-stowage.size or x-stowage.storageClass", Code.CLAIM)
     if "labels" in fields:
         draft.report.warn(fields["labels"].place, "a volume's labels are left out", code=Code.NOTE)
+    if "name" in fields and fields["name"].text():
+        what = f"no claim is named {fields['name'].text()}, so data and stacks that go by that name are not found"
+        draft.report.warn(fields["name"].place, what, "create that claim, and mark the volume external")
+    elif _replicas_share(draft, is_local):
+        what = f"the replicas of {draft.name} shared {key}, and each gets its own"
+        draft.report.warn(source.place, what, "create one claim, and mark the volume external")
     if (first := draft.stack.volume_users.setdefault(key, draft.name)) != draft.name:
         what = f"{draft.name} would get its own {key}, and not see the files of {first}"
         draft.report.refuse(source.place, what, "create a ReadWriteMany claim and mark the volume external")
@@ -187,12 +204,21 @@ def _named(draft: Draft, source: Entry) -> Json | None:
     return {"name": name}
 
 
+def _replicas_share(draft: Draft, is_local: bool) -> bool:
+    """Whether Swarm gives all replicas one volume: a driver's, or that of the node to which they are pinned."""
+    constraints = (draft.spec.get("placement") or {}).get("constraints") or ()
+    is_pinned = any(re.match(r"\s*node\.(hostname|id)\s*==", each, re.IGNORECASE) for each in constraints)
+    return bool(not is_local if draft.is_global else draft.spec.get("replicas", 1) > 1 and (is_pinned or not is_local))
+
+
 def _claim(draft: Draft, name: str, definition: Entry, fields: dict[str, Entry]) -> Json:
     ours = fields.get("x-stowage", definition.holding(None)).fields(draft.report, ("size", "storageClass"))
     size = binary_quantity(ours["size"].size()) if "size" in ours else DEFAULT_CLAIM_SIZE
-    if "size" not in ours:
-        what = f"each replica gets an empty claim of {size}"
-        draft.report.warn(definition.place, what, "x-stowage.size changes that", Code.CLAIM)
+    what = f"each replica gets an empty claim of {size}"
+    if "size" in ours:
+        draft.report.warn(definition.place, what, "copy in any files of the old volume or of the image", Code.NOTE)
+    else:
+        draft.report.warn(definition.place, what, "x-stowage.size changes that; copy in any old data", Code.CLAIM)
     spec: Json = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
     if "storageClass" in ours:
         spec["storageClassName"] = ours["storageClass"].text()

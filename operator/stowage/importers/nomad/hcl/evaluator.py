@@ -10,6 +10,7 @@ from stowage.api.base import suggestion
 from stowage.importers.findings import Code, Finding, InputError
 from stowage.importers.nomad.hcl import values
 from stowage.importers.nomad.hcl.conversions import convert
+from stowage.importers.nomad.hcl.files import MissingFile
 from stowage.importers.nomad.hcl.functions import Functions
 from stowage.importers.nomad.hcl.tree import Expression
 from stowage.importers.nomad.hcl.values import LimitExceeded, as_bool, as_number, as_text
@@ -59,7 +60,8 @@ class Evaluator:
             self.budget.spend()
             return getattr(self, f"_{expression.kind}")(scope, *expression.parts)
         except ValueError as error:
-            raise InvalidValue(Finding(Code.INVALID, expression.place, str(error))) from None
+            code = Code.FILE if isinstance(error, MissingFile) else Code.INVALID
+            raise InvalidValue(Finding(code, expression.place, str(error))) from None
         except (LimitExceeded, _UnknownFunction) as error:
             raise expression.place.error(str(error)) from None
 

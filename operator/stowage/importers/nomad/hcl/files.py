@@ -9,6 +9,10 @@ from stowage.importers.text import decode, read_bytes
 _STEPS_PER_FILE = 250
 
 
+class MissingFile(ValueError):
+    pass
+
+
 class Files:
     def __init__(self, job_folder: Path, budget: Budget) -> None:
         self._job_folder = job_folder
@@ -25,8 +29,10 @@ class Files:
 
     def data(self, name: str) -> bytes:
         path = self.find(name)
+        if not os.path.exists(path):
+            raise MissingFile(f"there is no file {name}")
         if not os.path.isfile(path):
-            raise ValueError(f"{name} is not a regular file" if os.path.exists(path) else f"there is no file {name}")
+            raise ValueError(f"{name} is not a regular file")
         try:
             # Files in /proc look empty and regular, and some block for ever. So an empty file is not opened.
             size = path.stat().st_size

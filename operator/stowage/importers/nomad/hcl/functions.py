@@ -23,7 +23,7 @@ import yaml
 
 from stowage.errors import StowageError
 from stowage.importers.nomad.hcl import dates, values
-from stowage.importers.nomad.hcl.files import Files
+from stowage.importers.nomad.hcl.files import Files, MissingFile
 from stowage.importers.nomad.hcl.formatting import format_text, to_json
 from stowage.importers.nomad.hcl.values import Budget, Set, as_integer, as_list, as_map, as_number, as_text, identity
 from stowage.importers.yaml_input import parse_documents, plain
@@ -65,6 +65,8 @@ class Functions:
         try:
             typed = [_ARGUMENT_TYPES[types[min(n, len(types) - 1)]](value) for n, value in enumerate(arguments)]
             result = function(*typed)
+        except MissingFile as error:
+            raise MissingFile(f"{name}(): {error}") from None
         except (ValueError, ArithmeticError, StowageError, csv.Error) as error:
             raise ValueError(f"{name}(): {error}") from None
         self.budget.charge(result)

@@ -10,6 +10,7 @@ from typing import Any
 
 from stowage.api.names import Json
 from stowage.importers.findings import Code, Place
+from stowage.importers.losses.containers import check_host_path
 from stowage.importers.naming import digest, legal_name, legal_names
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
@@ -86,6 +87,9 @@ class Storage:
         per_index = True in (block.flag("per_alloc"), block.flag("sticky"))
         if per_index or (kind == "host" and self._has_replicas and not read_only):
             self._add_claim(name, source, block.place, access)
+            if not per_index and self._pod.job.type not in ON_EVERY_NODE:
+                what = f"the pods do not share {source}, as they did on one node"
+                block.report.warn(block.place, what, "use a csi volume, which becomes one claim for all")
         else:
             claim = legal_name(source)
             what = f"the {kind} volume {source} becomes the PersistentVolumeClaim {claim}"
@@ -97,7 +101,7 @@ class Storage:
 
     def _add_claim(self, name: str, source: str, place: Place, access: str = "ReadWriteOnce") -> None:
         what = f"the volume {source} becomes an empty claim of {CLAIM_SIZE} for each pod"
-        self._pod.group.report.warn(place, what, "set its size in volumeClaimTemplates, and copy the data")
+        self._pod.group.report.warn(place, what, "set its size in volumeClaimTemplates, and copy the data", Code.CLAIM)
         spec = {"accessModes": [access], "resources": {"requests": {"storage": CLAIM_SIZE}}}
         self.claims[name] = {"metadata": {"name": name}, "spec": spec}
 
@@ -176,6 +180,7 @@ class Storage:
             folder = source if is_constant(source) else source.partition(MARK)[0].rpartition("/")[0]
             if folder != source:
                 extra = extra | {"subPathExpr": task.environment.for_kubelet(source[len(folder) + 1 :], place)}
+            check_host_path(_absolute(folder), place, report)
             name = self._host_path(folder or "/")
         return [_mount(name, target, read_only) | extra]
 

@@ -1,0 +1,91 @@
+"""Finds the hosts that a container refers to in its variables, its command line and its files."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stowage.api.names import Json
+from stowage.importers.pods import FILE_ANNOTATION_PREFIX, FILES_VOLUME
+
+_USUAL_PORTS = {
+    "http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "smtp": 25, "ldap": 389, "ldaps": 636, "mqtt": 1883,
+    "mysql": 3306, "mariadb": 3306, "nats": 4222, "postgres": 5432, "postgresql": 5432, "amqp": 5672, "redis": 6379,
+    "mongodb": 27017,
+}  # fmt: skip
+_HOST = r"(?P<host>[A-Za-z](?:[\w.-]{0,251}\w)?|[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\$\(\w{1,100}\))"
+_PORT = r"(?::(?P<port>[0-9]{2,5}))"
+_END = r"(?=[\s/'\",;)\]?]|$)"
+_URL = re.compile(rf"(?:\b(?P<scheme>\w{{2,20}})://(?:[^\s/'\"]{{0,200}}@)?|@tcp\(){_HOST}{_PORT}?{_END}")
+_WITH_PORT = re.compile(rf"(?<![\w./:@$-]){_HOST}{_PORT}{_END}")
+_SETTING = re.compile(rf"(?:host[\"']? ?[=:] ?[\"']?|-host |\B-h ){_HOST}(?=[\s'\",;]|$)", re.IGNORECASE)
+_LISTED = re.compile(rf"(?:^|, ?){_HOST}{_PORT}?(?=,|$)")
+_SPECIAL = re.compile(r"(?<![\w./-])(?P<host>[\w.-]{1,200}\.(?:(?:service|node|query|virtual)(?:\.[\w-]+)?\.consul|"
+                      rf"docker\.internal|containers\.internal)){_PORT}?(?![\w.-])")  # fmt: skip
+_HOST_VARIABLE = re.compile(r"[A-Z][_.]?(HOSTS?|HOSTNAME|ADDR|ADDRESS)$", re.IGNORECASE)
+_ADDRESS_VARIABLE = re.compile(r"HOST|ADDR|SERVER|URL|URI|ENDPOINT|BROKER", re.IGNORECASE)
+# These variables say what the container itself is called, or are switches.
+_OWN_NAME = re.compile(r"VIRTUAL|ALLOW|TRUST|BIND|LISTEN|PUBLIC|ADVERTISE|VHOST|MAIL_?ADDR|FROM|^NOMAD_", re.IGNORECASE)
+_CONFIDENTIAL = re.compile(r"PASS|SECRET|TOKEN|KEY|AUTH|CRED", re.IGNORECASE)
+_NOT_HOSTS = ("true", "false", "yes", "no", "on", "off", "none", "null", "auto", "any", "all")
+_COMMENT = re.compile(r"^[ \t]*(?:#|//|;).*", re.MULTILINE)
+_UPSTREAM = re.compile(r"\bupstream\s+([\w.-]+)\s*\{")
+
+
+class Reference(NamedTuple):
+    host: str
+    port: int | None
+    is_certain: bool  # False for text such as `cache:100`, which is a host only if something has that name.
+
+
+def containers_of(template: Json) -> list[Json]:
+    return [*template["spec"].get("initContainers", ()), *template["spec"]["containers"]]
+
+
+def texts_of(template: Json, container: Json) -> Iterator[tuple[str, str]]:
+    """Yield a container's variables with their names, and then its command line and inline files without one."""
+    yield from ((each["name"], each["value"]) for each in container.get("env", ()) if each.get("value"))
+    yield "", " ".join([*container.get("command", ()), *container.get("args", ())])
+    annotations = template.get("metadata", {}).get("annotations", {})
+    for mount in container.get("volumeMounts", ()):
+        if mount["name"] == FILES_VOLUME:
+            yield "", annotations.get(FILE_ANNOTATION_PREFIX + mount.get("subPath", ""), "")
+
+
+def references_of(template: Json, container: Json) -> list[Reference]:
+    """List the hosts that a container calls, without those that its pod resolves by itself."""
+    pod, texts = template["spec"], list(texts_of(template, container))
+    local = {name for alias in pod.get("hostAliases", ()) for name in alias["hostnames"]}
+    local |= {pod.get("hostname"), *_NOT_HOSTS}
+    variables = dict(texts)
+    found: dict[tuple[str, int | None], bool] = {}
+    for name, text in texts:
+        upstreams = {each.lower() for each in _UPSTREAM.findall(text)}
+        for host, port, is_certain in _references(name, _COMMENT.sub("", text), variables):
+            host = host if host.startswith("$") else host.lower()
+            if host not in local and host not in upstreams:
+                found[host, port] = found.get((host, port), False) or is_certain
+    return [Reference(host, port, is_certain) for (host, port), is_certain in found.items()]
+
+
+def _references(name: str, text: str, variables: dict[str, str]) -> Iterator[Reference]:
+    if _OWN_NAME.search(name):
+        return
+    special = _SPECIAL.finditer(text) if ".consul" in text or ".internal" in text else ()
+    yield from (Reference(match["host"], _port(match["port"]), True) for match in special)
+    for match in _URL.finditer(text):
+        port = _port(match["port"]) or _USUAL_PORTS.get((match["scheme"] or "").lower())
+        if port or match["scheme"] in (None, "tcp", "udp"):  # What follows s3:// or file:// is no host.
+            yield Reference(match["host"], port, True)
+    if _ADDRESS_VARIABLE.search(name):
+        beside = variables.get(_HOST_VARIABLE.sub(lambda end: end[0].removesuffix(end[1]) + "PORT", name), "")
+        for match in _LISTED.finditer(text):
+            is_certain = bool(match["port"] or _HOST_VARIABLE.search(name))
+            yield Reference(match["host"], _port(match["port"] or beside), is_certain)
+    elif _CONFIDENTIAL.search(name):
+        return  # A finding would print part of the value.
+    yield from (Reference(match["host"], _port(match["port"]), False) for match in _WITH_PORT.finditer(text))
+    yield from (Reference(match["host"], None, False) for match in _SETTING.finditer(text))
+
+
+def _port(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch("[0-9]{1,5}", text) else None

@@ -1,0 +1,168 @@
+"""Checks a converted job. It looks at blocks without marking their keys as read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from stowage.api.names import Json
+from stowage.importers.findings import Code, InputError, Place
+from stowage.importers.losses import containers
+from stowage.importers.losses.containers import Converted
+from stowage.importers.losses.hosts import containers_of, texts_of
+from stowage.importers.losses.plumbing import CONNECT_GATEWAY, CSI_PLUGIN, Plumbing, plumbing_of, report_plumbing
+from stowage.importers.nomad.block import Block
+from stowage.importers.nomad.pod.draft import Job, Pod, Task
+from stowage.importers.patches import apply_patches
+
+_AGENT_PORTS = {4646: "Nomad", 8500: "Consul", 8501: "Consul", 8502: "Consul", 8600: "Consul"}
+# Nomad sets these variables and Stowage does not.
+_UNSET = re.compile(
+    r"\$\{?(NOMAD_(?:SHORT_ALLOC_ID|JOB_PARENT_ID|CPU_CORES|PARENT_CGROUP|UNIX_ADDR|UPSTREAM_\w+|"
+    r"ALLOC_(?:IP|ADDR|INTERFACE)_\w+))"
+)
+_NOMAD_FILES = re.compile(r"(?:/alloc|NOMAD_ALLOC_DIR[)}]?)/logs\b|/secrets/api\.sock\b")
+
+
+def check_job(job: Job, pods: Sequence[Pod], manifest: Json) -> None:
+    spec = apply_patches([manifest], job.options.patches)[0]["spec"]
+    groups = {group["name"]: group for group in spec["groups"]}
+    _check_plumbing(job, pods)
+    for pod in (each for each in pods if each.name in groups):
+        group = groups[pod.name]
+        _check_services(pod, (spec.get("update", {}) | group.get("update", {})).get("canary"))
+        _check_dynamic_ports(pod, group, group.get("count", spec.get("replicas", 1)))
+        for task in pod.tasks:
+            if container := containers.container_named(group, task.name):
+                converted = Converted(group, container, task.block.place, list(_texts(task.block)), job.block.report)
+                _check_task(task, converted)
+                _check_addresses(converted)
+                containers.check_new_volumes(converted)
+
+
+def error_without_container(job: Block, what: str, instead: str) -> InputError:
+    """Make the error for a job that has no task to run. If the job is plumbing, it names the replacement."""
+    tasks = [task for group in _children(job, "group") for task in _children(group, "task")]
+    main = [_plumbing(task) for task in tasks if not task.has("lifecycle")] if tasks else [CONNECT_GATEWAY]
+    if main and main[0] and all(main):
+        return job.place.error(f"{what}, and it {main[0].what}", main[0].instead, Code.PLUMBING)
+    return job.place.error(what, instead, Code.LOST)
+
+
+def _check_plumbing(job: Job, pods: Sequence[Pod]) -> None:
+    def is_plumbing(group: Block) -> bool:
+        """Whether all main tasks are. The others only help those."""
+        tasks = [task for task in _children(group, "task") if task.name not in job.options.skip]
+        return all(_plumbing(task) for task in tasks if not task.has("lifecycle"))
+
+    found = [
+        (plumbing, task.block.place, (pod.group if is_plumbing(pod.group) else task.block).name)
+        for pod in pods
+        for task in pod.tasks
+        if (plumbing := _plumbing(task.block))
+    ]
+    groups = [group for group in _children(job.block, "group") if group.name not in job.options.skip]
+    report_plumbing(found, all(map(is_plumbing, groups)), job.block.report)
+
+
+def _plumbing(task: Block) -> Plumbing | None:
+    if task.has("csi_plugin"):
+        return CSI_PLUGIN
+    for config in _children(task, "config"):
+        program = config.attributes.get("image") or config.attributes.get("command")
+        mounts = [text for text, place in _texts(config) if re.search(r"config\.(volumes|mounts?)\b", place.path)]
+        return plumbing_of(str(program), mounts)
+    return None
+
+
+def _check_task(task: Task, converted: Converted) -> None:
+    container, report = converted.container, converted.report
+    if container.get("command", [None])[0] == "":
+        task.config.warn("entrypoint", "no container can start with an empty one", "name the program in it")
+    if any(re.search(r":\$\{NOMAD_(HOST_)?IP_", text) for text in _strings(task.config.attributes.get("extra_hosts"))):
+        task.config.warn("extra_hosts", "NOMAD_IP_* leads to the pod itself here, not to the node", "call a Service")
+    logging = _children(task.config, "logging")
+    drivers = [(each.attributes.get("type") or each.attributes.get("driver") or "", each.place) for each in logging]
+    containers.check_log_driver(drivers, report)
+    defined = {each["name"] for each in container["env"]}
+    for variable, text in texts_of(converted.group["template"], container):
+        for match in _UNSET.finditer(text):
+            # environment.py reports ${...} in the job's own strings.
+            if match[1] not in defined and not variable and not match[0].startswith("${NOMAD_UPSTREAM"):
+                report.warn(converted.place_of(match[1]), f"{match[1]} is not set in the container", "set it in env")
+        if path := _NOMAD_FILES.search(text):
+            what = f"nothing is written to {path[0]}, which Nomad's agent fills"
+            report.warn(converted.place_of(path[0].rpartition("/")[2]), what, "use Kubernetes' API, or /var/log/pods")
+
+
+def _check_addresses(converted: Converted) -> None:
+    """Warn of calls to the node, where Nomad has its agents and the ports of other jobs."""
+    template, references = converted.group["template"], converted.references()
+    containers.check_hosts(converted, [each.host for each in references if re.search(r"\.service\.", each.host)])
+    ports = [port for each in containers_of(template) for port in each.get("ports", ())]
+    on_host = template["spec"].get("hostNetwork")
+    open_ports = {
+        "status.podIP": {port["containerPort"] for port in ports},
+        "status.hostIP": {port["containerPort"] if on_host else port.get("hostPort") for port in ports},
+    }
+    fields = {
+        f"$({each['name']})": each.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath")
+        for each in converted.container["env"]
+    }
+    fields |= {host: "status.hostIP" for host, field in fields.items() if field == "spec.nodeName"}
+    for host, port, _ in references:
+        place, field = converted.place_of(f":{port}"), fields.get(host)
+        is_near = field in open_ports or host in ("localhost", "127.0.0.1")
+        if is_near and port in _AGENT_PORTS and port not in open_ports["status.podIP"]:
+            what = f"port {port} is that of {_AGENT_PORTS[port]}'s agent, which is not on the node"
+            converted.report.warn(place, what, "use Services, or the program's Kubernetes mode")
+        elif port and field in open_ports and port not in open_ports[field]:
+            what = f"port {port} is called at the node's address, where this job does not open it"
+            if field == "status.podIP" and not on_host:
+                what = f"port {port} is called at NOMAD_IP_*, which is the pod's address here and not the node's"
+            converted.report.warn(place, what, "call its Service by name", Code.NAME)
+
+
+def _check_services(pod: Pod, canary: object) -> None:
+    owners = [pod.group, *(task.block for task in pod.tasks)]
+    services = [service for owner in owners for service in _children(owner, "service")]
+    checks = [check for service in services for check in _children(service, "check")]
+    for block in (*services, *checks):
+        if block.attributes.get("on_update") == "ignore_warnings":
+            block.warn("on_update", "a probe has no warning state, so an answer of 429 holds up a rollout", "remove it")
+    if checks and len({service.attributes.get("name") for service in services}) > 1:
+        # With one task, the same program is behind all of them.
+        code = Code.LOST if sum(not task.runs_once for task in pod.tasks) > 1 else Code.NOTE
+        what = "a failing check takes the pod out of all its Services, not just its own"
+        pod.group.report.warn(checks[0].place, what, "give each service a group of its own", code)
+    if canary and services and not any(service.has("canary_tags") for service in services):
+        what = "canaries get no traffic until they are promoted"
+        pod.group.report.warn(services[0].place, what, "select stowage.dev/track=canary in another Service", Code.NOTE)
+
+
+def _check_dynamic_ports(pod: Pod, group: Json, count: int) -> None:
+    if not group["template"]["spec"].get("hostNetwork") or count < 2:
+        return
+    resources = [each for task in pod.tasks for each in _children(task.block, "resources")]
+    for network in (each for owner in (pod.group, *resources) for each in _children(owner, "network")):
+        for port in _children(network, "port"):
+            if not port.attributes.get("static"):
+                what = "every pod gets the same number for this port, so only one fits on a node"
+                port.report.warn(port.place, what, "remove network_mode, or have a node for each pod")
+
+
+def _children(block: Block, kind: str) -> list[Block]:
+    return [child for child in block.children if child.kind == kind]
+
+
+def _texts(block: Block) -> Iterator[tuple[str, Place]]:
+    for key, value in block.attributes.items():
+        yield from ((text, block.at(key)) for text in _strings(value))
+    for child in block.children:
+        yield from _texts(child)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _strings(inner)

@@ -1,0 +1,106 @@
+"""Checks the converted services of a stack."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from stowage.importers.findings import Place
+from stowage.importers.losses import containers
+from stowage.importers.losses.containers import Converted
+from stowage.importers.losses.plumbing import plumbing_of, report_plumbing
+from stowage.importers.patches import apply_patches
+from stowage.importers.report import Report
+from stowage.importers.swarm.compose.entry import Entry
+from stowage.importers.swarm.draft import Draft, Stack
+from stowage.importers.yaml_input import YamlMap
+
+_EXTENSION = "is read only on a volume", "set these fields with a patch in a settings file"
+
+
+def check_stack(
+    stack: Stack, documents: Sequence[YamlMap], services: Mapping[str, Entry], drafts: Mapping[str, Draft]
+) -> None:
+    """Call this once the drafts are finished."""
+    own = {key.lower(): draft.name for key, draft in drafts.items()}
+    prefixes = ["", f"{stack.options.stack}_".lower()] if stack.options.stack else [""]
+    # discovery.py reports these.
+    reported = {f"{tasks}{prefix}{key}" for key in own for prefix in prefixes for tasks in ("", "tasks.")}
+    reported |= {alias for draft in drafts.values() for alias in draft.aliases}
+    _check_plumbing(stack, services, drafts)
+    for key, draft in drafts.items():
+        entry, spec = services[key], apply_patches([draft.manifest], stack.options.patches)[0]["spec"]
+        _check_keys(entry, stack.report)
+        if container := containers.container_named(spec, draft.container["name"]):
+            converted = Converted(spec, container, entry.place, list(_texts(entry)), stack.report)
+            full_names = _check_full_names(converted, own, draft.networks, reported)
+            containers.check_hosts(converted, reported | full_names)
+            containers.check_new_volumes(converted)
+    for document in documents:
+        if "x-stowage" in document:
+            stack.report.warn(Place(document.file, document.lines.get("x-stowage"), "x-stowage"), *_EXTENSION)
+    for kind in ("secrets", "configs"):
+        for definition in stack.definitions.get(kind, {}).values():
+            external, file = _field(definition, "external"), _field(definition, "file")
+            if file.value and external.value and external.place.file != file.place.file:
+                what = f"is not read, as {external.place.file} makes it external"
+                stack.report.warn(file.place, what, "add external: false")
+
+
+def _check_plumbing(stack: Stack, services: Mapping[str, Entry], drafts: Mapping[str, Draft]) -> None:
+    found = []
+    for key, draft in drafts.items():
+        mounts = [text for text, _ in _texts(_field(services[key], "volumes"))]
+        if plumbing := plumbing_of(draft.container["image"], mounts):
+            found.append((plumbing, services[key].place, key))
+    others = services.keys() - {key for _, _, key in found} - set(stack.options.skip)
+    report_plumbing(found, not others, stack.report)
+
+
+def _check_full_names(
+    converted: Converted, own: Mapping[str, str], networks: Collection[str], reported: Collection[str]
+) -> set[str]:
+    """Warn of `STACK_service` under any stack's name, and of `service.network`. Return those hosts."""
+    found = set()
+    for host in {each.host for each in converted.references()}.difference(reported):
+        service, _, network = host.removeprefix("tasks.").partition(".")
+        if network and not any(network == each or network.endswith(f"_{each}") for each in networks):
+            continue
+        endings = [service, *(service[match.end() :] for match in re.finditer("_", service))]
+        if key := next((each for each in endings if each in own), None):
+            found.add(host)
+            converted.warn_of_host(host, f"write {own[key]}, or SERVICE.STACK for a service of another stack")
+    return found
+
+
+def _check_keys(service: Entry, report: Report) -> None:
+    for owner in (service, _field(service, "deploy")):
+        if (extension := _field(owner, "x-stowage")).value is not None:
+            report.warn(extension.place, *_EXTENSION)
+    restart = _field(service, "restart")
+    if restart.text() in ("no", "false") and not _field(service, "deploy", "restart_policy", "condition").value:
+        what = "the service stays down after it exits, although Swarm would restart it"
+        report.warn(restart.place, what, "remove it, or say so with deploy.restart_policy.condition")
+    for command in (_field(service, "command"), _field(service, "entrypoint")):
+        if not command.is_list and any(re.fullmatch(r"#\S*", word) for word in command.words()):
+            report.warn(command.place, "a comment's words become arguments, although Swarm drops them", "remove it")
+    for kind in ("secrets", "configs"):
+        files: dict[str, str] = {}
+        for item in _field(service, kind).items():
+            source = (_field(item, "source") if item.is_mapping else item).text()
+            if files.setdefault(source, item.place.file) != item.place.file:
+                what = f"{source} is also mounted as {files[source]} has it, although Swarm would replace that"
+                report.warn(item.place, what, f"write {kind}: !override")
+    driver = _field(service, "logging", "driver")
+    containers.check_log_driver([(driver.text(), driver.place)] if isinstance(driver.value, str) else [], report)
+
+
+def _field(entry: Entry, *path: str) -> Entry:
+    for key in path:
+        entry = entry.mapping().get(key, entry.holding(None)) if entry.is_mapping else entry.holding(None)
+    return entry
+
+
+def _texts(entry: Entry) -> Iterator[tuple[str, Place]]:
+    if isinstance(entry.value, str):
+        yield entry.value, entry.place
+    for inner in entry.mapping().values() if entry.is_mapping else entry.items() if entry.is_list else ():
+        yield from _texts(inner)
