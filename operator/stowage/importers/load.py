@@ -50,6 +50,8 @@ def load_sources(sources: Sequence[Source], options: ImportOptions) -> Imported:
     """Convert files to the objects to apply, with their routes and the patches."""
     converted = convert_sources(sources, options)
     check_names(converted, options)
+    if options.skip and not converted.objects:
+        raise StowageError("--skip leaves nothing of these files")
     converted = with_routes(converted, options)
     check_targets(converted.objects, options.patches)
     return replace(converted, objects=apply_patches(converted.objects, options.patches))
@@ -101,6 +103,7 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
             else:
                 what = "this is not a manifest (apiVersion and kind), a Swarm stack (services) or a Nomad job (job)"
                 raise Place(name, getattr(document, "line", None)).error(what)
+    _check_flags_apply(options, has_job, bool(stack_files))
     if stack_files:
         from stowage.importers.swarm import stack
 
@@ -110,7 +113,6 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
             # A value that was given by mistake is not repeated.
             what = "takes a name without a value" if "=" in name else f"{name}: no file uses such a variable"
             raise StowageError(f"--secret-var {what}{suggestion(name, variables)}")
-    _check_flags_apply(options, has_job, bool(stack_files))
     return _joined(parts, options)
 
 

@@ -9,7 +9,7 @@ from stowage.importers.findings import Code
 from stowage.importers.losses.job import check_job, error_without_container
 from stowage.importers.manifests import check_object
 from stowage.importers.naming import legal_name, legal_names
-from stowage.importers.nomad import policies, rules, unsupported
+from stowage.importers.nomad import policies, rules, skipping, unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.group import ConvertedGroup, convert_group
 from stowage.importers.nomad.hcl.values import Budget
@@ -25,12 +25,15 @@ MAX_MANIFEST_BYTES = 1 << 20
 
 
 def convert_job(block: Block, options: ImportOptions) -> list[Json]:
-    block.report_unsupported(unsupported.JOB)
     job_id = block.text("id", block.name)
     job_type = block.choice("type", "service", "batch", "system", "sysbatch") or "service"
     job = Job(
         block, job_id, block.text("name", job_id), legal_name(job_id), job_type, options, _namespace(block, options)
     )
+    if not (groups := _groups(job)):
+        block.mark_reported()
+        return []
+    block.report_unsupported(unsupported.JOB)
     if job.name != job_id:
         what = f"the job {job_id} is named {job.name}"
         block.report.warn(block.place, what, "keep other jobs from that name", Code.NOTE)
@@ -38,7 +41,6 @@ def convert_job(block: Block, options: ImportOptions) -> list[Json]:
         what = f"the job runs in the current cluster, not in {region}"
         block.warn("region", what, "choose one with --context", Code.NOTE)
 
-    groups = _groups(job)
     spec = _spec(job, [group.manifest for group in groups])
     for group in groups:
         group.pod.update = spec.get("update", {}) | group.manifest.get("update", {})
@@ -68,6 +70,7 @@ def _namespace(block: Block, options: ImportOptions) -> str | None:
 
 
 def _groups(job: Job) -> list[ConvertedGroup]:
+    """Convert the groups. There are none only if --skip leaves them all out."""
     for task in job.block.labelled("task"):  # A task outside any group is a group of its own.
         job.block.children.remove(task)
         job.block.add("group", task.name, task.place.line).children.append(task)
@@ -77,8 +80,11 @@ def _groups(job: Job) -> list[ConvertedGroup]:
     if len(blocks) > MAX_GROUPS or sum(len(block.labelled("task")) for block in blocks) > MAX_TASKS:
         raise job.block.place.error(f"a job has a limit of {MAX_GROUPS} groups and {MAX_TASKS} tasks")
     group_names, budget = legal_names(block.name for block in blocks), Budget()
-    groups = [convert_group(job, block, group_names[block.name], len(blocks) == 1, budget) for block in blocks]
-    if not any(groups):
+    only_group = len(blocks) == 1  # This names a Service, so it counts skipped groups too.
+    skipping.leave_out_skipped(job.block, job.options.skip)
+    blocks = job.block.labelled("group")
+    groups = [convert_group(job, block, group_names[block.name], only_group, budget) for block in blocks]
+    if blocks and not any(groups):
         drivers = sorted({task.text("driver") for block in blocks for task in block.labelled("task")})
         found = f"its drivers are {', '.join(drivers)}" if drivers else "it only configures Consul Connect"
         advice = "put the program in an image" if drivers else "use an Ingress or a Gateway"

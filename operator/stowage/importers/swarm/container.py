@@ -4,6 +4,7 @@ import math
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.pods import escape, is_image, put
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Reader, remove, section
@@ -47,14 +48,16 @@ def read_switch(*path: str, on_pod: bool = False) -> Reader:
 
 def read_privileged(draft: Draft, entry: Entry) -> None:
     if entry.boolean():
-        draft.report.warn(entry.place, "the container is privileged, although Swarm ignores this key")
+        draft.report.warn(entry.place, "the container is privileged, although Swarm ignores this key", code=Code.NOTE)
         section(draft.container, "securityContext")["privileged"] = True
 
 
 def read_host_namespace(field: str) -> Reader:
     def read(draft: Draft, entry: Entry) -> None:
         if entry.text() == "host":
-            draft.report.warn(entry.place, "the node's namespace is shared, although Swarm ignores this key")
+            draft.report.warn(
+                entry.place, "the node's namespace is shared, although Swarm ignores this key", code=Code.NOTE
+            )
             draft.pod[field] = True
         elif entry.text() not in ("", "private", "shareable"):
             draft.report.refuse(entry.place, "pods do not share namespaces", "put both containers in one pod template")
@@ -76,7 +79,7 @@ def read_pull_policy(draft: Draft, entry: Entry) -> None:
     if entry.text() in _PULL_POLICIES:
         draft.container["imagePullPolicy"] = _PULL_POLICIES[entry.text()]
     else:
-        draft.report.warn(entry.place, f"{entry.text()} has no equivalent", "use always, missing or never")
+        draft.report.warn(entry.place, f"{entry.text()} has no equivalent", "use always, missing or never", Code.NOTE)
 
 
 def read_user(draft: Draft, entry: Entry) -> None:
@@ -123,13 +126,14 @@ def read_security_options(draft: Draft, entry: Entry) -> None:
         elif option in ("seccomp", "apparmor") and value == "unconfined":
             context["seccompProfile" if option == "seccomp" else "appArmorProfile"] = {"type": "Unconfined"}
         else:
-            draft.report.warn(item.place, "is left out, as in Swarm", "set the template's securityContext")
+            draft.report.warn(item.place, "is left out, as in Swarm", "set the template's securityContext", Code.NOTE)
 
 
 def read_sysctls(draft: Draft, entry: Entry) -> None:
     for name, value in entry.pairs().items():
         if name not in _SAFE_SYSCTLS:
-            draft.report.warn(value.place, f"kubelets refuse {name} by default", "list it in allowedUnsafeSysctls")
+            what = f"kubelets refuse {name} by default"
+            draft.report.warn(value.place, what, "list it in allowedUnsafeSysctls", Code.CLUSTER)
         put(section(draft.pod, "securityContext"), "sysctls", {"name": name, "value": value.text()}, "name")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from stowage.api.names import Json
 from stowage.importers.core_services import CoreService
+from stowage.importers.findings import Code
 from stowage.importers.naming import legal_name
 from stowage.importers.swarm.draft import Draft, Stack
 from stowage.importers.swarm.ports import manifest_of
@@ -20,7 +21,8 @@ def alias_services(stack: Stack, drafts: Mapping[str, Draft], taken: set[str]) -
     unresolvable: dict[str, str] = {}
     for key, draft in drafts.items():
         if key.lower() != draft.name:
-            stack.report.warn(draft.place, f"its name is {draft.name}, since DNS on Kubernetes cannot serve {key}")
+            what = f"its name is {draft.name}, since DNS on Kubernetes cannot serve {key}"
+            stack.report.warn(draft.place, what, code=Code.NOTE)
             unresolvable[key.lower()] = draft.name
         unresolvable[f"tasks.{key.lower()}"] = draft.name
         if stack.options.stack:
@@ -29,17 +31,22 @@ def alias_services(stack: Stack, drafts: Mapping[str, Draft], taken: set[str]) -
             if alias == draft.name:
                 continue
             if alias in taken or owners.setdefault(alias, draft.name) != draft.name:
-                stack.report.warn(place, f"the name {alias} belongs to another service", f"use {draft.name}")
+                stack.report.warn(place, f"the name {alias} belongs to another service", f"use {draft.name}", Code.NAME)
             elif legal_name(alias) == alias:
                 services.append(manifest_of(draft, CoreService(alias)))
             else:
-                stack.report.warn(place, f"DNS on Kubernetes cannot serve the name {alias}", f"use {draft.name}")
+                what = f"DNS on Kubernetes cannot serve the name {alias}"
+                stack.report.warn(place, what, f"use {draft.name}", Code.NAME)
                 unresolvable[alias] = draft.name
     for draft in drafts.values():
         for host in dict.fromkeys(_hosts(draft)):
             if host in unresolvable and host not in taken:
                 instead = f"write {unresolvable[host]}, which resolves to all of its pods"
-                stack.report.refuse(draft.place, f"it refers to the host {host}, which will not resolve", instead)
+                what = f"it refers to the host {host}, which will not resolve"
+                stack.report.refuse(draft.place, what, instead, Code.NAME)
+            elif key := stack.skipped.get(host.removeprefix("tasks."), ""):
+                what = f"it refers to the host {host}, but --skip leaves out {key}"
+                stack.report.warn(draft.place, what, "provide a Service, and use its name", Code.SERVICE)
     return services
 
 

@@ -32,6 +32,7 @@ class Stack:
     secrets: dict[str, Json] = field(default_factory=dict)
     volume_users: dict[str, str] = field(default_factory=dict)
     port_count: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)  # The host names of skipped services, with their keys.
     has_file: bool = False  # False for a single service that flags describe.
 
     @cached_property

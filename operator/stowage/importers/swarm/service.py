@@ -1,6 +1,7 @@
 """Maps every key of a Compose service to the function that reads it."""
 
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.manifests import check_object
 from stowage.importers.swarm import configs, container, deploy, environment, labels, network, ports, volumes
 from stowage.importers.swarm.compose.entry import Entry
@@ -9,6 +10,10 @@ from stowage.importers.swarm.draft import Draft, Reader, read_keys, refusal, sec
 
 def _read_by_stack(draft: Draft, entry: Entry) -> None:
     """Do nothing. The key concerns several services, so stack.py reads it."""
+
+
+def _ignored_by_swarm(instead: str = "") -> Reader:
+    return warning("is left out, as in Swarm", instead, Code.NOTE)
 
 
 # Swarm ignores all of these keys.
@@ -74,25 +79,29 @@ READERS: dict[str, Reader] = {
     "dns_opt": network.read_dns_options,
     "depends_on": _read_by_stack,
     "profiles": _read_by_stack,
-    "build": warning("nothing is built, as in Swarm", "build and push the image first"),
-    "logging": warning("the kubelet keeps the logs", "read them with `kubectl logs`, or run a log collector"),
-    "ulimits": warning("Kubernetes has no ulimits", "set them in the container runtime or the entrypoint"),
+    "build": warning("nothing is built, as in Swarm", "build and push the image first", Code.NOTE),
+    "logging": warning(
+        "the kubelet keeps the logs", "read them with `kubectl logs`, or run a log collector", Code.NOTE
+    ),
+    "ulimits": warning(
+        "Kubernetes has no ulimits", "set them in the container runtime or the entrypoint", Code.CLUSTER
+    ),
     "pids_limit": deploy.PIDS,
-    "devices": warning("is left out, as in Swarm", "request the device from a device plugin"),
-    "container_name": warning("is left out, as in Swarm", "a network alias gives a service another name"),
-    "links": warning("is left out, as in Swarm", "a network alias gives a service another name"),
-    "external_links": warning("is left out, as in Swarm", "reach a service of another stack as SERVICE.STACK"),
-    "oom_score_adj": warning("Kubernetes derives it from the reservations", "use deploy.resources"),
+    "devices": _ignored_by_swarm("request the device from a device plugin"),
+    "container_name": _ignored_by_swarm("a network alias gives a service another name"),
+    "links": _ignored_by_swarm("a network alias gives a service another name"),
+    "external_links": _ignored_by_swarm("reach a service of another stack as SERVICE.STACK"),
+    "oom_score_adj": warning("Kubernetes derives it from the reservations", "use deploy.resources", Code.NOTE),
     "isolation": warning("is left out", "set the template's runtimeClassName"),
     "runtime": refusal("the node's default runtime would be used", "set the template's runtimeClassName"),
     "gpus": refusal("no GPU would be reserved", "give a count under deploy.resources.reservations.devices"),
     "volumes_from": refusal("pods do not share volumes", "mount one external volume in both services"),
     "credential_spec": refusal("is left out", "set the template's securityContext.windowsOptions"),
-    "use_api_socket": refusal("Kubernetes nodes have no Docker socket", "use a ServiceAccount"),
+    "use_api_socket": refusal("Kubernetes nodes have no Docker socket", "use a ServiceAccount", Code.PLUMBING),
     "provider": refusal("Compose's providers do not run here", "run the service as a container"),
     "models": refusal("Compose's models do not run here", "run the model server as a service"),
-    **dict.fromkeys(_RESOURCE_KEYS, warning("is left out, as in Swarm", "use deploy.resources")),
-    **dict.fromkeys(_OTHER_KEYS, warning("is left out, as in Swarm")),
+    **dict.fromkeys(_RESOURCE_KEYS, _ignored_by_swarm("use deploy.resources")),
+    **dict.fromkeys(_OTHER_KEYS, _ignored_by_swarm()),
 }
 
 

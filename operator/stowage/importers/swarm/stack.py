@@ -5,12 +5,13 @@ from pathlib import Path
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.losses.stack import check_stack
 from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
 from stowage.importers.report import Imported, Origins, Report
-from stowage.importers.swarm import dependencies, discovery, network, ports, service
+from stowage.importers.swarm import dependencies, discovery, network, ports, service, skipping
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.files import ComposeLoader
 from stowage.importers.swarm.compose.variables import Variables
@@ -26,16 +27,16 @@ _SECTIONS = ("volumes", "networks", "configs", "secrets")
 def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions, origins: Origins) -> Imported:
     report = Report(options.allow_partial, origins)
     variables = Variables(options, report)
-    document = ComposeLoader(variables, report).compose(files)
+    document = ComposeLoader(variables, report).compose(skipping.emptied(files, options))
     top = document.fields(report, ("version", "name", "services", *_SECTIONS))
     if "services" not in top or not top["services"].mapping():
         raise document.place.error("the stack has no services")
     if "name" in top and not options.stack and not options.namespace:
-        report.warn(top["name"].place, "does not choose the namespace", "use -n, or `stowage stack deploy`")
+        report.warn(top["name"].place, "does not choose the namespace", "use -n, or `stowage stack deploy`", Code.NOTE)
     stack = Stack(options, report, variables.values, {key: top[key].mapping() for key in _SECTIONS if key in top})
     stack.has_file = True
 
-    written = top["services"].mapping()
+    written = skipping.without_skipped(stack, top["services"].mapping())
     services = {key: _with_image(report, key, entry) for key, entry in written.items() if _runs(stack, entry)}
     drafts = _read_services(stack, services)
     objects = [item for draft in drafts.values() for item in _objects_of(draft, drafts)]
@@ -54,12 +55,12 @@ def _runs(stack: Stack, entry: Entry) -> bool:
     profiles = {item.text() for item in fields.get("profiles", entry.holding(None)).items()}
     active = {profile.strip() for profile in stack.variables.get("COMPOSE_PROFILES", "").split(",")}
     if profiles and "*" not in active and profiles.isdisjoint(active):
-        stack.report.warn(entry.place, "is left out, since none of its profiles is in COMPOSE_PROFILES")
+        stack.report.warn(entry.place, "is left out, since none of its profiles is in COMPOSE_PROFILES", code=Code.NOTE)
         return False
     if "image" not in fields:
         entry.fields(stack.report, service.READERS)
         instead = "build and push one, and name it under image"
-        stack.report.refuse(entry.place, "the service has no image, so it cannot run", instead)
+        stack.report.refuse(entry.place, "the service has no image, so it cannot run", instead, Code.IMAGE)
         return False
     return True
 
@@ -71,7 +72,7 @@ def _with_image(report: Report, key: str, entry: Entry) -> Entry:
         return entry
     placeholder = NO_IMAGE + legal_name(key)
     what = f"{image.text()!r} is not an image, and the service cannot run with {placeholder} in its place"
-    report.refuse(image.place, what, "write NAME:TAG, and see that its variables are set")
+    report.refuse(image.place, what, "write NAME:TAG, and see that its variables are set", Code.IMAGE)
     return entry.holding(entry.mapping() | {"image": image.holding(placeholder)})
 
 
@@ -104,4 +105,4 @@ def _report_unused(stack: Stack) -> None:
     for kind, definitions in stack.definitions.items():
         for key, definition in definitions.items():
             if (kind, key) not in stack.used:
-                stack.report.warn(definition.place, "is left out, since no service uses it")
+                stack.report.warn(definition.place, "is left out, since no service uses it", code=Code.NOTE)

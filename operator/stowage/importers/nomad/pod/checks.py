@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from stowage.api.names import Json
+from stowage.importers.findings import Code
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import as_list, as_text
@@ -47,7 +48,7 @@ def attach(checks: list[Check]) -> None:
     for check in sorted(checks, key=lambda each: "tcpSocket" in each.action):
         container, report = check.task.container, check.block.report
         if check.task.runs_once:
-            report.warn(check.block.place, "a task that runs just once is not probed", "remove the check")
+            report.warn(check.block.place, "a task that runs just once is not probed", "remove the check", Code.NOTE)
             continue
         for field, probe in (("readinessProbe", check.readiness), ("livenessProbe", check.liveness)):
             if probe and not _covers(container.setdefault(field, probe), check.action):
@@ -77,12 +78,12 @@ def _action(block: Block, task: Task, port: int | None) -> Json | None:
         raise block.at("type").error(f"must be http, tcp, grpc or script, not {kind!r}")
     for key in _HTTP_KEYS if kind == "script" else ("command", "args"):
         if block.consume(key):
-            block.warn(key, f"has no effect on a {kind} check", "remove it")
+            block.warn(key, f"has no effect on a {kind} check", "remove it", Code.NOTE)
     if kind == "script":
         words = [task.environment.constant(block, "args", w) for w in (block.required("command"), *block.texts("args"))]
         return None if None in words else {"exec": {"command": [escape(word or "") for word in words]}}
     if port is None:
-        block.report.refuse(block.place, f"a {kind} check needs a port", "name one of the network block")
+        block.report.refuse(block.place, f"a {kind} check needs a port", "name one of the network block", Code.INVALID)
         return None
     protocol, path = block.text("protocol", "http").upper(), task.environment.constant(block, "path")
     service, method = block.text("grpc_service"), block.text("method", "GET").upper()

@@ -4,6 +4,7 @@ import math
 import re
 
 from stowage.api.names import Json, is_label_key
+from stowage.importers.findings import Code
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import lifecycle
@@ -84,11 +85,12 @@ def _image(task: Task) -> str:
     image = task.environment.constant(task.config, "image") or written
     name = re.sub(r"^(docker|https?)://", "", image.strip())
     if image.startswith(("oci-archive:", "docker-archive:")):
-        task.config.refuse("image", "an image cannot be loaded from a file", "push it to a registry")
+        task.config.refuse("image", "an image cannot be loaded from a file", "push it to a registry", Code.IMAGE)
     elif "${" in image and image == task.environment.expand(written, task.config.at("image")):
-        task.config.refuse("image", f"{image} refers to something that is not set", "use a variable")
+        task.config.refuse("image", f"{image} refers to something that is not set", "use a variable", Code.IMAGE)
     elif "${" not in name and not is_image(name):
-        task.config.refuse("image", f"{name!r} is not an image", "write NAME:TAG, and see that its variables are set")
+        instead = "write NAME:TAG, and see that its variables are set"
+        task.config.refuse("image", f"{name!r} is not an image", instead, Code.IMAGE)
     return name
 
 
@@ -104,7 +106,7 @@ def _devices(resources: Block) -> dict[str, str]:
         if len(parts) > 2:
             device.report.refuse(device.place, "a device's model cannot be chosen", "use a constraint on a node label")
         elif len(parts) == 1:
-            device.report.warn(device.place, f"taken to mean {name}", "name the vendor, as in amd/gpu")
+            device.report.warn(device.place, f"taken to mean {name}", "name the vendor, as in amd/gpu", Code.NOTE)
         counts[name] = counts.get(name, 0) + (1 if count is None else count)
     return {name: str(count) for name, count in counts.items()}
 
@@ -149,8 +151,11 @@ def _privileges(config: Block, driver: str) -> Json:
 
 def _report_identities(task: Block) -> None:
     for identity in task.blocks("identity"):
-        report = task.report.refuse if identity.flag("env") or identity.flag("file") else task.report.warn
-        report(identity.place, "Nomad's workload identity is not issued", "use a projected ServiceAccount token")
+        what, instead = "Nomad's workload identity is not issued", "use a projected ServiceAccount token"
+        if identity.flag("env") or identity.flag("file"):
+            task.report.refuse(identity.place, what, instead)
+        else:  # The task itself never saw it.
+            task.report.warn(identity.place, what, instead, Code.NOTE)
         identity.mark_reported()
 
 
@@ -186,7 +191,8 @@ def _set_pod_fields(task: Task, pod: Pod) -> None:
         if name.startswith("net.") and pod.spec.get("hostNetwork"):
             config.refuse("sysctl", f"{name} would change the node's network", "set it on the node")
         else:
-            config.warn("sysctl", "kubelets refuse most sysctls by default", "list it in their allowedUnsafeSysctls")
+            what = "kubelets refuse most sysctls by default"
+            config.warn("sysctl", what, "list it in their allowedUnsafeSysctls", Code.CLUSTER)
             pod.extend("securityContext", "sysctls", [{"name": name, "value": value}])
     # A router's labels become routes. In the pod template, a changed one would replace the pods.
     labels = {name: value for name, value in config.mapping("labels").items() if not is_route_label(name)}
@@ -194,4 +200,5 @@ def _set_pod_fields(task: Task, pod: Pod) -> None:
         value = task.environment.expand(written, config.at("labels"))
         is_free = is_label_key(name) and "stowage.dev/" not in name and is_constant(value)
         if not is_free or pod.annotations.setdefault(name, value) != value:
-            config.warn("labels", f"{name} cannot be kept as an annotation of the pod", "pass it in a variable")
+            what = f"{name} cannot be kept as an annotation of the pod"
+            config.warn("labels", what, "pass it in a variable", Code.NOTE)

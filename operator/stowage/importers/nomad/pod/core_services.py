@@ -43,7 +43,7 @@ def core_services(registrations: list[Registration], job: Job) -> list[Json]:
                 member.pod.labels[MEMBER_PREFIX + name] = "true"
         if name != written and first.is_named:
             what = f"the Service for {written} is named {name}"
-            job.block.report.warn(first.place, what, "call it by that name", Code.NAME)
+            job.block.report.warn(first.place, what, "call it by that name", Code.NOTE)
         publishing = Publishing(job.options.publish, job.workload, (name, written))
         ports = _published(first, publishing, opened, routed if job.options.routes.form != "none" else set())
         job.block.report.offers.append(publishing.offer())
