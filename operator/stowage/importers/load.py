@@ -113,7 +113,7 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
             # A value that was given by mistake is not repeated.
             what = "takes a name without a value" if "=" in name else f"{name}: no file uses such a variable"
             raise StowageError(f"--secret-var {what}{suggestion(name, variables)}")
-    return _joined(parts, options)
+    return replace(_joined(parts, options), variables=sorted(variables))
 
 
 def _joined(parts: Sequence[Imported], options: ImportOptions) -> Imported:

@@ -1,10 +1,11 @@
 """The command-line options that affect how files are imported."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from stowage.importers.findings import Place
 from stowage.importers.patches import Patch
 from stowage.importers.publishing import PublishRule
 from stowage.importers.secrets.masks import Masks
@@ -32,6 +33,7 @@ class ImportOptions:
     environment: Mapping[str, str] = field(default_factory=dict)
     secret_variables: tuple[str, ...] = ()
     masks: Masks = field(default_factory=Masks, compare=False)  # Not a flag: each conversion gets its own.
+    stand_in: Callable[[str, Place], str] | None = None  # Not a flag: `assess` makes up values for unset variables.
     allow_partial: bool = False
     publish: tuple[PublishRule, ...] = ()
     mhz_per_core: int = 1000

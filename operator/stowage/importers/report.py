@@ -21,6 +21,7 @@ class Imported:
     routed: list[RoutedService] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
     skippable: list[str] = field(default_factory=list)  # Every name that --skip could give.
+    variables: list[str] = field(default_factory=list)  # The names of those that the files read.
 
     @classmethod
     def joined(cls, parts: Sequence["Imported"]) -> "Imported":

@@ -46,7 +46,8 @@ def read(path: Path, text: str, options: ImportOptions, report: Report) -> Block
     document = parse_documents(text, place.file)[0]
     if "job" in document:
         return hcl_file.evaluate(_HclSyntax(place).file(document), path, options, report)
-    if options.variables or options.var_files:
+    given = {"var": options.variables, "var-file": options.var_files}
+    if any(value for flag, value in given.items() if flag not in options.only_in_settings):
         raise place.error("a job in the API's JSON has no variables, so --var and --var-file do not apply")
     root = Block("", None, place, report)
     if "Job" in document:

@@ -1,7 +1,7 @@
 """Parses text into sections and expressions, using python-hcl2's grammar."""
 
 import os
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ _WORDS = {"true": True, "false": False, "null": None}
 _STEPS = ("index_expr_term", "get_attr_expr_term", "attr_splat_expr_term", "full_splat_expr_term")
 
 
+@lru_cache(maxsize=8)  # A job may be converted several times, and many jobs share their files of variables.
 def parse_file(text: str, name: str) -> Section:
     start = Place(name, 1)
     code = Scanner(text + "\n", start, _expression_of).code()

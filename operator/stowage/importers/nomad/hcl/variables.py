@@ -24,13 +24,13 @@ DECLARATIONS = ("variable", "variables", "locals")
 def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Report) -> None:
     """Give the evaluator the file's variables and locals."""
     declared = _declarations(file)
-    for name in options.variables:
+    for name in options.variables if "var" not in options.only_in_settings else ():
         if name not in declared:
             what = f"--var {name}: no such variable is declared{suggestion(name, declared)}"
             raise Place(file.place.file).error(what)
     from_files = _read_files(options)
     for name, expression in from_files.items():
-        if name not in declared:
+        if name not in declared and "var-file" not in options.only_in_settings:
             what = f"the job declares no variable {name}{suggestion(name, declared)}"
             report.warn(expression.place, what, code=Code.NOTE)
     unset = []
@@ -40,6 +40,8 @@ def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Re
         text = options.variables.get(name)
         if text is None and name not in from_files:
             text = options.environment.get(ENVIRONMENT_PREFIX + name)
+        if text is None and options.stand_in and not (default or name in from_files):
+            text = options.stand_in(name, section.place)
         if _is_sensitive(section, evaluator):
             options.masks.sensitive.add(name)
         try:

@@ -31,6 +31,7 @@ class Variables:
     def __init__(self, options: ImportOptions, report: Report) -> None:
         self._report = report
         self._masks = options.masks
+        self._stand_in = options.stand_in
         self._substituted = 0
         self._missed: set[str] = set()
         given = {**options.environment, **options.variables}
@@ -70,6 +71,8 @@ class Variables:
             return self._value(name, place)
         self._masks.use(name, "", place)
         fallback = self.interpolate(argument, place, depth + 1)
+        if operator == "?" and self._stand_in:
+            return self._stand_in(name, place)
         if operator == "?":
             message = f" ({fallback})" if fallback else ""
             instead = f"set it, or pass --env-file or --var {name}=VALUE"
@@ -77,6 +80,8 @@ class Variables:
         return fallback
 
     def _value(self, name: str, place: Place) -> str:
+        if name not in self.values and self._stand_in:
+            return self._masks.use(name, self._stand_in(name, place), place)
         if name not in self.values and name not in self._missed:
             self._missed.add(name)
             what = f"the variable {name} is not set, so it is blank"
