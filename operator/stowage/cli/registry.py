@@ -17,6 +17,7 @@ COMMANDS = {
     "simulate": ("commands.cluster.simulate", "Show what losing or adding nodes would do."),
     "rebalance": ("commands.cluster.rebalance", "Move pods to restore spreads, or show which nodes could be emptied."),
     "job": ("commands.job", "Nomad's spelling of run, plan, status, history, revert, stop, scale and restart."),
+    "assess": ("commands.assess", "Say which jobs and stacks of a repository would run, and what the others need."),
     "convert": ("commands.convert", "Print the manifests for Nomad jobs and Swarm stacks."),
     "service": ("docker.service", "Manage services with Docker's flags."),
     "stack": ("docker.stack", "Deploy and manage Swarm stacks."),

@@ -1,0 +1,66 @@
+"""Makes up values for unset variables, so that the rest of a file can be judged."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stowage.importers.findings import Code, Finding, Place
+from stowage.importers.load import Source
+from stowage.importers.naming import legal_name
+from stowage.operations.repository.formats import Format
+
+PREFIX = "unset-"
+_NUMBER = re.compile(r"(^|_)(P?[UG]ID|PORT|COUNT|REPLICAS|(USER|GROUP)_ID)$", re.IGNORECASE)
+_OTHER_VALUES = ("1", "/{word}", "true", "1s", "1G", "[]", "{{}}", "")
+
+
+class StandIns:
+    """Gives each variable a word, and then a number, a path and so on for as long as the conversion fails."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, list[Place]] = {}
+        self._failures = Counter[str]()
+
+    def value(self, name: str, place: Place) -> str:
+        self._places.setdefault(name, []).append(place)
+        self._failures.setdefault(name, 1 if _NUMBER.search(name) else 0)
+        return ("{word}", *_OTHER_VALUES)[self._failures[name]].format(word=_word(name))
+
+    def suspects(self, error: Finding, sources: Sequence[Source]) -> list[str]:
+        """Name the variables whose values may have caused the error."""
+        at = error.place
+        lines = [source.text.split("\n")[at.line - 1 : at.line] for source in sources if at.line]
+        text = f"{lines} {error}"
+        return [
+            name
+            for name, places in self._places.items()
+            if re.search(rf"(var\.|\$\{{?|value of ){re.escape(name)}\b", text)
+            or _word(name) in text
+            or any((place.file, place.line, place.path) == (at.file, at.line, at.path) for place in places)
+        ]
+
+    def try_others(self, names: list[str]) -> bool:
+        """Move on to these variables' next values, and return whether all have one."""
+        self._failures.update(names)
+        return all(self._failures[name] <= len(_OTHER_VALUES) for name in names)
+
+    def findings(self, form: Format) -> list[Finding]:
+        file = "--var-file" if form == "nomad" else "--env-file"
+        return [
+            Finding(
+                Code.VARIABLE, places[0], f"the variable {name} has no value", f"pass --var {name}=VALUE, or {file}"
+            )
+            for name, places in self._places.items()
+        ]
+
+    def with_names(self, finding: Finding) -> Finding:
+        """Write `${NAME}` where a finding quotes a made-up word."""
+        what, fix = finding.what, finding.fix
+        for name in sorted(self._places, key=len, reverse=True) if PREFIX in what + fix else ():
+            what, fix = (text.replace(_word(name), f"${{{name}}}") for text in (what, fix))
+        return replace(finding, what=what, fix=fix)
+
+
+def _word(name: str) -> str:
+    return legal_name(PREFIX + name, 30)
