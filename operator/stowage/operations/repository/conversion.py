@@ -95,7 +95,9 @@ def _convert(each: Input, options: ImportOptions, is_assessing: bool) -> _Conver
     skip = (*options.skip, *(finding.subject for finding in plumbing))
     kept = _attempt(each, replace(options, skip=skip, stand_in=stand_ins.value), stand_ins)
     kept = Imported([], [kept]) if isinstance(kept, Finding) else kept
-    return _Converted(whole, replace(kept, findings=[*plumbing, *kept.findings]), stand_ins)
+    # The user has not passed --skip yet, so the notes about it are left out.
+    findings = [finding for finding in kept.findings if finding.code is not Code.NOTE or finding in whole.findings]
+    return _Converted(whole, replace(kept, findings=[*plumbing, *findings]), stand_ins)
 
 
 def _attempt(each: Input, options: ImportOptions, stand_ins: StandIns) -> Imported | Finding:
