@@ -26,7 +26,7 @@ def read_published(service: Json, core_services: Mapping[str, Json]) -> Publishe
     containers = service["spec"]["template"]["spec"]["containers"]
     declared = {port["name"]: port for each in containers for port in each.get("ports") or () if "name" in port}
     ports: dict[tuple[int, str], Port] = {}
-    node_ports = {}
+    node_ports: dict[tuple[int, str], int] = {}
     for core in holding.values():
         for entry in core["spec"].get("ports") or ():
             if port := _port(entry, _kind_of(core), declared):
