@@ -1,35 +1,70 @@
-"""Makes the route objects for the services that importers found."""
+"""Makes the route objects for the services that importers found. It only ever warns."""
 
-import re
 from collections.abc import Sequence
 
-from stowage.api import names
-from stowage.api.names import Json
-from stowage.importers.findings import Code
+from stowage.importers.findings import Code, Finding
 from stowage.importers.options import RouteOptions
 from stowage.importers.report import Imported, Report
+from stowage.importers.routes.flags import check_options, choose_form
+from stowage.importers.routes.forms.gateway import GatewayForm
+from stowage.importers.routes.forms.ingress import IngressForm
+from stowage.importers.routes.forms.traefik import TraefikForm
+from stowage.importers.routes.guards import is_guarded
+from stowage.importers.routes.labels import read_labels
+from stowage.importers.routes.resolve import Resolver
+from stowage.importers.routes.route import Route
 from stowage.importers.routes.sources import RoutedService
+
+_FORMS: dict[str, type[IngressForm | GatewayForm | TraefikForm]] = {
+    "ingress": IngressForm,
+    "gateway": GatewayForm,
+    "traefik": TraefikForm,
+}
 
 
 def build_routes(
     routed: Sequence[RoutedService], options: RouteOptions, others: Sequence[RoutedService] = ()
 ) -> Imported:
     """Convert labels to routes. `others` may lend their middlewares, and get no routes."""
+    check_options(options)
     report = Report()
-    objects: list[Json] = []
-    for service in routed if options.form != "none" else ():
-        rules = [label.value for label in service.labels if label.key.lower().endswith(".rule")]
-        host = re.fullmatch(r"Host\(`([a-z0-9.-]+)`\)", rules[0]) if len(rules) == 1 else None
-        is_guarded = any(re.search("middlewares|auth|list", label.key.lower()) for label in service.labels)
-        if not host or is_guarded or len(service.backends) != 1:
-            report.warn(service.place, "this route is not published", "write an Ingress", Code.ROUTE)
-            continue
-        (backend,) = service.backends.values()
-        target = {"service": {"name": backend.service, "port": {"name": backend.port_name}}}
-        paths = [{"path": "/", "pathType": "Prefix", "backend": target}]
-        labels = {names.WORKLOAD_LABEL: service.workload, names.KIND_LABEL: service.workload_kind}
-        metadata = {"name": backend.service, "labels": labels}
-        metadata |= {"namespace": service.namespace} if service.namespace else {}
-        spec = {"rules": [{"host": host[1], "http": {"paths": paths}}]}
-        objects.append({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata, "spec": spec})
-    return report.finish(objects)
+    if (name := choose_form(options)) == "none":
+        for service in (each for each in routed if read_labels(each.labels).routers):
+            report.warn(service.place, f"{service.name} gets no route, because of --routes none", "", Code.NOTE)
+        return report.finish([])
+    form = _FORMS[name](options, report)
+    # 1. Read the labels, and look up what each router refers to.
+    routes = Resolver(routed, others, options, report).routes()
+    # 2. Hold back what the form cannot guard, and then what would serve those requests without the guard.
+    held = {route: obstacle for route in routes if (obstacle := route.problem or form.obstacle(route))}
+    held |= form.keep_guards(routes, held)
+    for route, reason in held.items():
+        _report_held(report, route, reason)
+    # 3. Write the objects. Guarded routes come first, so that they are in place before any that they overlap.
+    published = sorted((route for route in routes if route not in held), key=lambda route: not is_guarded(route))
+    return report.finish(form.objects(_without_repeats(published, report)))
+
+
+def _report_held(report: Report, route: Route, reason: Finding) -> None:
+    report.warn(reason.place, f"{route} is not published: {reason.what}", reason.fix, reason.code)
+
+
+def _without_repeats(routes: Sequence[Route], report: Report) -> list[Route]:
+    """Drop a router that several services of one name repeat, and report those that compete for the same requests."""
+    kept: list[Route] = []
+    first: dict[object, Route] = {}
+    for route in routes:
+        key = (route.protocol, route.rule, route.priority, route.schemes, *sorted(route.other_entry_points))
+        rival = first.setdefault(key if route.protocol == "http" else (*key, *route.public_entry_points), route)
+        if rival is not route and rival.backend == route.backend and _steps(rival) == _steps(route):
+            if rival.router.values == route.router.values and rival.workload == route.workload:
+                continue
+        elif rival.backend != route.backend:
+            what = f"{rival.owner.name} has a route for the same requests, and only one of the two will get them"
+            report.warn(route.router.place, what, "give them different rules or priorities", Code.ROUTE)
+        kept.append(route)
+    return kept
+
+
+def _steps(route: Route) -> list[object]:
+    return [(each.name, each.type, each.settings) for each in route.middlewares]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from stowage.importers.findings import Place
@@ -46,3 +47,8 @@ class RoutedService:
     workload: str
     namespace: str | None = None
     backends: Mapping[WantedPort, Backend] = field(default_factory=dict)  # A port that was not found is missing.
+
+    @cached_property
+    def middleware_names(self) -> frozenset[str]:
+        keys = (label.key.lower().split(".") for label in self.labels)
+        return frozenset(key[3] for key in keys if len(key) > 3 and key[2] == "middlewares")
