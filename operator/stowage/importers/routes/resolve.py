@@ -170,7 +170,7 @@ class Resolver:
                 self._report.warn(place, f"{places} define the middleware {name} in different ways", "", Code.ROUTE)
                 return None
             if found:
-                if is_other_file:
+                if is_other_file and not found[0][0][0].is_skipped:
                     what = f"the middleware {name} is copied from {found[0][1].place.file}"
                     self._report.warn(place, what, "convert the files together, or define it here", Code.SERVICE)
                 return found[0]

@@ -47,6 +47,7 @@ class RoutedService:
     workload: str
     namespace: str | None = None
     backends: Mapping[WantedPort, Backend] = field(default_factory=dict)  # A port that was not found is missing.
+    is_skipped: bool = False  # --skip leaves it out, so it only lends its middlewares.
 
     @cached_property
     def middleware_names(self) -> frozenset[str]:
