@@ -16,7 +16,7 @@ _PUBLIC = re.compile(r"(^|[-_.])(pub|public|publishable)[-_.]")
 _SWITCHES = ("", "true", "false", "yes", "no", "on", "off", "0", "1")
 
 
-def warn_of_passwords(uses: Mapping[Value, Place], objects: list[Json]) -> list[Finding]:
+def warn_of_passwords(uses: Mapping[Value, Place], objects: list[Json], route_labels: list[str]) -> list[Finding]:
     """A value counts as a password by its variable's name, or by that of a container's variable that it fills."""
     if not (values := [value for value in uses if value.text.lower() not in _SWITCHES]):
         return []
@@ -25,7 +25,7 @@ def warn_of_passwords(uses: Mapping[Value, Place], objects: list[Json]) -> list[
     variables = (field.holder for field in fields if field.key == "value" and field.path[-3:-2] == ("env",))
     filled = {variable["value"] for variable in variables if _is_confidential(variable["name"])}
     filled -= {escape(value.text) for value in named}
-    written = "\0".join({str(field.value) for field in fields})
+    written = "\0".join({str(field.value) for field in fields}.union(route_labels))
     places: dict[str, Place] = {}
     for value in values:
         if escape(value.text) in filled or (

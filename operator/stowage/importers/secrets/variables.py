@@ -64,7 +64,8 @@ def convert_with_secrets(convert: Convert, options: ImportOptions, origins: Orig
     if isinstance(real, StowageError):
         raise real
     clear = {value: place for value, place in seen.uses.items() if value.name not in required | seen.secret_sources}
-    return replace(real, findings=[*real.findings, *notes, *warn_of_passwords(clear, real.objects)])
+    labels = [label.value for service in real.routed for label in _without_users(service).labels]
+    return replace(real, findings=[*real.findings, *notes, *warn_of_passwords(clear, real.objects, labels)])
 
 
 def _attempt(convert: Convert, options: ImportOptions, origins: Origins) -> Imported | StowageError:

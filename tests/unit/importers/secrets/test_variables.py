@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from stowage.errors import StowageError
 from stowage.importers.findings import Code
-from stowage.importers.load import Source, convert_sources
-from stowage.importers.options import ImportOptions
+from stowage.importers.load import Source, convert_sources, with_routes
+from stowage.importers.options import ImportOptions, RouteOptions
 from tests.unit.importers.nomad.jobs import job_text
 
 VALUE = "hunter2-Zq"
@@ -312,6 +312,7 @@ def test_the_source_of_a_secret_needs_no_flag_and_never_stops_a_stack_that_conve
         *[('command: ["${NAME}"]', name, True) for name in ("DB_PASSWORD", "apiKey", "GH_TOKEN", "SECRET_KEY_BASE")],
         *[('command: ["${NAME}"]', name, False) for name in ("PASSWORD_FILE", "SSH_PUBLIC_KEY", "MONKEY", "BYPASS")],
         ('environment: {POSTGRES_PASSWORD: "${NAME}"}', "DB", True),
+        ('deploy: {labels: {traefik.http.middlewares.a.headers.customRequestHeaders.A: "${NAME}"}}', "TOKEN", True),
         ('x-unused: "${NAME}"', "PASSWORD", False),
     ],
 )
@@ -319,8 +320,26 @@ def test_a_password_in_clear_gets_a_note_that_names_the_flag(keys, name, warns):
     imported = convert(stack(keys.replace("NAME", name)), secret=(), variables={name: VALUE})
 
     note = (Code.NOTE, f"the value of {name} is written in clear", f"--secret-var {name} keeps it in a Secret")
-    assert [(each.code, each.what, each.fix) for each in imported.findings] == [note] * warns
+    assert [(each.code, each.what, each.fix) for each in imported.findings if name in each.what] == [note] * warns
 
 
 def test_a_jobs_password_in_clear_gets_the_note_too():
     assert "--secret-var PW" in convert(job(task="env { A = var.PW }"), secret=()).warnings[0]
+
+
+@pytest.mark.parametrize("form", ["traefik", "ingress", "gateway"])
+def test_the_users_of_a_middleware_reach_only_the_routes_secret(form):
+    labels = [
+        "traefik.http.routers.a.rule=Host(`a.example`)",
+        "traefik.http.routers.a.middlewares=login",
+        "traefik.http.middlewares.login.basicauth.users=me:${PW}",
+        "traefik.http.services.a.loadbalancer.server.port=80",
+    ]
+    options = ImportOptions(routes=RouteOptions(form, gateway="edge/main" if form == "gateway" else None))
+
+    imported = with_routes(convert(stack(f"deploy: {{labels: {json.dumps(labels)}}}")), options)
+
+    assert "hunter2" not in public(imported) + str(imported.findings)
+    users = [base64.b64decode(each["data"]["users"]) for each in imported.objects if each["kind"] == "Secret"]
+    assert set(users) <= {f"me:{VALUE}\n".encode()}
+    assert users or form != "traefik"
