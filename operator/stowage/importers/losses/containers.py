@@ -73,7 +73,7 @@ def check_new_volumes(converted: Converted) -> None:
         path, place = mount["mountPath"], converted.place_of(mount["mountPath"])
         if path == (data or "").rstrip("/") and "subPath" not in mount:
             what = f"Postgres refuses {path} on a disk that has lost+found at its root"
-            converted.report.warn(place, what, f"set PGDATA to {path}/pgdata")
+            converted.report.warn(place, what, f"set PGDATA to a folder below it, such as {path}/pgdata")
         if "fsGroup" not in context and (user or (user is None and _NOT_ROOT.search(container["image"]))):
             who = f"the user {user}" if user else "the image's user"
             group = context.get("runAsGroup") or user or 1000

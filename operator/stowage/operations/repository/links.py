@@ -10,7 +10,6 @@ from stowage.api.names import Json
 from stowage.importers.findings import Code, Finding
 from stowage.importers.losses.hosts import Reference, containers_of, references_of
 from stowage.importers.naming import legal_name
-from stowage.operations.repository import stand_ins
 from stowage.operations.repository.inputs import Result, groups_of, namespace_of, place_of
 
 _CONSUL = re.compile(r"(?:[\w-]+\.)?([\w-]+)\.(?:service|virtual)\.(?:[\w-]+\.)?consul")
@@ -32,7 +31,8 @@ def resolve_hosts(results: Sequence[Result]) -> None:
         for manifest in result.objects:
             if (manifest["apiVersion"], manifest["kind"]) == ("v1", "Service"):
                 name = manifest["metadata"]["name"]
-                services[name].append(_Service(result, namespace_of(manifest), name, _ports(manifest["spec"])))
+                ports = [] if result.stand_ins.are_in(manifest["spec"]) else _ports(manifest["spec"])
+                services[name].append(_Service(result, namespace_of(manifest), name, ports))
     namespaces = {service.namespace for each in services.values() for service in each}
     for result in (each for each in results if not each.is_plumbing):
         resolver = _Resolver(result, services, namespaces)
@@ -51,7 +51,7 @@ def _references(result: Result) -> Iterator[tuple[str, Reference]]:
         for template in (group["template"] for group in groups_of(workload)):
             for container in containers_of(template):
                 found = references_of(template, container)
-                yield from ((namespace_of(workload), each) for each in found if stand_ins.PREFIX not in each.host)
+                yield from ((namespace_of(workload), each) for each in found if not result.stand_ins.are_in(each))
 
 
 class _Resolver:

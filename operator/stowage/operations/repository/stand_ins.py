@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from stowage.importers.findings import Code, Finding, Place
 from stowage.importers.load import Source
-from stowage.importers.naming import legal_name
+from stowage.importers.naming import digest, legal_name
 from stowage.operations.repository.formats import Format
 
-PREFIX = "unset-"
-_NUMBER = re.compile(r"(^|_)(P?[UG]ID|PORT|COUNT|REPLICAS|(USER|GROUP)_ID)$", re.IGNORECASE)
+_PORT = re.compile(r"(^|_)PORT(_|$)", re.IGNORECASE)
+_NUMBER = re.compile(r"(^|_)(P?[UG]ID|COUNT|REPLICAS|(USER|GROUP)_ID)$", re.IGNORECASE)
 _OTHER_VALUES = ("1", "/{word}", "true", "1s", "1G", "[]", "{{}}", "")
 
 
@@ -54,13 +55,18 @@ class StandIns:
             for name, places in self._places.items()
         ]
 
+    def are_in(self, value: object) -> bool:
+        return any(_word(name) in str(value) for name in self._places)
+
     def with_names(self, finding: Finding) -> Finding:
         """Write `${NAME}` where a finding quotes a made-up word."""
         what, fix = finding.what, finding.fix
-        for name in sorted(self._places, key=len, reverse=True) if PREFIX in what + fix else ():
+        for name in sorted(self._places, key=len, reverse=True):
             what, fix = (text.replace(_word(name), f"${{{name}}}") for text in (what, fix))
         return replace(finding, what=what, fix=fix)
 
 
+@cache
 def _word(name: str) -> str:
-    return legal_name(PREFIX + name, 30)
+    """Make a value that a finding can be traced back from."""
+    return str(61_000 + int(digest(name), 16) % 4000) if _PORT.search(name) else legal_name(f"unset-{name}", 30)

@@ -3,9 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import takewhile
 
-from stowage.importers.findings import Code, Finding
+from stowage.importers.findings import Code, Finding, Place
 from stowage.operations.repository.views import FileView, Step
 
 _Key = tuple[Code, str]
@@ -24,7 +23,7 @@ _TITLES = {
 }
 _FLAG = re.compile(r"--[a-z][a-z-]+")
 # Fixes that start with the same words are one step, whatever names and numbers follow.
-_SAME_WORDS = 3
+_SAME_WORDS = 4
 
 
 def plan_steps(files: Sequence[FileView]) -> list[Step]:
@@ -53,7 +52,8 @@ def _key(finding: Finding) -> _Key:
         return finding.code, ""
     if finding.code is Code.FLAG and (flag := _FLAG.search(finding.fix)):
         return finding.code, flag[0]
-    return finding.code, " ".join(_advice(finding).split()[:_SAME_WORDS])
+    advice = _advice(finding)
+    return finding.code, advice if finding.code is Code.PLUMBING else " ".join(advice.split()[:_SAME_WORDS])
 
 
 def _title(key: _Key, findings: list[Finding]) -> str:
@@ -62,15 +62,16 @@ def _title(key: _Key, findings: list[Finding]) -> str:
         return _TITLES[code]
     if code is Code.FLAG and _FLAG.fullmatch(topic):
         return f"Pass {topic}"
-    texts = [_advice(each).split() for each in findings]
-    common = [words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*texts, strict=False))]
-    title = " ".join(common).rstrip(",;") + (" ..." if len(common) < max(map(len, texts)) else "")
-    return title[:1].upper() + title[1:]
+    if code is Code.PLUMBING:
+        return f"Skip the plumbing, and {topic}"
+    (commonest, _), *others = Counter(map(_example, findings)).most_common()
+    return f"{commonest} (and the like)" if others else commonest
+
+
+def _example(finding: Finding) -> str:
+    key = re.sub(r"\[.*", "", finding.place.path.rpartition(".")[2])
+    return Place("", None, key).message(finding.what, finding.fix)
 
 
 def _advice(finding: Finding) -> str:
-    """Return the fix, or for a finding that has none what to look at."""
-    if finding.code is Code.PLUMBING:
-        return finding.fix.partition(", and pass --skip")[0]
-    key = re.sub(r"\[.*", "", finding.place.path.rpartition(".")[2])
-    return finding.fix if len(finding.fix.split()) > 2 else f"do without {key or 'this'}: {finding.what}"
+    return finding.fix.partition(", and pass --skip")[0] or _example(finding)

@@ -1,0 +1,103 @@
+"""What converts without an error and would not work: each case is a warning, and its counterpart has none."""
+
+from pathlib import Path
+
+import pytest
+
+from stowage.importers.findings import Code
+from stowage.importers.load import Source, load_sources
+from stowage.importers.options import ImportOptions
+from stowage.importers.settings import read_settings
+from tests.support.repository import calling, job, stack
+
+DATA = "volumes:\n  data: {x-stowage: {size: 1G}}"
+CACHE = "  cache: {image: redis}"
+PINNED = "volumes: ['data:/data']\ndeploy: {replicas: %d, placement: {constraints: [node.hostname == a]}}"
+POSTGRES = "volumes: ['data:/var/lib/postgresql/data']"
+PORT = 'network {\n port "http" {}\n}\n'
+HOST_VOLUME = 'count = %d\n volume "v" {\n type = "host"\n source = "uploads"\n}'
+CHECKED = 'service {\n name = "a"\n port = "http"\n check {\n type = "tcp"\n %s\n}\n}\n'
+OTHER_TASK = 'service { name = "b" }\n task "b" {\n driver = "docker"\n config { image = "b" }\n}'
+
+LOSSES = [
+    (stack("environment: {URL: 'redis://any_cache:6379'}", CACHE), Code.NAME, "any_cache will not resolve; write cache"),
+    (stack("environment: {DB_HOST: other_db}"), Code.NAME, "SERVICE.STACK"),
+    (stack("environment: {DB_HOST: tasks.db}"), Code.NAME, "tasks.db will not resolve"),
+    (stack("environment: {URL: 'cache.default:6379'}", CACHE), Code.NAME, "cache.default will not resolve"),
+    (stack("command: [ping, host.docker.internal]"), Code.NAME, "does not lead to the node"),
+    (stack("volumes: ['/var/lib/docker:/docker']"), Code.LOST, "nothing in /var/lib/docker"),
+    (stack("volumes: ['/srv/data:/data']"), Code.CLAIM, "/srv/data is a path on the node"),
+    (stack("volumes: ['/srv/{{.Task.Slot}}:/data']"), Code.LOST, "is not filled in"),
+    (stack("volumes: ['a:/a']", "volumes: {a: {external: true, name: 'a{{.Task.Slot}}'}}"), Code.LOST, "not filled in"),
+    (stack("volumes: ['a:/a']", "volumes: {a: {name: archive}}"), Code.LOST, "no claim is named archive"),
+    (stack(PINNED % 3, DATA), Code.LOST, "shared data, and each gets its own"),
+    (stack(POSTGRES, DATA, image="postgres"), Code.LOST, "lost+found"),
+    (stack("user: '999'\nvolumes: ['data:/data']", DATA), Code.LOST, "fsGroup to 999"),
+    (stack("volumes: ['data:/data']", DATA, image="grafana/grafana"), Code.LOST, "the image's user cannot write"),
+    (stack("x-stowage: {update: {canary: 1}}"), Code.LOST, "is read only on a volume"),
+    (stack(top="x-stowage: {}"), Code.LOST, "is read only on a volume"),
+    (stack("restart: 'no'"), Code.LOST, "Swarm would restart it"),
+    (stack("command: |\n  serve\n  # why\n  --fast"), Code.LOST, "a comment's words"),
+    (stack("logging: {driver: gelf}"), Code.CLUSTER, "not sent to gelf"),
+    (calling("a", "db.service.consul"), Code.NAME, "db.service.consul"),
+    (calling("a", "db.query.consul"), Code.NAME, "db.query.consul will not resolve"),
+    (calling("a", "${attr.unique.network.ip-address}:8500"), Code.LOST, "Consul's agent"),
+    (calling("a", "${attr.unique.network.ip-address}:5432"), Code.NAME, "where this job does not open it"),
+    (calling("a", "${NOMAD_IP_http}:5432", group=PORT), Code.NAME, "the pod's address here"),
+    (job("a", config='entrypoint = [""]'), Code.LOST, "an empty one"),
+    (job("a", config='args = ["sh", "-c", "echo $NOMAD_SHORT_ALLOC_ID"]'), Code.LOST, "is not set in the container"),
+    (job("a", config='args = ["tail", "/alloc/logs/a.stdout.0"]'), Code.LOST, "nothing is written to /alloc/logs"),
+    (job("a", config='extra_hosts = ["node:${NOMAD_IP_http}"]', group=PORT), Code.LOST, "leads to the pod itself"),
+    (job("a", config='network_mode = "host"', group=PORT + "count = 2"), Code.LOST, "only one fits on a node"),
+    (job("a", config='volumes = ["/srv/data:/data"]'), Code.CLAIM, "/srv/data is a path on the node"),
+    (job("a", config='logging { type = "loki" }'), Code.CLUSTER, "not sent to loki"),
+    (job("a", group=HOST_VOLUME % 3), Code.LOST, "do not share uploads"),
+    (job("a", group=PORT + CHECKED % 'on_update = "ignore_warnings"'), Code.LOST, "429"),
+    (job("a", group=PORT + CHECKED % "" + OTHER_TASK), Code.LOST, "out of all its Services"),
+    (job("a", job='constraint { attribute = "${meta.a}" }'), Code.INVALID, "has no value"),
+]
+HARMLESS = [
+    stack("environment: {POSTGRES_DB: any_cache, URL: 'redis://cache:6379'}", CACHE),
+    stack("volumes: ['/etc/localtime:/etc/localtime:ro']"),
+    stack(PINNED % 1, DATA),
+    stack(POSTGRES + "\nenvironment: {PGDATA: /var/lib/postgresql/data/pgdata}", DATA, image="postgres"),
+    stack("user: '999'\nvolumes: ['data:/data:ro']", DATA),
+    stack("command: [sh, -c, '# why']\nlogging: {driver: json-file}"),
+    stack(image="traefik/whoami"),
+    calling("a", "http://${NOMAD_ADDR_http}", group=PORT),
+    job("a", config='network_mode = "host"', group=PORT),
+    job("a", group=PORT + CHECKED % ""),
+]
+
+
+def losses(*texts, **options):
+    sources = [Source(Path(f"file{position}"), text) for position, text in enumerate(texts)]
+    return [each for each in load_sources(sources, ImportOptions(**options)).findings if each.code is not Code.NOTE]
+
+
+@pytest.mark.parametrize(("text", "code", "message"), LOSSES, ids=[message for _, _, message in LOSSES])
+def test_a_loss_is_a_warning_with_a_line(text, code, message):
+    (finding,) = [each for each in losses(text) if message in str(each)]
+    assert finding.code is code
+    assert finding.place.line
+
+
+@pytest.mark.parametrize("text", HARMLESS, ids=range(len(HARMLESS)))
+def test_what_works_gets_no_warning(text):
+    assert losses(text) == []
+
+
+def test_the_patch_that_a_warning_asks_for_ends_it(tmp_path):
+    patch = "{spec: {template: {spec: {securityContext: {fsGroup: 999}}}}}"
+    (path := tmp_path / "settings").write_text(f"patches: [{{target: {{kind: Service, name: web}}, patch: {patch}}}]")
+    assert losses(stack("user: '999'\nvolumes: ['data:/data']", DATA), patches=read_settings(path).patches) == []
+
+
+def test_secrets_that_merge_otherwise_than_in_swarm_are_reported():
+    base = stack("secrets: [key]", "secrets: {key: {external: true}}")
+    override = "services: {web: {secrets: [{source: key, target: other}]}}\nsecrets: {key: {file: key.txt}}"
+    found = [each.what for each in losses(base, override) if each.code is Code.LOST]
+    assert found == [
+        "key is also mounted as file0 has it, although Swarm would replace that",
+        "is not read, as file0 makes it external",
+    ]

@@ -1,0 +1,93 @@
+import pytest
+
+from tests.support.repository import calling, job, serving, stack
+
+HOST_RULE = "traefik.http.routers.{}.rule=Host(`{}`)"
+
+
+def test_a_host_that_another_file_provides_is_resolved(repository):
+    files = {"api.nomad": calling("api", "postgres://me:pw@db/shop"), "db.nomad": serving("db", 5432)}
+    assert repository.assess(files)["api.nomad"] == "whole"
+    assert repository.findings("api.nomad", "note")[0]["message"] == "the host db is a Service of db.nomad"
+
+
+@pytest.mark.parametrize(
+    ("db", "url", "code", "text"),
+    [
+        (job("other"), "postgres://db", "service", "which no file that converts provides"),
+        (serving("db", 5433), "db:5432", "service", "on port 5432, but that Service of db.nomad offers 5433"),
+        (serving("db", 8080), "http://db/", "service", "on port 80"),
+        (serving("db", 5432, job='namespace = "data"'), "db:5432", "name", "write db.data"),
+        (serving("db", 5432, job='namespace = "data"'), "db.data:80", "service", "offers 5432"),
+        (job("other"), "db.service.consul:5432", "service", "which no file that converts provides"),
+    ],
+    ids=["missing", "port", "usual port", "namespace", "port in a namespace", "consul"],
+)
+def test_a_host_that_no_file_provides_as_it_is_called_is_reported(repository, db, url, code, text):
+    assert repository.assess({"api.nomad": calling("api", url), "db.nomad": db})["api.nomad"] != "whole"
+    (finding,) = repository.findings("api.nomad", code)
+    assert text in finding["message"] + finding["fix"]
+    assert finding["line"] == 11
+
+
+def test_stacks_find_each_other_only_with_the_namespace(repository):
+    files = {
+        "data.yml": stack(name="db"),
+        "short.yml": stack("environment: {DB_HOST: db}"),
+        "swarm-name.yml": stack("environment: {DB_HOST: data_db}"),
+        "full.yml": stack("environment: {DB_URL: 'postgres://db.data'}"),
+    }
+    assert [path for path, verdict in repository.assess(files).items() if verdict != "whole"] == [
+        "short.yml",
+        "swarm-name.yml",
+    ]
+    for path in ("short.yml", "swarm-name.yml"):
+        assert [each["fix"][:13] for each in repository.findings(path)] == ["write db.data"]
+
+
+def test_text_that_is_no_host_of_the_cluster_is_left_alone(repository):
+    keys = """
+        command: [serve, --user, "app:1000", --bucket, "s3://assets/x", --cache, "size:100"]
+        environment:
+          API_URL: https://example.com/
+          HEALTH_URL: http://localhost:8080
+          DB_PASSWORD: hunter:2000
+          VIRTUAL_HOST: shop
+          USE_PROXY_HOST: "true"
+          LEGACY_HOST: mainframe
+        extra_hosts: ["mainframe:192.0.2.1"]
+    """
+    assert repository.assess({"a.yml": stack(keys)}) == {"a.yml": "whole"}
+
+
+def test_two_files_with_one_job_are_told_so_once(repository):
+    files = {"prod/web.nomad": serving("web", 80), "test/web.nomad": serving("web", 81)}
+    assert list(repository.assess(files).values()) == ["needs", "needs"]
+    (finding,) = repository.findings("prod/web.nomad")
+    assert finding["message"] == "the Job web in the namespace default is also claimed by test/web.nomad"
+
+
+def test_two_jobs_do_not_share_a_service(repository):
+    files = {f"{name}.nomad": serving(name, 80, service="search") for name in ("east", "west")}
+    assert list(repository.assess(files).values()) == ["partial", "partial"]
+    assert "the Service search" in repository.findings("east.nomad", "name")[0]["message"]
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("replicated", "whole"), ("global", "needs")])
+def test_one_host_port_is_a_conflict_if_a_file_needs_every_node(repository, mode, verdict):
+    files = {"a.yml": stack('ports: ["80:80"]'), "b.yml": stack(f'ports: ["80:81"]\ndeploy: {{mode: {mode}}}')}
+    assert repository.assess(files, "--publish", "hostport") == {"a.yml": verdict, "b.yml": verdict}
+    assert "the host port 80 is also claimed by b.yml" in repository.out
+
+
+def test_one_node_port_is_a_conflict(repository):
+    files = {name: stack('ports: ["30080:80"]') for name in ("a.yml", "b.yml")}
+    assert repository.assess(files, "--publish", "nodeport") == {"a.yml": "needs", "b.yml": "needs"}
+
+
+@pytest.mark.parametrize("form", [["ingress"], ["traefik"], ["gateway", "--gateway", "edge/public"]])
+def test_one_route_is_a_conflict(repository, form):
+    hosts = {"a": "shop.example.com", "b": "shop.example.com", "c": "blog.example.com"}
+    files = {f"{name}.nomad": serving(name, 80, tags=[HOST_RULE.format(name, host)]) for name, host in hosts.items()}
+    assert list(repository.assess(files, "--routes", *form).values()) == ["needs", "needs", "whole"]
+    assert "shop.example.com" in repository.findings("a.nomad", "conflict")[0]["message"]
