@@ -19,6 +19,7 @@ import live
 import nomad
 import offline
 import packing
+import repository
 from contenders import REQUESTS, Kubernetes, Stowage
 
 from stowage.errors import StowageError
@@ -114,6 +115,11 @@ class Bench:
             for words, code, target in (("--help", 0, 0.3), ("plan job --cluster cluster", 2, 1)):
                 seconds = median(time_command(words, code, folder) for _ in range(5 * self._repeats))
                 self._judge(f"stowage {words}", seconds, "at most", target, " s")
+
+    def assess(self):
+        files = self._scaled(500)
+        seconds, cpu = self._medians(lambda: repository.assess(files))
+        self._judge(f"stowage assess on {files} files, with {cpu:.1f} s of CPU", seconds, "under", 10, " s")
 
     def _measure_throughput(self, contender, workloads, each, spread):
         wanted = self._with_latency and spread and (workloads, each) == self._shapes[0]

@@ -44,7 +44,7 @@ def calling(name, url, **parts):
 
 def stack(keys="", top="", name="web", image="nginx"):
     body = textwrap.indent(textwrap.dedent(keys).strip("\n"), "    ")
-    return f"services:\n  {name}:\n    image: {image}\n{body}\n{textwrap.dedent(top)}"
+    return f"services:\n  {name}:\n    image: {image}\n{body}\n{top}"
 
 
 class Repository:

@@ -55,6 +55,7 @@ LOSSES = [
     (job("a", group=PORT + CHECKED % 'on_update = "ignore_warnings"'), Code.LOST, "429"),
     (job("a", group=PORT + CHECKED % "" + OTHER_TASK), Code.LOST, "out of all its Services"),
     (job("a", job='constraint { attribute = "${meta.a}" }'), Code.INVALID, "has no value"),
+    (job("a", group='update { healthy_deadline = "20m" }'), Code.INVALID, "not less than progress_deadline"),
 ]
 HARMLESS = [
     stack("environment: {POSTGRES_DB: any_cache, URL: 'redis://cache:6379'}", CACHE),

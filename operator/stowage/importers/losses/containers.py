@@ -93,4 +93,5 @@ def check_host_path(path: str, place: Place, report: Report) -> None:
         report.warn(place, f"Kubernetes nodes have nothing in {path}", "the containers' logs are in /var/log/pods")
     elif not _SYSTEM_PATHS.match(path):
         what = f"{path} is a path on the node, and is empty on a node that lacks it"
-        report.warn(place, what, "put its data on the nodes where the pod may run, or use a claim", Code.CLAIM)
+        instead = "put its data there; if nodes share it, use a claim, since two pods overlap during a drain"
+        report.warn(place, what, instead, Code.CLAIM)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stowage.api.base import validate
+from stowage.api.base import InvalidSpec, validate
 from stowage.api.names import Json
 from stowage.api.timing import Periodic
 from stowage.api.units import format_duration, parse_duration
@@ -81,7 +81,10 @@ def periodic(job: Block, job_type: str) -> Json:
         "timeZone": block.text("time_zone", "UTC"),
         "allowOverlap": not block.flag("prohibit_overlap"),
     }
-    block.place.call(validate, Periodic, schedule, "")
+    try:
+        validate(Periodic, schedule, "")
+    except (ValueError, InvalidSpec) as error:  # Nomad takes some schedules that Stowage does not.
+        raise block.place.error(str(error), code=Code.LOST) from None
     return {"periodic": schedule} | ({"stop": True} if block.flag("enabled") is False else {})
 
 
@@ -91,6 +94,9 @@ def _check_update(policy: Json, owner: Block) -> None:
     least, deadline = policy.get("minHealthyTime", "10s"), policy.get("healthyDeadline", "5m")
     if parse_duration(least) >= parse_duration(deadline):
         raise owner.at("update").error(f"min_healthy_time ({least}) must be less than healthy_deadline ({deadline})")
+    if 0 < parse_duration(progress := policy.get("progressDeadline", "10m")) <= parse_duration(deadline):
+        what = f"healthy_deadline ({deadline}) is not less than progress_deadline ({progress}), which Nomad refuses"
+        owner.warn("update", what, "raise progress_deadline", Code.INVALID)
 
 
 def _restart_of_pod(group: Block, tasks: Sequence[Block], job_type: str) -> Json:

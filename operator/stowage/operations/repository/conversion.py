@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -53,7 +54,8 @@ def convert_all(inputs: Sequence[Input], options: ImportOptions, is_assessing: b
     lenient = replace(options, only_in_settings=_FLAGS, masks=Masks(read=read_text))
     convert = partial(_convert, options=lenient, is_assessing=is_assessing)
     if (processes := min(_cores(), len(inputs) // _FILES_PER_PROCESS)) > 1:
-        with ProcessPoolExecutor(processes) as pool:
+        # Only this process answers Ctrl-C.
+        with ProcessPoolExecutor(processes, initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN)) as pool:
             converted = list(pool.map(convert, inputs, chunksize=8))
     else:
         converted = list(map(convert, inputs))

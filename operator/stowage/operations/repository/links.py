@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from stowage.api.names import Json
@@ -14,6 +15,7 @@ from stowage.operations.repository.inputs import Result, groups_of, namespace_of
 
 _CONSUL = re.compile(r"(?:[\w-]+\.)?([\w-]+)\.(?:service|virtual)\.(?:[\w-]+\.)?consul")
 _IN_CLUSTER = re.compile(r"([a-z][a-z0-9-]*)(?:\.([a-z0-9-]+)(\.svc(?:\.cluster\.local)?)?)?")
+_MOST_NAMED = 3
 _ALWAYS_THERE = ("localhost", "kubernetes")
 
 
@@ -72,8 +74,7 @@ class _Resolver:
             name, namespace = match[1], match[2] or namespace
         else:
             return
-        candidates = self._named(name)
-        service = next((each for each in candidates if each.namespace == namespace), None)
+        service = next((each for each in self._named(name) if each.namespace == namespace), None)
         if service and port and service.ports and port not in service.ports:
             offered = ", ".join(map(str, service.ports[:8]))
             what = f"it calls {host} on port {port}, but that Service of {service.result.input.path} offers {offered}"
@@ -83,7 +84,7 @@ class _Resolver:
             yield self._finding(Code.NOTE, reference, what, "deploy both")
         elif service:
             return
-        elif candidates and (is_certain or (port or 0) >= 80):
+        elif (is_certain or (port or 0) >= 80) and (candidates := list(islice(self._named(name), _MOST_NAMED))):
             other = candidates[0]
             what = f"the host {host} will not resolve, as {other.result.input.path} has it in another namespace"
             yield self._finding(Code.NAME, reference, what, f"write {_addresses(candidates)}, or give both the same -n")
@@ -102,11 +103,11 @@ class _Resolver:
                     return replace(finding, fix=f"write {_addresses([service])}, which {service.result.input.path} has")
         return finding
 
-    def _named(self, name: str) -> list[_Service]:
-        """List the Services of that name, this file's first."""
+    def _named(self, name: str) -> Iterator[_Service]:
+        """Yield the Services of that name, this file's first."""
         services = self._services.get(name, [])
-        own = [each for each in services if each.result is self._result]
-        return own + [each for each in services if self._result.runs_beside(each.result)]
+        yield from (each for each in services if each.result is self._result)
+        yield from (each for each in services if self._result.runs_beside(each.result))
 
     def _finding(self, code: Code, reference: Reference, what: str, instead: str) -> Finding:
         host = re.escape(reference.host)
@@ -120,4 +121,4 @@ class _Resolver:
 
 
 def _addresses(services: list[_Service]) -> str:
-    return " or ".join(list(dict.fromkeys(f"{each.name}.{each.namespace}" for each in services))[:3])
+    return " or ".join(dict.fromkeys(f"{each.name}.{each.namespace}" for each in services))
