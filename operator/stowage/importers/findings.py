@@ -36,14 +36,14 @@ class Code(StrEnum):
 
     @property
     def verdict(self) -> Verdict:
-        return _VERDICTS.get(self, "partial")
+        return "needs" if self in _NEEDS else _VERDICTS.get(self, "partial")
 
 
 _NEEDS = (
     Code.VARIABLE, Code.FILE, Code.SECRET, Code.CONFIG, Code.CLAIM, Code.FLAG, Code.IMAGE, Code.TEMPLATE, Code.CONFLICT,
     Code.SERVICE, Code.CLUSTER,
 )  # fmt: skip
-_VERDICTS: dict[Code, Verdict] = {Code.NOTE: "whole", Code.PLUMBING: "replace"} | dict.fromkeys(_NEEDS, "needs")
+_VERDICTS: dict[Code, Verdict] = {Code.NOTE: "whole", Code.PLUMBING: "replace"}
 
 
 @dataclass(frozen=True)

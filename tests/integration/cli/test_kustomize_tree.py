@@ -10,7 +10,8 @@ def test_kubectl_builds_the_tree_and_the_api_server_accepts_it(cluster, tmp_path
     (tmp_path / "api.nomad").write_text(serving("api", 8080))
     (tmp_path / "key.txt").write_text("s3cret")
     (tmp_path / "blog.yml").write_text(stack("secrets: [key]", "secrets:\n  key: {file: key.txt}"))
-    assert exit_code(["convert", str(tmp_path), "--out", str(tree := tmp_path / "out")]) == 0
+    tree = tmp_path / "out"
+    assert exit_code(["convert", str(tmp_path), "--out", str(tree)]) == 0
     built = yaml.safe_load_all(cluster.kubectl("kustomize", str(tree)).stdout)
     assert sorted((each["kind"], each["metadata"].get("namespace", "")) for each in built) == [
         ("Job", ""),

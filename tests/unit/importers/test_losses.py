@@ -20,7 +20,11 @@ CHECKED = 'service {\n name = "a"\n port = "http"\n check {\n type = "tcp"\n %s\
 OTHER_TASK = 'service { name = "b" }\n task "b" {\n driver = "docker"\n config { image = "b" }\n}'
 
 LOSSES = [
-    (stack("environment: {URL: 'redis://any_cache:6379'}", CACHE), Code.NAME, "any_cache will not resolve; write cache"),
+    (
+        stack("environment: {URL: 'redis://any_cache:6379'}", CACHE),
+        Code.NAME,
+        "any_cache will not resolve; write cache",
+    ),
     (stack("environment: {DB_HOST: other_db}"), Code.NAME, "SERVICE.STACK"),
     (stack("environment: {DB_HOST: tasks.db}"), Code.NAME, "tasks.db will not resolve"),
     (stack("environment: {URL: 'cache.default:6379'}", CACHE), Code.NAME, "cache.default will not resolve"),

@@ -61,13 +61,14 @@ def _runs(stack: Stack, entry: Entry) -> bool:
         entry.fields(stack.report, service.READERS)
         instead = "build and push one, and name it under image"
         stack.report.refuse(entry.place, "the service has no image, so it cannot run", instead, Code.IMAGE)
-        return False
+        return bool(stack.options.stand_in)  # `assess` judges the rest of the service.
     return True
 
 
 def _with_image(report: Report, key: str, entry: Entry) -> Entry:
     """Put a placeholder for an image that unset variables left blank or cut short, so that the rest converts."""
-    image = entry.mapping()["image"]
+    if (image := entry.mapping().get("image")) is None:
+        return entry.holding(entry.mapping() | {"image": entry.holding(NO_IMAGE + legal_name(key))})
     if is_image(image.text()):
         return entry
     placeholder = NO_IMAGE + legal_name(key)

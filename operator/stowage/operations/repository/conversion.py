@@ -19,6 +19,7 @@ from stowage.importers.nomad.hcl.evaluator import InvalidValue
 from stowage.importers.options import ImportOptions
 from stowage.importers.patches import apply_patches, check_targets
 from stowage.importers.report import Imported
+from stowage.importers.routes.flags import check_options
 from stowage.importers.routes.sources import RoutedService
 from stowage.importers.secrets.masks import Masks
 from stowage.importers.text import read_text
@@ -46,6 +47,7 @@ class _Converted(NamedTuple):
 
 def convert_all(inputs: Sequence[Input], options: ImportOptions, is_assessing: bool) -> list[Result]:
     """When assessing, unset variables get made-up values, and plumbing is left out as --skip would."""
+    check_options(options.routes)
     for path in (*options.var_files, *options.env_files):
         if os.path.exists(path) and not os.path.isfile(path):
             raise InvalidInput(f"{path} is read for each job or stack, so it must be a regular file")
@@ -63,7 +65,7 @@ def convert_all(inputs: Sequence[Input], options: ImportOptions, is_assessing: b
         (each.path, service)
         for each, file in zip(inputs, converted, strict=True)
         for service in file.whole.routed
-        if not each.variant_of and any(".middlewares." in label.key.lower() for label in service.labels)
+        if not each.variant_of and service.middleware_names
     ]
     results = [
         _finish(each, file, lenient, [service for path, service in lenders if path != (each.variant_of or each.path)])

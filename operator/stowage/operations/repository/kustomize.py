@@ -154,7 +154,7 @@ def _is_own_name(name: str) -> bool:
 
 def _check_place(out: Path, name: str, is_ours: bool) -> None:
     path = out / name
-    for step in (out / each for each in (name, *PurePosixPath(name).parents[:-1])):
+    for step in (path, *(out / each for each in PurePosixPath(name).parents[:-1])):
         if step.is_symlink() or (step.exists() and step.is_dir() == (step == path)):
             raise InvalidInput(f"{step} is in the way, so nothing is written; move it, or choose another folder")
     if path.exists() and not is_ours:

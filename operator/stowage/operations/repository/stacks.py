@@ -50,7 +50,7 @@ def assemble(inputs: list[Input], documents: Documents) -> tuple[list[Input], in
 
 
 def _main(each: Input, files: Mapping[Path, Input]) -> Path:
-    return _main(files[each.variant_of], files) if each.variant_of in files else each.path
+    return _main(files[each.variant_of], files) if each.variant_of and each.variant_of in files else each.path
 
 
 def _parts(path: Path, document: YamlMap) -> Iterator[Path]:

@@ -63,7 +63,7 @@ def _title(key: _Key, findings: list[Finding]) -> str:
     if code is Code.FLAG and _FLAG.fullmatch(topic):
         return f"Pass {topic}"
     if code is Code.PLUMBING:
-        return f"Skip the plumbing, and {topic}"
+        return f"Replace plumbing: {topic}"
     (commonest, _), *others = Counter(map(_example, findings)).most_common()
     return f"{commonest} (and the like)" if others else commonest
 

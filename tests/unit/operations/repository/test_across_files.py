@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.repository import calling, job, serving, stack
@@ -91,3 +93,24 @@ def test_one_route_is_a_conflict(repository, form):
     files = {f"{name}.nomad": serving(name, 80, tags=[HOST_RULE.format(name, host)]) for name, host in hosts.items()}
     assert list(repository.assess(files, "--routes", *form).values()) == ["needs", "needs", "whole"]
     assert "shop.example.com" in repository.findings("a.nomad", "conflict")[0]["message"]
+
+
+def guarded(name):
+    tags = [HOST_RULE.format(name, f"{name}.example.com"), f"traefik.http.routers.{name}.middlewares=office"]
+    return serving(name, 80, tags=tags)
+
+
+def test_a_middleware_is_looked_up_in_the_other_files(repository):
+    files = {"a.nomad": guarded("a"), "b.nomad": guarded("b")}
+    repository.assess(files, "--routes", "traefik")
+    assert "is not published" in repository.findings("a.nomad")[0]["message"]
+
+    tags = ["traefik.http.middlewares.office.ipallowlist.sourcerange=192.0.2.0/24"]
+    verdicts = repository.assess({"edge.nomad": serving("edge", 80, tags=tags, image="traefik")}, "--routes", "traefik")
+    assert verdicts == {"a.nomad": "needs", "b.nomad": "needs", "edge.nomad": "replace"}
+    (finding,) = repository.findings("a.nomad")
+    assert "the middleware office is copied from edge.nomad" in finding["message"]
+
+    assert repository.run("convert", ".", "--routes", "traefik", "--skip", "edge", "--out", "out") == 0
+    assert "192.0.2.0/24" in Path("out/jobs/a/resources.yaml").read_text()
+    assert not Path("out/jobs/edge").exists()

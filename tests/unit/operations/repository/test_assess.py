@@ -64,6 +64,11 @@ def test_a_stack_is_judged_past_its_unset_variables(repository):
     assert "unset-" not in repository.out
 
 
+def test_a_service_is_judged_past_its_missing_image(repository):
+    files = {"a.yml": "services: {web: {build: .}}", "b.yml": "services: {web: {build: ., user: www}}"}
+    assert repository.assess(files) == {"a.yml": "needs", "b.yml": "partial"}
+
+
 def test_a_job_that_no_made_up_value_fits_says_that_the_rest_is_not_judged(repository):
     text = job("a", image="${var.images[0]}", top='variable "images" { type = list(string) }')
     assert repository.assess({"a.nomad": text}) == {"a.nomad": "needs"}
@@ -89,6 +94,7 @@ def test_flags_need_to_apply_to_only_some_files(repository):
         (["missing"], "there is no file or folder missing"),
         (["--var", "tagg=1"], "--var tagg: no file uses such a variable; did you mean"),
         (["--secret-var", "other"], "--secret-var other: no file uses"),
+        (["--route-domain", "not a domain"], "--route-domain"),
         (["--skip", "other"], "--skip other: the files have no service"),
         (["--publish", "other=nodeport"], "the files have no service other"),
         (["--settings", "settings.yml"], "the files have no Job other"),
@@ -117,7 +123,11 @@ def test_a_flag_that_names_part_of_a_broken_file_does_not_stop_the_run(repositor
         ("a.yml", stack(SOCKET, image="example/cleaner"), "ServiceAccount"),
         ("a.nomad", job("a", task='csi_plugin { id = "nfs" }'), "driver's own Helm chart"),
         ("a.nomad", job("a", image="fabiolb/fabio"), "ingress controller"),
-        ("a.nomad", job("a").replace("docker", "exec").replace('image = "app:1"', 'command = "bin/traefik"'), "Traefik"),
+        (
+            "a.nomad",
+            job("a").replace("docker", "exec").replace('image = "app:1"', 'command = "bin/traefik"'),
+            "Traefik",
+        ),
     ],
     ids=lambda value: value[:20],
 )
@@ -148,7 +158,9 @@ def test_a_rule_that_no_new_node_meets_needs_a_label(repository):
 
 
 def test_many_files_get_the_same_verdicts_from_several_processes(repository):
-    files = {f"{n:03}.nomad": job(f"j{n}", task=ARTIFACT * (n % 2), top='variable "a" {}' * (n % 3 > 0)) for n in range(90)}
+    files = {
+        f"{n:03}.nomad": job(f"j{n}", task=ARTIFACT * (n % 2), top='variable "a" {}' * (n % 3 > 0)) for n in range(90)
+    }
     expected = ["partial" if n % 2 else "needs" if n % 3 else "whole" for n in range(90)]
     assert list(repository.assess(files).values()) == expected
 
