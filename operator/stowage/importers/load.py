@@ -14,7 +14,7 @@ from stowage.errors import StowageError
 from stowage.importers import nomad
 from stowage.importers.findings import Place
 from stowage.importers.manifests import is_manifest, read_manifests
-from stowage.importers.options import ImportOptions
+from stowage.importers.options import ImportOptions, RouteOptions
 from stowage.importers.patches import apply_patches, check_targets
 from stowage.importers.publishing import check_rules
 from stowage.importers.report import Imported, Origins
@@ -69,11 +69,14 @@ def check_names(converted: Imported, options: ImportOptions) -> None:
 
 def with_routes(converted: Imported, options: ImportOptions, others: Sequence[RoutedService] = ()) -> Imported:
     """Add the routes of converted files. `others` are services of other files, which may lend their middlewares."""
-    if not converted.routed:
+    if not converted.routed and options.routes == RouteOptions():
         return converted
     from stowage.importers.routes.build import build_routes  # It loads the rule parser, which is slow.
 
-    routes = build_routes(converted.routed, options.routes, others)
+    skipped = [each for each in converted.routed if each.is_skipped]
+    routes = build_routes(
+        [each for each in converted.routed if not each.is_skipped], options.routes, [*skipped, *others]
+    )
     for manifest in routes.objects if options.stack else ():
         manifest["metadata"].setdefault("labels", {})[names.STACK_LABEL] = options.stack
     return _joined([converted, routes], options)

@@ -2,6 +2,7 @@ import pytest
 
 from stowage.errors import StowageError
 from stowage.importers.findings import Code
+from stowage.importers.options import RouteOptions
 from tests.support.ports import core_services, templates
 from tests.unit.importers.nomad.jobs import job_text, other_task
 from tests.unit.importers.ports.files import codes, convert, load, port, service
@@ -82,3 +83,35 @@ def test_a_name_that_the_files_do_not_have_is_an_error_unless_it_is_from_the_set
     with pytest.raises(StowageError, match=r"--skip ap: .*; did you mean app"):
         load(job_text(), skip=("ap",))
     assert names(load(job_text(), skip=("ap",), only_in_settings=frozenset({"skip"}))) == ["shop"]
+
+
+KINDS = ("IngressRoute", "Middleware")
+LOGIN = "traefik.http.middlewares.login.basicauth.users=admin:"
+GUARDED = ["traefik.http.routers.web.rule=Host(`web.example.com`)", "traefik.http.routers.web.middlewares=login"]
+SITE = [*GUARDED, "traefik.http.services.web.loadbalancer.server.port=80"]
+
+
+def with_router(password):
+    router = [LOGIN + password, "traefik.http.routers.api.rule=Host(`${UNSET:?}`)"]
+    stack = (
+        f"services: {{web: {{image: web, labels: {SITE}}}, proxy: {{image: traefik, deploy: {{labels: {router}}}}}}}"
+    )
+    proxy = other_task("proxy", service("proxy", "nowhere", LOGIN + password.replace("${", "$${")))
+    return stack, job_text(group=port("http") + service("web", "http", *GUARDED) + proxy)
+
+
+@pytest.mark.parametrize("text", with_router("hash"), ids=["stack", "job"])
+def test_the_middlewares_of_a_skipped_router_still_guard_the_sites(text):
+    imported = load(text, skip=("proxy",), routes=RouteOptions(form="traefik"))
+    (route,), (middleware,) = ([each for each in imported.objects if each["kind"] == kind] for kind in KINDS)
+    assert route["spec"]["routes"][0]["middlewares"] == [{"name": middleware["metadata"]["name"]}]
+    assert "basicAuth" in middleware["spec"]
+    assert {finding.code for finding in imported.findings} <= {Code.NOTE}
+
+
+@pytest.mark.parametrize("text", with_router("${HASH}"), ids=["stack", "job"])
+def test_a_site_still_asks_for_a_skipped_routers_middleware_that_lacks_a_value(text):
+    imported = load(text, skip=("proxy",), routes=RouteOptions(form="traefik"))
+    (route,) = [each for each in imported.objects if each["kind"] in KINDS]
+    assert len(route["spec"]["routes"][0]["middlewares"]) == 1
+    assert codes(imported, "cannot use the middleware login")

@@ -6,9 +6,12 @@ from typing import Any
 
 from stowage.importers.findings import Code
 from stowage.importers.nomad.block import Block
+from stowage.importers.routes.sources import Label, RoutedService
+from stowage.importers.skipping import lend_middlewares, middleware_of
 
 # How templates and Consul's DNS name a service.
 _SERVICE_REFERENCE = re.compile(r'[sS]ervice\s+"(?:[\w-]{1,63}\.)?([\w-]{1,63})"|([\w-]{1,63})\.service\.')
+_RUNTIME_VARIABLE = re.compile(r"\$\{[A-Za-z_]")
 
 
 def leave_out_skipped(job: Block, skip: Collection[str]) -> None:
@@ -26,6 +29,8 @@ def leave_out_skipped(job: Block, skip: Collection[str]) -> None:
             removed += _remove_tasks(group, gone, staying)
     if removed:
         _report_clients(job, removed)
+    for block in removed:
+        _keep_middlewares(block, job)
 
 
 def _names(group: Block, task: Block) -> tuple[str, str]:
@@ -83,9 +88,20 @@ def _report_clients(job: Block, removed: list[Block]) -> None:
             job.report.warn(task.place, what, f"provide a Service called {name}", Code.SERVICE)
 
 
+def _keep_middlewares(block: Block, job: Block) -> None:
+    tags = [(each.at("tags"), *tag.partition("=")[::2]) for each in _services(block) for tag in each.texts("tags")]
+    tags += [(each.at("labels"), *pair) for each in block.blocks("config") for pair in each.mapping("labels").items()]
+    labels = tuple(Label(key, value, place) for place, key, value in tags if middleware_of(key))
+    unknown = [label for label in labels if _RUNTIME_VARIABLE.search(label.key + label.value)]
+    lend_middlewares(job.report, RoutedService("nomad", block.name, block.place, labels, "Job", job.name), unknown)
+
+
+def _services(block: Block) -> list[Block]:
+    return [block] if block.kind == "service" else block.blocks("service")
+
+
 def _service_names(blocks: Iterable[Block]) -> set[str]:
-    services = (each for block in blocks for each in ([block] if block.kind == "service" else block.blocks("service")))
-    return {service.text("name") for service in services}
+    return {service.text("name") for block in blocks for service in _services(block)}
 
 
 def _texts(value: Any) -> Iterator[str]:

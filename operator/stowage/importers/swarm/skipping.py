@@ -1,12 +1,19 @@
 """Leaves out the services that `--skip` names."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from stowage.importers.findings import Code
+from stowage.errors import StowageError
+from stowage.importers.findings import Code, Place
 from stowage.importers.options import ImportOptions
-from stowage.importers.swarm.compose.entry import Entry
+from stowage.importers.report import Report
+from stowage.importers.routes.sources import Label, RoutedService
+from stowage.importers.skipping import lend_middlewares, middleware_of
+from stowage.importers.swarm.compose.entry import Entry, entry_of
+from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.swarm.draft import Stack
 from stowage.importers.yaml_input import YamlMap
 
@@ -26,13 +33,47 @@ def emptied(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions) -> li
     return copies
 
 
-def without_skipped(stack: Stack, services: Mapping[str, Entry]) -> dict[str, Entry]:
+def without_skipped(stack: Stack, services: Mapping[str, Entry], documents: Sequence[YamlMap]) -> dict[str, Entry]:
     for key, entry in services.items():
         stack.report.skippable += _names(key, stack.options)
         if _is_skipped(key, stack.options):
             stack.skipped |= {name.lower(): key for name in _names(key, stack.options)}
             stack.report.warn(entry.place, "is left out, because of --skip", code=Code.NOTE)
+            with suppress(StowageError):  # Malformed labels lend nothing, and are no error.
+                _keep_middlewares(stack, key, entry.place, documents)
     return {key: entry for key, entry in services.items() if not _is_skipped(key, stack.options)}
+
+
+def _keep_middlewares(stack: Stack, key: str, place: Place, documents: Sequence[YamlMap]) -> None:
+    written = {label.key: label for each in documents for label in _labels(each, key) if middleware_of(label.key)}
+    if not written:
+        return
+    unset: list[str] = []
+
+    def stand_in(name: str, _: Place) -> str:
+        unset.append(name)
+        return ""
+
+    variables = Variables(replace(stack.options, stand_in=stand_in), Report())
+    labels, unknown = [], []
+    for label in written.values():
+        unset.clear()
+        name, value = (variables.interpolate(text, label.place) for text in (label.key, label.value))
+        labels.append(Label(name, value, label.place))
+        unknown += labels[-1:] if unset else []
+    service = RoutedService("swarm", key, place, tuple(labels), "Service", key, stack.options.namespace)
+    lend_middlewares(stack.report, service, unknown)
+
+
+def _labels(document: YamlMap, key: str) -> Iterator[Label]:
+    """Yield a service's labels as they are written."""
+    for path in (("services", key, "labels"), ("services", key, "deploy", "labels")):
+        value: object = document
+        line = None
+        for step in path:
+            line, value = (value.lines.get(step), value.get(step)) if isinstance(value, YamlMap) else (None, None)
+        place = Place(document.file, line, ".".join(path))
+        yield from (Label(name, item.text(), place) for name, item in entry_of(value, place).pairs().items())
 
 
 def _is_skipped(key: str, options: ImportOptions) -> bool:

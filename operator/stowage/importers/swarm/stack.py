@@ -36,14 +36,15 @@ def convert(files: Sequence[tuple[Path, YamlMap]], options: ImportOptions, origi
     stack = Stack(options, report, variables.values, {key: top[key].mapping() for key in _SECTIONS if key in top})
     stack.has_file = True
 
-    written = skipping.without_skipped(stack, top["services"].mapping())
+    documents = [each for _, each in files]
+    written = skipping.without_skipped(stack, top["services"].mapping(), documents)
     services = {key: _with_image(report, key, entry) for key, entry in written.items() if _runs(stack, entry)}
     drafts = _read_services(stack, services)
     objects = [item for draft in drafts.values() for item in _objects_of(draft, drafts)]
     objects += discovery.alias_services(stack, drafts, {item["metadata"]["name"] for item in objects})
     discovery.report_lost_isolation(stack, drafts)
     _report_unused(stack)
-    check_stack(stack, [document for _, document in files], written, drafts)
+    check_stack(stack, documents, written, drafts)
     objects = [*stack.secrets.values(), *objects]
     for manifest in objects if options.stack else ():
         section(manifest, "metadata", "labels")[names.STACK_LABEL] = options.stack
