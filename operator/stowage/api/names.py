@@ -33,6 +33,11 @@ RETRY_ANNOTATION = "stowage.dev/retry"
 REBALANCE_ANNOTATION = "stowage.dev/rebalance"
 ROLLOUT_ANNOTATION = "stowage.dev/rollout"
 STACK_LABEL = "stowage.dev/stack"
+# Written by the commands that deploy. The first is also on core Services and routes.
+TRANSITION_ANNOTATION = "stowage.dev/transition"
+OPTIONS_ANNOTATION = "stowage.dev/deploy-options"
+EARLIER_OBJECTS_ANNOTATION = "history.stowage.dev/objects"  # Its prefix keeps it out of snapshots.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 # On the immutable Secrets that an import generates.
 SECRET_LABEL = "stowage.dev/secret"

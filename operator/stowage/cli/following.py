@@ -11,7 +11,9 @@ from stowage.api.names import Json
 from stowage.cli.app import OptionGroup
 from stowage.cli.options import parse_seconds
 from stowage.cli.render.progress import ProgressPrinter
+from stowage.cli.render.text import warn
 from stowage.kube.client import Client
+from stowage.operations.deploying.deploy import settle
 from stowage.operations.workloads.following import follow
 from stowage.operations.workloads.progress import State
 
@@ -39,6 +41,7 @@ class Following(OptionGroup):
             with printer.live() as show:
                 runs = (follow(client, each, show, self.seconds, wait, after_version, ignored) for each in workloads)
                 outcomes = await asyncio.gather(*runs)
+            await asyncio.gather(*(settle(client, outcome.workload, warn) for outcome in outcomes))
             for outcome in outcomes:
                 printer.conclude(outcome)
         codes = {outcome.exit_code for outcome in outcomes}

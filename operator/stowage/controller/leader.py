@@ -20,6 +20,7 @@ from stowage.controller.reconcilers.finalizers import FinalizerReconciler
 from stowage.controller.reconcilers.garbage import GarbageCollector
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.reconcilers.pod_events import PodEvents
+from stowage.controller.reconcilers.traffic import TrafficReconciler
 from stowage.controller.settings import Settings
 from stowage.controller.telemetry import metrics
 from stowage.controller.writer import Outdated, Writer
@@ -43,6 +44,7 @@ class Leader:
         self._nodes, self._finalizers = NodeReconciler(writer), FinalizerReconciler(writer)
         self._disks, self._garbage = DiskReconciler(writer, self._events), GarbageCollector(writer)
         self._pod_events = PodEvents(writer.client, self._snapshot, lambda uid: self._queue.add(uid, "pod"))
+        self._traffic = TrafficReconciler(writer, self._events, spawn)
         self._triggers = Triggers(self._snapshot, self._queue, self._nodes, self._finalizers)
         self._dry_runs, self._time_limit = DryRuns(writer), TimeLimit(settings.evaluation_seconds)
         self._failures = Failures(writer, self._queue, self._triggers, self._events)
@@ -52,7 +54,7 @@ class Leader:
         metrics.QUEUE_DEPTH.set_function(self._queue.__len__)
         metrics.BLOCKED.set_function(self._triggers.blocked_pods)
         self._triggers.on_new_leader()
-        for reconciler in (self._nodes, self._finalizers, self._garbage, self._disks, self._pod_events):
+        for reconciler in (self._nodes, self._finalizers, self._garbage, self._disks, self._pod_events, self._traffic):
             self._spawn(reconciler.run())
         while True:
             request = await self._next_request()
@@ -71,6 +73,7 @@ class Leader:
 
     def _on_change(self, kind: str, namespace: str, change: Change) -> None:
         self._disks.on_change(kind, change)
+        self._traffic.on_change(kind, change)
         if kind == "Pod":
             self._pod_events.on_change(*change)
         if kind in ("ControllerRevision", "Deployment") and self._cache.orphans:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
-from stowage.api.names import Json
+from stowage.api.names import API_VERSION, Json
 from stowage.errors import StowageError
 from stowage.importers.findings import Code, Finding, Place
 from stowage.importers.publishing import Offer, PublishRule
@@ -22,6 +22,7 @@ class Imported:
     offers: list[Offer] = field(default_factory=list)
     skippable: list[str] = field(default_factory=list)  # Every name that --skip could give.
     variables: list[str] = field(default_factory=list)  # The names of those that the files read.
+    converted: list[tuple[str, str]] = field(default_factory=list)  # The kind and name of each imported workload.
 
     @classmethod
     def joined(cls, parts: Sequence["Imported"]) -> "Imported":
@@ -72,4 +73,5 @@ class Report:
             more = [f"and {len(errors) - MAX_LISTED} more"] if len(errors) > MAX_LISTED else []
             listed = "".join(f"\n  {line}" for line in errors[:MAX_LISTED] + more)
             raise StowageError(f"some of this cannot be carried over (--allow-partial goes on without it):{listed}")
-        return Imported(objects, list(self._findings), self.routed, self.offers, self.skippable)
+        workloads = [(each["kind"], each["metadata"]["name"]) for each in objects if each["apiVersion"] == API_VERSION]
+        return Imported(objects, list(self._findings), self.routed, self.offers, self.skippable, converted=workloads)

@@ -62,6 +62,24 @@ CORE_SERVICES = Resource("v1", "Service", "services")
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 
+_GATEWAY, _TRAEFIK = "gateway.networking.k8s.io/v1", "traefik.io/v1alpha1"
+INGRESS_ROUTES = Resource(_TRAEFIK, "IngressRoute", "ingressroutes")
+# The kinds that bring requests to a workload's pods, by name. A cluster may lack all but the first two.
+TRAFFIC_KINDS = {
+    each.kind: each
+    for each in (
+        CORE_SERVICES,
+        Resource("networking.k8s.io/v1", "Ingress", "ingresses"),
+        *(Resource(_GATEWAY, f"{name}Route", f"{name.lower()}routes") for name in ("HTTP", "TLS", "TCP", "UDP")),
+        INGRESS_ROUTES,
+        Resource(_TRAEFIK, "IngressRouteTCP", "ingressroutetcps"),
+        Resource(_TRAEFIK, "IngressRouteUDP", "ingressrouteudps"),
+        Resource(_TRAEFIK, "Middleware", "middlewares"),
+        Resource(_TRAEFIK, "MiddlewareTCP", "middlewaretcps"),
+        Resource(_TRAEFIK, "ServersTransport", "serverstransports"),
+    )
+}
+
 OWN_KINDS = (SERVICES, JOBS, NODE_LABELS, DEPLOYMENTS)
 BUILT_IN_KINDS = (
     NODES, PODS, NAMESPACES, QUOTAS, LIMIT_RANGES, BUDGETS, REVISIONS, CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES,

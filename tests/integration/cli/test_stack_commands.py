@@ -70,11 +70,11 @@ def test_a_stack_runs_in_its_own_namespace_until_it_is_removed(cluster, operator
     assert "there is no stack" in stowage.error("stack", "ps", stack)
 
 
-def test_a_dropped_port_goes_at_once_and_a_dropped_service_only_when_pruned(cluster, deploy):
+def test_what_never_ran_loses_a_dropped_port_at_once_and_a_dropped_service_only_when_pruned(cluster, deploy):
     deploy(SHOP, cluster.namespace, "--detach")
 
     assert "db is no longer in the files" in deploy(SMALLER, cluster.namespace, "--detach")
-    assert [names(cluster, kind) for kind in ("stsvc", "svc", "secrets")] == [["db", "web"], ["db", "web"], ["token"]]
+    assert [names(cluster, kind) for kind in ("stsvc", "svc", "secrets")] == [["db", "web"], ["db", "web"], []]
 
     deploy(SMALLER, cluster.namespace, "--detach", "--prune")
     assert [names(cluster, kind) for kind in ("stsvc", "svc", "secrets")] == [["web"], ["web"], []]

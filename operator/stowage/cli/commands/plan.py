@@ -12,6 +12,7 @@ from stowage.cli.render.plan import plan_lines
 from stowage.cli.render.text import print_json, warn
 from stowage.errors import StowageError
 from stowage.importers.text import STANDARD_INPUT
+from stowage.operations.deploying import loading
 from stowage.operations.planning.cluster_state import read_snapshot_file
 from stowage.operations.planning.plan import plan_live, plan_offline
 
@@ -34,11 +35,11 @@ def plan(
     """Show what running FILE would do, and change nothing. Exits with 0 for no changes, 2 for changes, 1 on error."""
     if snapshot == STANDARD_INPUT and snapshot in paths:
         raise StowageError("standard input can hold the file or the snapshot, not both")
-    imported = importing.load(paths, cluster.namespace)
+    files = loading.Files(paths, importing.options(cluster.namespace))
     if snapshot:
-        view = plan_offline(read_snapshot_file(snapshot), imported, verbose, cluster.offline_warnings())
+        view = plan_offline(read_snapshot_file(snapshot), files, verbose, cluster.offline_warnings())
     else:
-        view = cluster.call(plan_live, imported, verbose)
+        view = cluster.call(plan_live, files, verbose)
     if output == "json":
         print_json(view)
     else:

@@ -11,8 +11,7 @@ from stowage.cli.options import Cluster
 from stowage.cli.render.text import say, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
-from stowage.operations.manifests.apply import apply_all
-from stowage.operations.manifests.merging import is_workload
+from stowage.operations.deploying import deploy, loading
 
 app = App()
 
@@ -31,11 +30,10 @@ def run(
     """Apply FILE and follow the rollout. Exits with 1 if it is invalid, fails or reverts, and 2 if it is blocked."""
     if detach and (wait or timeout):
         raise StowageError(f"--detach does not go with {'--wait' if wait else '--timeout'}")
-    following, imported = Following(detach, timeout), importing.load(paths, cluster.namespace)
-    warn(*imported.warnings)
+    following, files = Following(detach, timeout), loading.Files(paths, importing.options(cluster.namespace))
 
-    async def apply_and_follow(client: Client) -> int:
-        applied = [each.document for each in await apply_all(client, imported.objects, report=say)]
-        return await following.follow(client, *filter(is_workload, applied), wait=wait)
+    async def deploy_and_follow(client: Client) -> int:
+        workloads = await deploy.run(client, deploy.prepare(await files.for_cluster(client)), say, warn)
+        return await following.follow(client, *workloads, wait=wait)
 
-    return cluster.call(apply_and_follow)
+    return cluster.call(deploy_and_follow)

@@ -12,11 +12,11 @@ from stowage.cli.docker.service_formats import inspection, pretty_outline
 from stowage.cli.docker.templates import render
 from stowage.cli.following import Following
 from stowage.cli.options import AllNamespaces, Cluster, Output, is_count
-from stowage.cli.render.text import print_json, say
+from stowage.cli.render.text import print_json, say, warn
 from stowage.errors import StowageError
 from stowage.importers.swarm import single
 from stowage.kube.resources import SERVICES
-from stowage.operations.manifests.apply import apply_all
+from stowage.operations.deploying.revert import revert
 from stowage.operations.swarm import services
 from stowage.operations.workloads import changes
 from stowage.operations.workloads.progress import State
@@ -46,7 +46,7 @@ async def create(
     async with cluster.connect() as client:
         imported = single.create(await services.free_name(client, name, image), mode, wanted, editing.import_options())
         editing.warn(imported.warnings)
-        service = (await apply_all(client, imported.objects, report=lambda applied: None))[-1].document
+        service = await services.create_service(client, imported.objects, warn)
         say(service["metadata"]["name"])
         return await following.follow(client, service)
 
@@ -71,7 +71,7 @@ async def update(
         service = await services.find_service(client, reference)
         client.namespace = service["metadata"]["namespace"]
         if rollback:
-            service = await changes.revert(client, service)
+            service = await revert(client, service, None, services.unreported, warn)
         else:
             service, warnings = await services.update_service(client, service, wanted, editing.import_options(), force)
             editing.warn(warnings)
@@ -136,7 +136,7 @@ async def scale(following: Following, cluster: Cluster, assignments: Counts) -> 
 async def rollback(following: QuietFollowing, cluster: Cluster, reference: Name) -> int:
     """Go back to the previous version, keeping today's count."""
     async with cluster.connect() as client:
-        service = await changes.revert(client, await services.find_service(client, reference))
+        service = await revert(client, await services.find_service(client, reference), None, services.unreported, warn)
         say(service["metadata"]["name"])
         return await following.follow(client, service)
 

@@ -14,6 +14,7 @@ from stowage.cli.options import Cluster, Output
 from stowage.cli.render.text import say, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
+from stowage.operations.deploying.loading import Files
 from stowage.operations.manifests.merging import label_of
 from stowage.operations.swarm import stacks
 from stowage.operations.swarm.services import stack_of
@@ -38,16 +39,16 @@ def deploy(
 ) -> int:
     """Create a stack or update it, and follow its rollout."""
     cluster = _in_namespace_of(stack, cluster)
-    imported = importing.load(paths, cluster.namespace, stack)
-    if foreign := next((each for each in imported.objects if stack_of(each) != stack), None):
+    files = Files(paths, importing.options(cluster.namespace, stack))
+    if foreign := next((each for each in files.objects if stack_of(each) != stack), None):
         raise StowageError(f"{label_of(foreign)} does not come from a stack file; apply it with `stowage run`")
-    warn(*imported.warnings, *[REGISTRY_AUTH] * with_registry_auth)
+    warn(*[REGISTRY_AUTH] * with_registry_auth)
     if resolve_image != "never":
         warn("--resolve-image: tags are not pinned to digests; put the digest in the image's name")
-    stacks.check_deployable(imported.objects)
+    stacks.check_deployable(files.objects)
 
     async def deploy_and_follow(client: Client) -> int:
-        return await following.follow(client, *await stacks.deploy(client, stack, imported.objects, prune, say, warn))
+        return await following.follow(client, *await stacks.deploy(client, stack, files, prune, say, warn))
 
     return cluster.call(deploy_and_follow)
 

@@ -16,6 +16,11 @@ from stowage.whatif.preview import Preview
 _ROWS_SHOWN = 30
 _SIGNS = {"create": "+", "update": "~", "none": "=", "unknown": "?"}
 _ACTIONS = {"create": "will be created", "update": "will be changed", "none": "is unchanged", "unknown": "not compared"}
+_REMOVALS = {
+    "now": "will be removed at once",
+    "afterRollout": "will be removed once the rollout has succeeded",
+    "onPrune": "is no longer in the files, and `stack deploy --prune` removes it",
+}
 
 
 def plan_lines(plan: PlanView, verbose: bool) -> Iterator[str]:
@@ -28,6 +33,9 @@ def plan_lines(plan: PlanView, verbose: bool) -> Iterator[str]:
             yield from _preview_lines(change, change.preview, plan.simulated_nodes, verbose)
         if change.differences or is_workload(document) or change is plan.by_object[-1]:
             yield ""
+    lines = [f"- {each} in {each.document['metadata']['namespace']} {_REMOVALS[each.when]}" for each in plan.removals]
+    for paragraph in filter(None, (lines, plan.notes)):
+        yield from (*map(safe, paragraph), "")
     yield _summary(plan)
 
 
@@ -36,6 +44,7 @@ def _preview_lines(change: Change, preview: Preview, simulated: Container[str], 
         replaced = plural(preview.replaced, "pod")
         effect = f"replaces {replaced}" if preview.replaced else "is in place: no pod is replaced"
         yield f"  Version {version.number} {effect}."
+        yield from (safe(f"    Because {reason}.") for reason in change.reasons)
     elif change.differences:
         yield "  No new version, and no pod is replaced."
     if preview.needs_promotion:

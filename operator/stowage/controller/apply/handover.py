@@ -7,13 +7,13 @@ from stowage.api.names import Json
 from stowage.cluster.snapshot import Snapshot
 from stowage.kube.client import Client
 from stowage.kube.resources import CORE_SERVICES, ENDPOINT_SLICES
+from stowage.kube.transitions import SERVICE_NAME_LABEL
 from stowage.model.selectors import equalities, matches
 from stowage.scheduler.plan import Stop
 
 _LONGEST_WAIT = 3.0
 # Seconds for the nodes' proxies to follow a change of endpoints. Nothing reports when they have.
 _PROXY_DELAY = 1.0
-_SERVICE_LABEL = "kubernetes.io/service-name"
 
 
 async def handed_over(client: Client, snapshot: Snapshot, stops: list[Stop]) -> list[Stop]:
@@ -42,7 +42,7 @@ async def handed_over(client: Client, snapshot: Snapshot, stops: list[Stop]) -> 
 def _serving(slices: list[Json]) -> set[tuple[str, str]]:
     """Return each Service's name, paired with each pod that is a ready endpoint of it."""
     return {
-        (each["metadata"].get("labels", {}).get(_SERVICE_LABEL, ""), endpoint.get("targetRef", {}).get("name", ""))
+        (each["metadata"].get("labels", {}).get(SERVICE_NAME_LABEL, ""), endpoint.get("targetRef", {}).get("name", ""))
         for each in slices
         for endpoint in each.get("endpoints") or ()
         if endpoint.get("conditions", {}).get("ready", True)

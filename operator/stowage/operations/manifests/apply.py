@@ -12,10 +12,18 @@ from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.kube.resources import Resource
 from stowage.model.redaction import confidential_values, without_values
+from stowage.model.traffic.transitions import transition_of
 from stowage.operations.errors import NotInstalled, Refused
 from stowage.operations.lookup import is_observed
-from stowage.operations.manifests.merging import content_of, in_order, is_workload, label_of, patch_for
-from stowage.operations.secrets.external import with_stack_secrets
+from stowage.operations.manifests.merging import (
+    content_of,
+    in_order,
+    is_workload,
+    label_of,
+    merged,
+    patch_between,
+    patch_for,
+)
 
 Action = Literal["created", "configured", "unchanged", "deleted"]
 
@@ -36,10 +44,14 @@ class UnknownKind(StowageError):
 
 
 class Applier:
-    """Applies one manifest at a time. One that names no namespace goes into the client's."""
+    """Applies one manifest at a time. One that names no namespace goes into the client's.
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    `adjust` gets the object that applying would store, and returns the one to store. The record of what was last
+    applied stays the manifest's.
+    """
+
+    def __init__(self, client: Client, adjust: Callable[[Json], Json] = lambda document: document) -> None:
+        self.client, self._adjust = client, adjust
         self._served: dict[str, dict[str, Resource]] = {}
 
     async def resource_of(self, manifest: Json) -> Resource:
@@ -57,7 +69,7 @@ class Applier:
         parts = version.split("/")
         if len(parts) > 2 or not all(names.is_dns_label(label) for part in parts for label in part.split(".")):
             return {}
-        found = await self._client.find("/api/v1" if version == "v1" else f"/apis/{version}") or {}
+        found = await self.client.find("/api/v1" if version == "v1" else f"/apis/{version}") or {}
         served = (each for each in found.get("resources", ()) if "/" not in each["name"])
         return {each["kind"]: Resource(version, each["kind"], each["name"], each["namespaced"]) for each in served}
 
@@ -66,7 +78,7 @@ class Applier:
         resource = await self.resource_of(manifest)
         metadata = {key: value for key, value in manifest["metadata"].items() if key != "namespace"}
         if resource.namespaced:
-            metadata["namespace"] = manifest["metadata"].get("namespace") or self._client.namespace
+            metadata["namespace"] = manifest["metadata"].get("namespace") or self.client.namespace
         return resource, manifest | {"metadata": metadata}
 
     async def path_of(self, manifest: Json) -> str:
@@ -78,21 +90,23 @@ class Applier:
         path = await self.path_of(manifest)
         stored = None
         try:
-            stored = await self._client.find(path)
+            stored = await self.client.find(path)
             patch = patch_for(manifest, stored)
             if stored is None:
-                collection = resource.path(manifest["metadata"].get("namespace", ""))
-                return Applied(await self._client.create(collection, patch, dry_run=dry_run), "created", None)
+                collection, body = resource.path(manifest["metadata"].get("namespace", "")), self._adjust(patch)
+                return Applied(await self.client.create(collection, body, dry_run=dry_run), "created", None)
             if "deletionTimestamp" in stored["metadata"]:
                 raise Refused(f"{label_of(manifest)} is being deleted; try again once it is gone")
+            if (adjusted := self._adjust(result := merged(stored, patch))) is not result:
+                patch = patch_between(stored, adjusted)
             if not patch:
                 return Applied(stored, "unchanged", stored)
-            after = await self._client.patch(path, patch, dry_run=dry_run)
+            after = await self.client.patch(path, patch, dry_run=dry_run)
         except ApiError as error:
             values = confidential_values(manifest) | confidential_values(stored or {})
             cause = without_values(_cause(error, manifest), values)
             raise ApiError(error.code, f"{label_of(manifest)}: {cause}", status=error.status) from error
-        return Applied(after, "unchanged" if content_of(after) == content_of(stored) else "configured", stored)
+        return Applied(after, "unchanged" if _wanted(after) == _wanted(stored) else "configured", stored)
 
     async def dry_run(self, manifest: Json, others: Iterable[Json]) -> Applied | None:
         """Apply as a dry run. Returns None if it needs a namespace or a kind that one of `others` will create."""
@@ -103,30 +117,41 @@ class Applier:
             if not any(kind == "CustomResourceDefinition" for kind, _ in planned):
                 raise
         except ApiError as error:
-            namespace = manifest["metadata"].get("namespace") or self._client.namespace
+            namespace = manifest["metadata"].get("namespace") or self.client.namespace
             if error.code != 404 or ("Namespace", namespace) not in planned:
                 raise
         return None
 
 
-async def apply_all(client: Client, manifests: Iterable[Json], report: Callable[[Applied], None]) -> list[Applied]:
-    """Apply the manifests in order. All get a dry run first, so that a bad one leaves the cluster as it was."""
-    applier, ordered = Applier(client), in_order(await with_stack_secrets(client, manifests))
-    if len(ordered) > 1:
-        for manifest in ordered:
-            await applier.dry_run(manifest, ordered)
+async def check_all(applier: Applier, manifests: Iterable[Json]) -> None:
+    """Give every manifest a dry run, so that a bad one leaves the cluster as it was."""
+    ordered = in_order(manifests)
+    for manifest in ordered if len(ordered) > 1 else ():
+        await applier.dry_run(manifest, ordered)
+
+
+async def apply_all(applier: Applier, manifests: Iterable[Json], report: Callable[[Applied], None]) -> list[Applied]:
+    """Apply the manifests in order."""
     results: list[Applied] = []
     unobserved: list[Json] = []
     operator_responds = True
-    for manifest in ordered:
+    for manifest in in_order(manifests):
         # The operator must see workloads in this order and after the NodeLabels, because `stowage plan` assumes so.
         while operator_responds and unobserved and is_workload(manifest):
-            operator_responds = await _until_observed(client, await applier.path_of(unobserved.pop()))
+            operator_responds = await _until_observed(applier.client, await applier.path_of(unobserved.pop()))
         results.append(applied := await applier.apply(manifest))
         report(applied)
         if applied.action != "unchanged" and (is_workload(manifest) or manifest["kind"] == "NodeLabel"):
             unobserved.append(manifest)
     return results
+
+
+def _wanted(document: Json) -> Json:
+    """Return an object's content, with what a transition is going to make of it."""
+    transition = transition_of(document)
+    return content_of(document) | (
+        transition.model_dump(include={"spec_after", "backends_after"}) if transition else {}
+    )
 
 
 async def _until_observed(client: Client, path: str) -> bool:

@@ -6,9 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from stowage.api import names
-from stowage.api.names import Json
+from stowage.api.names import LAST_APPLIED, Json
+from stowage.model.traffic.routes import is_route
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+Identity = tuple[str, str, str, str]  # API group, kind, namespace and name.
+
+# These are records of how an object was applied, and not part of what it is.
+_RECORDS = (LAST_APPLIED, names.TRANSITION_ANNOTATION, names.OPTIONS_ANNOTATION, names.EARLIER_OBJECTS_ANNOTATION)
 _LONGEST_RECORD = 128 * 1024  # Half of what all the annotations of an object may take.
 _SERVER_FIELDS = (
     "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
@@ -26,22 +30,27 @@ def label_of(document: Json) -> str:
     return f"{document['kind'].lower()}{'.' if group else ''}{group}/{document['metadata']['name']}"
 
 
+def identity_of(document: Json) -> Identity:
+    group, metadata = document["apiVersion"].rpartition("/")[0], document["metadata"]
+    return group, document["kind"], metadata.get("namespace") or "", metadata["name"]
+
+
 def content_of(document: Json) -> Json:
-    """Return the object without its status and the metadata that the server or kubectl maintains."""
+    """Return the object without its status and the metadata that the server, kubectl or a deploy maintains."""
     metadata = document["metadata"]
-    annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if key != LAST_APPLIED}
+    annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if key not in _RECORDS}
     own = {key: value for key, value in {"labels": metadata.get("labels"), "annotations": annotations}.items() if value}
     body = {key: value for key, value in document.items() if key not in ("apiVersion", "kind", "metadata", "status")}
     return {"metadata": own, **body}
 
 
 def in_order(manifests: Iterable[Json]) -> list[Json]:
-    """Sort for applying: namespaces and CRDs first, and workloads last, by priority as in the operator's queue."""
+    """Sort for applying: namespaces and CRDs first, routes after what they use, and workloads last, by priority."""
 
     def rank(manifest: Json) -> tuple[int, int]:
         if is_workload(manifest):
             return 2, -manifest["spec"].get("priority", 50)
-        return manifest["kind"] not in ("Namespace", "CustomResourceDefinition"), 0
+        return manifest["kind"] not in ("Namespace", "CustomResourceDefinition"), is_route(manifest)
 
     return sorted(manifests, key=rank)
 
@@ -65,6 +74,11 @@ def patch_for(manifest: Json, stored: Json | None) -> Json:
         _keep_scale_and_restart(wanted["spec"], stored.get("spec") or {}, last.get("spec") or {})
         last["spec"] = stored.get("spec")
     return _difference(last, wanted, stored)
+
+
+def patch_between(stored: Json, wanted: Json) -> Json:
+    """Make the JSON merge patch that turns one whole object into another."""
+    return _difference(stored, wanted, stored)
 
 
 def merged(stored: Any, patch: Any) -> Any:

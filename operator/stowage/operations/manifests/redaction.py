@@ -14,14 +14,14 @@ from typing import Any
 
 from stowage.api import names
 from stowage.api.base import InvalidSpec
-from stowage.api.names import Json
+from stowage.api.names import LAST_APPLIED, Json
 from stowage.importers.pods import FILE_ANNOTATION_PREFIX
 from stowage.model import redaction
 from stowage.model.record import decode_record
 from stowage.model.redaction import CONTAINER_LISTS, HIDDEN, Field, fields_of, without_credentials, without_values
 from stowage.model.workloads.spec import digest_of
 from stowage.model.workloads.translate import translate
-from stowage.operations.manifests.merging import LAST_APPLIED, is_workload, last_applied, outline
+from stowage.operations.manifests.merging import is_workload, last_applied, outline
 
 VALUES_DIGEST = "stowage.dev/hidden-values"
 OPTIONS_DIGEST = "stowage.dev/hidden-options"

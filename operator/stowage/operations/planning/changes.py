@@ -27,6 +27,7 @@ class Change:
     after: Json
     known: bool = True  # False when the stored object cannot be seen.
     preview: Preview | None = None
+    reasons: list[str] = field(default_factory=list)
     differences: list[Difference] = field(init=False)
 
     def __post_init__(self) -> None:

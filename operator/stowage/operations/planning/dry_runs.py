@@ -5,17 +5,18 @@ from stowage.cluster.snapshot import Snapshot
 from stowage.kube.admission import admit
 from stowage.kube.client import ApiError, Client
 from stowage.model.workloads.workload import Workload
+from stowage.operations.deploying.holding import final_form
+from stowage.operations.deploying.preparation import Deploy
 from stowage.operations.manifests.apply import Applier, UnknownKind
 from stowage.operations.manifests.merging import in_order, is_workload
 from stowage.operations.planning.changes import Change, applied_to, overlay, workload_in
 from stowage.operations.planning.cluster_state import ClusterState, read_cluster
-from stowage.operations.secrets.external import with_stack_secrets
 from stowage.scheduler.evaluate import factories_to_dry_run
 
 
-async def prepare(client: Client, manifests: list[Json]) -> tuple[ClusterState, Snapshot, list[Change]]:
+async def prepare(client: Client, deploy: Deploy) -> tuple[ClusterState, Snapshot, list[Change]]:
     """Read the cluster, and return it with a snapshot that already holds the file's changes."""
-    applier, ordered = Applier(client), in_order(await with_stack_secrets(client, manifests))
+    applier, ordered = Applier(client, deploy.adjust), in_order(deploy.manifests)
     changes = [await _change(client, applier, manifest, ordered) for manifest in ordered]
     namespaces = {change.after["metadata"].get("namespace") for change in changes}
     state = await read_cluster(client, filter(None, namespaces))
@@ -63,7 +64,7 @@ async def _change(client: Client, applier: Applier, manifest: Json, others: list
     """Work out the result of applying by a dry run. For a user who may not write, merge locally instead."""
     try:
         if applied := await applier.dry_run(manifest, others):
-            return Change(applied.before, applied.document)
+            return Change(applied.before, final_form(applied.document))
     except ApiError as error:
         if not _is_rbac_denial(error):
             raise

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from stowage.api.names import Json
 from stowage.cluster.snapshot import Snapshot
-from stowage.importers.report import Imported
+from stowage.operations.deploying.loading import Files
+from stowage.operations.deploying.preparation import Deploy, Removal, When
 from stowage.operations.errors import InvalidInput
 from stowage.operations.lookup import reference_of
 from stowage.operations.manifests.diff import Difference
-from stowage.operations.manifests.merging import is_workload, label_of
+from stowage.operations.manifests.merging import identity_of, is_workload, label_of
 from stowage.operations.planning.changes import Change, changes_offline, overlay, workload_in
 from stowage.operations.planning.cluster_state import ClusterState
 from stowage.operations.planning.reasons import BlockedView
@@ -35,6 +36,17 @@ class ObjectChange(View):
 class WorkloadChange(ObjectChange):
     new_version: int | None
     replaces: int
+    reasons: list[str]  # Why pods are replaced, where the file alone does not show it.
+
+
+class PlannedRemoval(View):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    port: int | None  # Set if only this port of a Service goes.
+    protocol: str | None
+    when: When
 
 
 class PlannedPod(View):
@@ -62,42 +74,49 @@ class PlanView(View):
     stop: list[PlannedStop]
     preempt: list[PlannedStop]
     blocked: list[BlockedView]
+    remove: list[PlannedRemoval]
+    notes: list[str]
     warnings: list[str]
+    removals: Internal[list[Removal]]
     by_object: Internal[list[Change]]
     simulated_nodes: Internal[set[str]]
 
 
-def plan_offline(state: ClusterState, imported: Imported, to_the_end: bool, warnings: Iterable[str] = ()) -> PlanView:
+def plan_offline(state: ClusterState, files: Files, to_the_end: bool, warnings: Iterable[str] = ()) -> PlanView:
     """Plan on the state from a snapshot file. Without `to_the_end`, a long rollout is cut short."""
-    snapshot = state.snapshot()
-    changes = changes_offline(state, imported.objects)
+    snapshot, deploy = state.snapshot(), Deploy(files.for_snapshot(state.documents, state.namespace), "plan")
+    changes = changes_offline(state, deploy.manifests)
     state.warnings += overlay(snapshot, changes)
     shows_claims = any(document["kind"] in ("Namespace", "PersistentVolumeClaim") for document in state.documents)
     if not shows_claims and any(_uses_claims(snapshot, change.after) for change in changes):
         state.warnings.append(f"{state.source} shows no claims, so the plan is a guess; `stowage snapshot` has them")
     state.warnings += warnings
-    return _plan(state, snapshot, changes, imported, to_the_end)
+    return _plan(state, snapshot, changes, deploy, to_the_end)
 
 
-async def plan_live(client: "Client", imported: Imported, to_the_end: bool) -> PlanView:
+async def plan_live(client: "Client", files: Files, to_the_end: bool) -> PlanView:
     from stowage.operations.planning.dry_runs import prepare
 
-    return _plan(*await prepare(client, imported.objects), imported, to_the_end)
+    deploy = Deploy(await files.for_cluster(client), "plan")
+    return _plan(*await prepare(client, deploy), deploy, to_the_end)
 
 
-def _plan(
-    state: ClusterState, snapshot: Snapshot, changes: list[Change], imported: Imported, to_the_end: bool
-) -> PlanView:
+def _plan(state: ClusterState, snapshot: Snapshot, changes: list[Change], deploy: Deploy, to_the_end: bool) -> PlanView:
     _preview_all(snapshot, changes, state.now, to_the_end)
+    for change in changes:
+        change.reasons = deploy.reasons.get(identity_of(change.after), [])
     previews = [change.preview for change in changes if change.preview]
     return PlanView(
-        changes=any(change.has_effect for change in changes),
+        changes=any(change.has_effect for change in changes) or any(r.when != "onPrune" for r in deploy.removals),
         objects=[_object_view(change) for change in changes],
         place=[PlannedStart(**pod_fields(new.pod), canary=new.want.canary) for each in previews for new in each.place],
         stop=[_stop_view(stop) for each in previews for stop in each.stop],
         preempt=[_stop_view(stop) for each in previews for stop in each.preempt],
         blocked=[BlockedView.of(blocked) for each in previews for blocked in each.blocked],
-        warnings=list(dict.fromkeys([*imported.warnings, *state.warnings, *_warnings(changes, state)])),
+        remove=list(map(_removal_view, deploy.removals)),
+        notes=deploy.wanted.notes,
+        removals=deploy.removals,
+        warnings=list(dict.fromkeys([*deploy.warnings, *state.warnings, *_warnings(changes, state)])),
         by_object=changes,
         simulated_nodes={node.name for node in snapshot.nodes.values() if node.simulated},
     )
@@ -143,7 +162,13 @@ def _object_view(change: Change) -> ObjectChange:
     if preview is None:
         return ObjectChange(**fields)
     version = preview.new_version
-    return WorkloadChange(**fields, new_version=version.number if version else None, replaces=preview.replaced)
+    number = version.number if version else None
+    return WorkloadChange(**fields, new_version=number, replaces=preview.replaced, reasons=change.reasons)
+
+
+def _removal_view(removal: Removal) -> PlannedRemoval:
+    port = {key: (removal.port or {}).get(key) for key in ("port", "protocol")}
+    return PlannedRemoval(**{**removal.document, **removal.document["metadata"], **port, "when": removal.when})
 
 
 def _stop_view(stop: Stop) -> PlannedStop:

@@ -31,7 +31,7 @@ def read_published(service: Json, core_services: Mapping[str, Json]) -> Publishe
         for entry in core["spec"].get("ports") or ():
             if port := _port(entry, _kind_of(core), declared):
                 ports[port.key] = port
-                node_ports |= {port.key: entry["nodePort"]} if port.kind == "nodeport" else {}
+                node_ports |= {port.key: entry["nodePort"]} if port.kind == "nodeport" and "nodePort" in entry else {}
     usual, workload = _kind_of(holding.get(published_name(name), {})), Workload("Service", name)
     rules = [PublishRule(usual, remembered_for=workload)] if usual != "cluster" else []
     for port in ports.values():

@@ -1,8 +1,9 @@
 """Finds, creates, updates, scales and removes Services, with the core Services that publish their ports."""
 
 import itertools
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Container, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from stowage.api import names
 from stowage.api.names import Json
@@ -13,11 +14,18 @@ from stowage.importers.swarm import single
 from stowage.importers.swarm.ports import published_name
 from stowage.kube.client import Client
 from stowage.kube.resources import CORE_SERVICES, SERVICES
+from stowage.operations.deploying import deploy
+from stowage.operations.deploying.holding import final_form
+from stowage.operations.deploying.inventory import Inventory, placed, read_inventory
+from stowage.operations.deploying.loading import Wanted
+from stowage.operations.deploying.options import options_of
+from stowage.operations.deploying.ownership import deployed_objects, kind_and_name
 from stowage.operations.errors import Refused
 from stowage.operations.lookup import find_workload, key_of, selector_of, workload_path
-from stowage.operations.manifests.apply import Applier
+from stowage.operations.manifests.merging import is_workload
 from stowage.operations.secrets import external
 from stowage.operations.swarm.published import Published, read_published
+from stowage.operations.views import OnMessage
 from stowage.operations.workloads import changes
 
 _FAILED_TEMPLATE = "the spec still holds the template that failed; `stowage service rollback` puts the running one back"
@@ -55,7 +63,8 @@ async def find_services(client: Client, references: Iterable[str]) -> list[Json]
 
 
 async def published_of(client: Client, service: Json) -> Published:
-    return read_published(service, await core_services_of(client, service))
+    core = await core_services_of(client, service)
+    return read_published(service, {name: final_form(each) for name, each in core.items()})
 
 
 async def with_published(client: Client, services: list[Json], namespace: str) -> list[tuple[Json, Published]]:
@@ -97,6 +106,16 @@ async def free_name(client: Client, name: str | None, image: str) -> str:
     return next(each for each in candidates if taken.isdisjoint((each, published_name(each))))
 
 
+def unreported(progress: object) -> None:
+    """Drop a line of progress. Docker's commands print only the service's name."""
+
+
+async def create_service(client: Client, objects: list[Json], warn: OnMessage) -> Json:
+    manifests = placed(await external.with_stack_secrets(client, objects), client.namespace)
+    wanted = Wanted(manifests, Inventory(), {kind_and_name(each): None for each in filter(is_workload, manifests)})
+    return (await deploy.run(client, deploy.prepare(wanted), unreported, warn))[0]
+
+
 async def update_service(
     client: Client, service: Json, wanted: single.Changes, options: ImportOptions, force: bool
 ) -> tuple[Json, list[str]]:
@@ -129,15 +148,26 @@ async def update_service(
             raise Refused(f"the ports need the name {name}, which another Service has")
         if stack := stack_of(service):
             manifest["metadata"]["labels"][names.STACK_LABEL] = stack
-        await Applier(client).apply(manifest, dry_run=True)
-    stored = await changes.edit_spec(client, service, change)
+    edit = partial(changes.edit_spec, client, service, change)
+    if touches_ports:
+        workload = service | {"spec": external.with_names(imported.objects[0]["spec"], secret_names)}
+        ports = await _with_ports(client, workload, core.values(), published.services)
+        stored = await deploy.run_with_edit(client, deploy.prepare(ports), edit, unreported, warnings.append)
+    else:
+        stored = await edit()
+    await deploy.share_secrets(client, stored, secret_names.values())
     if patch := _metadata_patch(service["metadata"], imported.objects[0]["metadata"]):
         stored = await client.patch(workload_path(service), {"metadata": patch})
-    for manifest in core.values():
-        await Applier(client).apply(manifest)
-    for name in published.services.keys() - core.keys() if touches_ports else ():
-        await client.delete(CORE_SERVICES.path(client.namespace, name), uid=published.services[name]["metadata"]["uid"])
     return stored, warnings + imported.warnings
+
+
+async def _with_ports(client: Client, service: Json, core: Iterable[Json], replaced: Container[str]) -> Wanted:
+    """Return the Service's objects with other published ports. From now on their types say how it is published."""
+    inventory = await read_inventory(client, [client.namespace])
+    objects = deployed_objects(service, inventory)
+    kept = [each for each in objects if each["kind"] != "Service" or each["metadata"]["name"] not in replaced]
+    options = remembered.model_copy(update={"publish": None}) if (remembered := options_of(service)) else None
+    return Wanted([service, *kept, *placed(core, client.namespace)], inventory, {kind_and_name(service): options})
 
 
 def _metadata_patch(before: Json, after: Json) -> Json:

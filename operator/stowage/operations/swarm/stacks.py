@@ -1,23 +1,24 @@
 """Deploys, lists and removes stacks. A stack lives in the client's namespace."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.naming import legal_name
 from stowage.importers.swarm.stack import NO_IMAGE
 from stowage.kube.client import ApiError, Client
-from stowage.kube.resources import CORE_SERVICES, NAMESPACES, SECRETS, SERVICES, Resource
+from stowage.kube.resources import CORE_SERVICES, NAMESPACES, SECRETS, SERVICES, TRAFFIC_KINDS, WORKLOADS, Resource
+from stowage.model.traffic.transitions import owners_of
 from stowage.operations.api_errors import ignoring
+from stowage.operations.deploying.deploy import Report, prepare, run
+from stowage.operations.deploying.loading import Files
 from stowage.operations.errors import InvalidInput, NotFound, Refused
 from stowage.operations.lookup import key_of
-from stowage.operations.manifests.apply import Applied, Applier, apply_all
+from stowage.operations.manifests.apply import Applied, Applier
 from stowage.operations.manifests.merging import is_workload, label_of
 from stowage.operations.swarm.services import stack_of
 from stowage.operations.views import OnMessage
-
-OnApplied = Callable[[Applied], None]
 
 
 def namespace_of(stack: str, namespace: str | None) -> str:
@@ -29,23 +30,21 @@ def namespace_of(stack: str, namespace: str | None) -> str:
 def check_deployable(objects: list[Json]) -> None:
     if not objects:
         raise InvalidInput("none of the stack's services can run, so nothing is deployed")
+
+
+def _check_images(objects: list[Json]) -> None:
     for service in filter(is_workload, objects):
         if service["spec"]["template"]["spec"]["containers"][0]["image"].startswith(NO_IMAGE):
             raise InvalidInput(f"{service['metadata']['name']} has no image, so nothing is deployed")
 
 
-async def deploy(
-    client: Client, stack: str, objects: list[Json], prune: bool, report: OnApplied, warn: OnMessage
-) -> list[Json]:
-    """Apply a stack's objects, delete those that it no longer has, and return its Services."""
-    await _refuse_to_take_over(client, stack, objects)
-    applied = await apply_all(client, [*await _missing_namespace(client), *objects], report)
-    for each in applied:
-        if each.document["kind"] == "Secret" and each.action == "configured":
-            command = f"stowage service update --force -n {client.namespace} SERVICE"
-            warn(f"running pods keep the old {each.document['metadata']['name']} until `{command}`")
-    await _remove_leftovers(client, stack, objects, prune, report, warn)
-    return [each.document for each in applied if is_workload(each.document)]
+async def deploy(client: Client, stack: str, files: Files, prune: bool, report: Report, warn: OnMessage) -> list[Json]:
+    """Apply a stack's objects, remove those that it no longer has, and return its Services."""
+    wanted = await files.for_cluster(client)
+    _check_images(wanted.manifests)
+    await _refuse_to_take_over(client, stack, wanted.manifests)
+    wanted.manifests += await _missing_namespace(client)
+    return await run(client, prepare(wanted, prune), report, warn)
 
 
 async def count_services(client: Client, namespace: str) -> Counter[tuple[str | None, str]]:
@@ -60,13 +59,14 @@ async def services_of(client: Client, stack: str) -> list[Json]:
     return found
 
 
-async def remove(client: Client, namespaces: Mapping[str, str], report: OnApplied, warn: OnMessage) -> None:
+async def remove(client: Client, namespaces: Mapping[str, str], report: Report, warn: OnMessage) -> None:
     """Remove stacks, given with their namespaces. Nothing is removed unless all of them exist."""
     objects = []
     for stack, client.namespace in namespaces.items():
         if not (found := await _stored_objects(client, stack, warn)):
             raise _no_stack(client, stack)
-        objects += found
+        own = {each["metadata"]["uid"] for resource, each in found if resource is SERVICES}
+        objects += [(resource, each) for resource, each in found if not await _has_other_owner(client, each, own)]
     for resource, stored in objects:
         report(await _delete(client, resource, stored))
 
@@ -81,14 +81,25 @@ def _no_stack(client: Client, stack: str) -> NotFound:
 
 async def _stored_objects(client: Client, stack: str, warn: OnMessage) -> list[tuple[Resource, Json]]:
     found = []
-    for resource in (SERVICES, CORE_SERVICES, SECRETS):
+    for resource in (SERVICES, *TRAFFIC_KINDS.values(), SECRETS):
         try:
             found += [(resource, each) for each in await client.items(resource.path(client.namespace), _query(stack))]
         except ApiError as error:
-            if error.code != 403 or resource is not SECRETS:
+            if error.code not in (403, 404) or resource in (SERVICES, CORE_SERVICES):
                 raise
-            warn("you may not list Secrets, so any that the stack no longer needs stay")
+            # What the stack's services own goes with them, whoever may list it.
+            if resource is SECRETS:
+                warn("you may not list Secrets, so any that the stack's services do not own stay")
     return found
+
+
+async def _has_other_owner(client: Client, document: Json, own: set[str]) -> bool:
+    for owner in owners_of(document):
+        if owner["uid"] not in own and owner["kind"] in WORKLOADS:
+            found = await client.find(WORKLOADS[owner["kind"]].path(client.namespace, owner["name"]))
+            if found and found["metadata"]["uid"] == owner["uid"]:
+                return True
+    return False
 
 
 async def _missing_namespace(client: Client) -> list[Json]:
@@ -108,21 +119,6 @@ async def _refuse_to_take_over(client: Client, stack: str, objects: list[Json]) 
                 f"{label_of(manifest)} exists in the namespace {client.namespace} and {owner}; "
                 f"remove it, or hand it over with the label {names.STACK_LABEL}={stack}"
             )
-
-
-async def _remove_leftovers(
-    client: Client, stack: str, objects: list[Json], prune: bool, report: OnApplied, warn: OnMessage
-) -> None:
-    """Delete the ports and aliases that a service has lost. Whole services and Secrets go only with `prune`."""
-    wanted = set(map(label_of, objects))
-    deployed = {each["metadata"]["name"] for each in objects if is_workload(each)}
-    for resource, stored in await _stored_objects(client, stack, warn):
-        if label_of(stored) in wanted:
-            continue
-        if prune or (resource is CORE_SERVICES and stored["metadata"]["labels"].get(names.WORKLOAD_LABEL) in deployed):
-            report(await _delete(client, resource, stored))
-        elif resource is SERVICES:
-            warn(f"{stored['metadata']['name']} is no longer in the files, and runs on; --prune removes it")
 
 
 async def _delete(client: Client, resource: Resource, stored: Json) -> Applied:

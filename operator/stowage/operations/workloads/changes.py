@@ -1,14 +1,14 @@
 """Scales, stops, restarts and reverts a workload. Each operation returns the workload as it is then stored."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pydantic.alias_generators import to_camel
 
 from stowage.api import names
-from stowage.api.base import InvalidSpec, suggestion
+from stowage.api.base import suggestion
 from stowage.api.names import Json
 from stowage.kube.client import JSON_PATCH, ApiError, Client
 from stowage.kube.resources import REVISIONS
@@ -42,18 +42,23 @@ def effect_of(before: Json, after: Json, *, stopping: bool) -> Effect:
     return Effect(after["metadata"]["generation"] != before["metadata"]["generation"], warnings, ignored)
 
 
-async def edit_spec(client: Client, workload: Json, change: Callable[[Json], None]) -> Json:
-    """Store the spec as `change` edits it in place. After a concurrent edit, `change` runs again on the new spec."""
+async def edit_spec(
+    client: Client, workload: Json, change: Callable[[Json], None], annotations: Json | None = None
+) -> Json:
+    """Store the spec as `change` edits it in place. After a concurrent edit, `change` runs again on the new spec.
+
+    `annotations` is a merge patch that is stored in the same write.
+    """
     for _ in range(_ATTEMPTS):
         metadata, spec = workload["metadata"], copy.deepcopy(workload["spec"])
         change(spec)
-        if spec == workload["spec"]:
+        if spec == workload["spec"] and not annotations:
             return workload
         translate(workload["kind"], metadata["name"], spec)
         tests = [{"op": "test", "path": f"/metadata/{key}", "value": metadata[key]} for key in ("uid", "generation")]
-        replacement = {"op": "replace", "path": "/spec", "value": spec}
+        edits = [{"op": "replace", "path": "/spec", "value": spec}, *_annotation_edits(metadata, annotations or {})]
         try:
-            return await client.patch(workload_path(workload), [*tests, replacement], JSON_PATCH)
+            return await client.patch(workload_path(workload), [*tests, *edits], JSON_PATCH)
         except ApiError as error:
             message = without_values(str(error), confidential_values(workload | {"spec": spec}))
             refusal = ApiError(error.code, message, status=error.status)
@@ -65,6 +70,17 @@ async def edit_spec(client: Client, workload: Json, change: Callable[[Json], Non
             if workload["metadata"]["generation"] == metadata["generation"]:
                 raise refusal from None
     raise Refused(f"something else keeps changing {reference_of(workload)}; try again")
+
+
+def _annotation_edits(metadata: Json, annotations: Json) -> Iterator[Json]:
+    if annotations and "annotations" not in metadata:
+        yield {"op": "add", "path": "/metadata/annotations", "value": {}}
+    for key, value in annotations.items():
+        path = f"/metadata/annotations/{key.replace('/', '~1')}"
+        if value is not None:
+            yield {"op": "add", "path": path, "value": value}
+        elif key in metadata.get("annotations", ()):
+            yield {"op": "remove", "path": path}
 
 
 async def scale(client: Client, workload: Json, count: int, group: str | None = None) -> Json:
@@ -141,8 +157,8 @@ def find_revision(workload: Json, revisions: list[Revision], version: int) -> Re
     raise NotFound(f"{reference_of(workload)} has no version {version}; the versions kept are: {kept}")
 
 
-async def revert(client: Client, workload: Json, version: int | None = None) -> Json:
-    """Restore a version's spec with the current counts. The default is the latest version with a different spec."""
+async def revert_target(client: Client, workload: Json, version: int | None) -> Revision:
+    """Return the version to go back to. The default is the latest with a different spec."""
     reference, applied = reference_of(workload), read_workload(workload).spec
     revisions = await revisions_of(client, workload)
     if version is not None:
@@ -155,16 +171,7 @@ async def revert(client: Client, workload: Json, version: int | None = None) -> 
         failed = revisions[-1].revert or revisions[-1].rollout.state == "failed"
         hint = f"; to try it again, run `stowage deployment retry {reference}`" if failed else ""
         raise Refused(f"the spec of {reference} is already that of version {target.number}{hint}")
-
-    def change(spec: Json) -> None:
-        restored = with_counts_of(spec, target)
-        spec.clear()
-        spec.update(restored)
-
-    try:
-        return await edit_spec(client, workload, change)
-    except InvalidSpec as error:
-        raise Refused(f"version {target.number} does not go with today's counts: {error}") from None
+    return target
 
 
 def with_counts_of(today: Json, revision: Revision) -> Json:

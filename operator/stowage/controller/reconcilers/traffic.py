@@ -1,0 +1,97 @@
+"""Moves a workload's core Services and routes along with its rollout, as the command that deployed it recorded.
+
+Nothing is watched for this. A workload without such a record costs one look at its annotations for each change.
+"""
+
+import asyncio
+import logging
+
+from stowage.api import names
+from stowage.cluster.store import Change
+from stowage.controller.apply.events import Events
+from stowage.controller.writer import Writer
+from stowage.kube.lease import LeadershipLost
+from stowage.kube.transitions import advance
+from stowage.model.traffic.transitions import Pending
+from stowage.model.workloads.workload import Workload
+from stowage.scheduler.plan import Event
+from stowage.scheduler.traffic.servers import Serving, serving
+from stowage.tasks import Spawn
+
+log = logging.getLogger(__name__)
+
+_COOLDOWN = 0.1
+_LONGEST_BACKOFF = 60.0
+
+
+class TrafficReconciler:
+    def __init__(self, writer: Writer, events: Events, spawn: Spawn) -> None:
+        self._writer, self._snapshot, self._events, self._spawn = writer, writer.cache.snapshot, events, spawn
+        # By the workload's UID.
+        self._wakeups: dict[str, asyncio.Event] = {}  # Of those that are being followed.
+        self._ended: dict[str, str] = {}  # The last record that left nothing to do.
+
+    async def run(self) -> None:
+        for uid in list(self._snapshot.workloads):
+            self._wake(uid)
+
+    def on_change(self, kind: str, change: Change) -> None:
+        if item := change.new or change.old:
+            if kind in ("Pod", "ControllerRevision"):
+                self._wake(item.owner)
+            elif kind in ("Service", "Job"):
+                self._wake(item.uid)
+                if change.new is None:
+                    self._ended.pop(item.uid, None)
+
+    def _wake(self, uid: str) -> None:
+        if uid in self._wakeups:
+            self._wakeups[uid].set()
+        elif self._record(uid):
+            self._wakeups[uid] = asyncio.Event()
+            self._spawn(self._follow(uid))
+
+    def _record(self, uid: str) -> str | None:
+        """Return the workload's record, unless it is known to leave nothing to do."""
+        workload = self._snapshot.workloads.get(uid)
+        record = workload.annotations.get(names.TRANSITION_ANNOTATION) if workload and not workload.deleting else None
+        return None if record == self._ended.get(uid) else record
+
+    async def _follow(self, uid: str) -> None:
+        wakeup, backoff = self._wakeups[uid], 1.0
+        last: tuple[str, Serving] | None = None
+        while record := self._record(uid):
+            if not self._writer.cache.fresh:
+                await asyncio.sleep(_COOLDOWN)
+                continue
+            wakeup.clear()
+            workload, pending = self._snapshot.workloads[uid], Pending.decode(record)
+            try:
+                if pending is None:
+                    self._ended[uid] = record
+                elif last == (seen := (record, self._serving(workload, pending))):
+                    await wakeup.wait()
+                else:
+                    send = self._writer.for_namespace(workload.namespace).write
+                    if await advance(self._writer.client, workload, pending, seen[1], send):
+                        self._ended[uid] = record
+                    last, backoff = seen, 1.0
+            except LeadershipLost:
+                raise
+            except Exception as error:
+                # Users write the records, so none may be able to stop the operator.
+                await self._report(workload, error)
+                await asyncio.sleep(backoff)
+                backoff = min(2 * backoff, _LONGEST_BACKOFF)
+            await asyncio.sleep(_COOLDOWN)
+        del self._wakeups[uid]
+        if uid not in self._snapshot.workloads:
+            self._ended.pop(uid, None)
+
+    def _serving(self, workload: Workload, pending: Pending) -> Serving:
+        return serving(workload, pending, self._snapshot.revisions(workload), self._snapshot.pods_of(workload))
+
+    async def _report(self, workload: Workload, error: Exception) -> None:
+        message = f"its Services and routes cannot follow the rollout: {error}"
+        log.warning("%s %s/%s: %s", workload.kind, workload.namespace, workload.name, message)
+        await self._events.post(workload, [Event("TransitionFailed", message, warning=True)])

@@ -1,0 +1,1 @@
+"""Deploys workloads together with their core Services, routes and generated Secrets."""

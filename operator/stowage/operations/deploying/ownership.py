@@ -1,0 +1,106 @@
+"""Says which stored objects were made for a workload, and makes workloads the owners of their objects."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.model.traffic.transitions import owners_of, transition_of, workload_labelled
+from stowage.operations.deploying.inventory import Inventory, is_traffic, labels_of, namespace_of
+from stowage.operations.manifests.merging import last_applied, outline
+
+_MEMBER_PREFIX = "service.stowage.dev/"
+
+
+def kind_and_name(workload: Json) -> tuple[str, str]:
+    return workload["kind"], workload["metadata"]["name"]
+
+
+def objects_of(workload: Json, inventory: Inventory) -> list[Json]:
+    """Return the core Services and routes that were made for a workload. What a person wrote is not among them."""
+    stack = labels_of(workload).get(names.STACK_LABEL)
+    return [
+        each
+        for each in filter(is_traffic, inventory.within(namespace_of(workload)))
+        if "deletionTimestamp" not in each["metadata"]
+        and claimant(each) == kind_and_name(workload)
+        and (is_owned_by(each, workload) or _is_generated(each) or _in_stack(each, stack))
+    ]
+
+
+def deployed_objects(workload: Json, inventory: Inventory) -> list[Json]:
+    """Return a workload's core Services and routes as its last deploy wants them once the rollout has succeeded."""
+    manifests = []
+    for stored in objects_of(workload, inventory):
+        transition = transition_of(stored)
+        if not (transition and transition.remove):
+            applied = last_applied(stored)
+            if applied.get("spec") == outline(applied.get("spec")):  # It was too large to record.
+                applied.pop("spec", None)
+            identity = {key: stored["metadata"][key] for key in ("name", "namespace")}
+            manifest = {key: stored[key] for key in ("apiVersion", "kind", "spec")} | applied
+            manifests.append(manifest | {"metadata": (applied.get("metadata") or {}) | identity})
+    return manifests
+
+
+def claimant(document: Json) -> tuple[str, str] | None:
+    """Return the kind and name of the workload that an object was last deployed for."""
+    kind, name = workload_labelled(document)
+    if not (kind and name) and _is_generated(document):
+        selector = last_applied(document)["spec"]["selector"]
+        kind, name = selector[names.KIND_LABEL], selector[names.WORKLOAD_LABEL]
+    return (kind, name) if kind and name else None
+
+
+def is_owned_by(document: Json, workload: Json) -> bool:
+    return any((owner["kind"], owner["name"]) == kind_and_name(workload) for owner in owners_of(document))
+
+
+def with_owners(document: Json, owners: Iterable[Json], former: Iterable[Json] = ()) -> Json:
+    """Return the object with references to these stored workloads, and without any to the `former` ones."""
+    references = [
+        {"apiVersion": names.API_VERSION, "kind": each["kind"]} | {k: each["metadata"][k] for k in ("name", "uid")}
+        for each in owners
+    ]
+    stored = document["metadata"].get("ownerReferences") or []
+    uids = {each["uid"] for each in references}
+    replaced = {*map(kind_and_name, former), *((each["kind"], each["name"]) for each in references)}
+    dropped = [each for each in owners_of(document) if (each["kind"], each["name"]) in replaced]
+    kept = [each for each in stored if each not in dropped or each["uid"] in uids]
+    wanted = kept + [each for each in references if each["uid"] not in {other["uid"] for other in kept}]
+    return document if wanted == stored else document | {"metadata": document["metadata"] | {"ownerReferences": wanted}}
+
+
+def _in_stack(document: Json, stack: str | None) -> bool:
+    return stack is not None and labels_of(document).get(names.STACK_LABEL) == stack
+
+
+def _is_generated(service: Json) -> bool:
+    """Whether Stowage applied this Service in exactly the form that its importers make.
+
+    Such a Service has no owner if an earlier release made it, and then a Nomad job's has no labels either.
+    """
+    managers = {each.get("manager") for each in service["metadata"].get("managedFields") or ()}
+    if service["kind"] != "Service" or ("kubectl-client-side-apply" in managers and "stowage" not in managers):
+        return False
+    metadata, spec = (last_applied(service).get(key) for key in ("metadata", "spec"))
+    try:
+        return _has_generated_form(metadata, spec)
+    except (AttributeError, KeyError, TypeError):
+        return False
+
+
+def _has_generated_form(metadata: Any, spec: Any) -> bool:
+    labels, ports, selector = metadata.get("labels") or {}, spec.get("ports") or [], dict(spec["selector"].items())
+    kind, name, track = (selector.pop(key) for key in (names.KIND_LABEL, names.WORKLOAD_LABEL, names.TRACK_LABEL))
+    selects_group = [key == names.GROUP_LABEL or key.startswith(_MEMBER_PREFIX) for key in selector] == [True]
+    is_labelled = not selector and workload_labelled({"metadata": metadata}) == (kind, name)
+    return (
+        track == "stable"
+        and (selects_group if kind == "Job" else kind == "Service" and is_labelled)
+        and labels.keys() <= {names.KIND_LABEL, names.WORKLOAD_LABEL, names.STACK_LABEL}
+        and all(key.startswith("nomad.stowage.dev/") for key in metadata.get("annotations") or ())
+        and spec.keys() <= {"selector", "ports", "type", "clusterIP"}
+        and all(port.keys() - {"nodePort"} == {"name", "port", "targetPort", "protocol"} for port in ports)
+        and (bool(labels) or all(isinstance(port["targetPort"], int) for port in ports))
+    )

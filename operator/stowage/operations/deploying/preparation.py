@@ -1,0 +1,252 @@
+"""Works out all that a deploy does beyond applying its manifests. `plan` and `run` share this, and it does no I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.kube.resources import CORE_SERVICES, REVISIONS, SECRETS, WORKLOADS
+from stowage.model.traffic.routes import is_route
+from stowage.model.traffic.transitions import (
+    Pending,
+    Transition,
+    owners_of,
+    ports_digest,
+    workload_labelled,
+)
+from stowage.model.workloads.workload import read_workload
+from stowage.operations.deploying import earlier, holding, secrets
+from stowage.operations.deploying.inventory import is_generated_secret, is_traffic, labels_of, namespace_of
+from stowage.operations.deploying.loading import Wanted
+from stowage.operations.deploying.options import options_of
+from stowage.operations.deploying.ownership import (
+    claimant,
+    deployed_objects,
+    is_owned_by,
+    kind_and_name,
+    objects_of,
+    with_owners,
+)
+from stowage.operations.deploying.reasons import replacement_reasons
+from stowage.operations.deploying.route_rules import Rule, bypasses_guard, rules_of
+from stowage.operations.lookup import reference_of
+from stowage.operations.manifests.merging import Identity, identity_of, is_workload, label_of, merged
+from stowage.scheduler.traffic.services import Ports
+
+When = Literal["now", "afterRollout", "onPrune"]
+_LONGEST_RECORD = 100 << 10  # With the last applied manifest, it must fit in an object's annotations.
+
+
+class Removal(NamedTuple):
+    document: Json
+    when: When
+    port: Json | None = None  # If only this port of a Service goes.
+    transition: Transition | None = None  # To be recorded on the object.
+
+    def __str__(self) -> str:
+        port = f"port {self.port['port']}/{self.port['protocol']} of " if self.port else ""
+        return port + label_of(self.document)
+
+
+class Deploy:
+    """`name` tells this deploy's records from those of any other. Without `prune`, a stack loses no workload."""
+
+    def __init__(self, wanted: Wanted, name: str, prune: bool = False) -> None:
+        self.wanted, self.manifests, self.warnings = wanted, wanted.manifests, list(wanted.warnings)
+        self.removals: list[Removal] = []
+        self.released: list[tuple[Json, Json]] = []  # Objects that stay for another workload, each with its patch.
+        self.reasons: dict[Identity, list[str]] = {}  # Why a workload's pods are replaced.
+        self.annotations: dict[Identity, Json] = {}  # Of the workloads. None removes one.
+        self.users: dict[Identity, list[Json]] = defaultdict(list)  # The workloads that are to own an object.
+        self._name, self._inventory = name, wanted.inventory
+        self._holds: dict[Identity, holding.Hold] = {}
+        self._listed = set(map(identity_of, self.manifests))
+        self._workloads = [e for e in self.manifests if is_workload(e) and kind_and_name(e) in wanted.complete]
+        for workload in self._workloads:
+            self._prepare(workload)
+        for workload in self._workloads:
+            self.annotations[identity_of(workload)] = self._annotations(workload)
+        self._remove_from_stack(prune)
+        self._sweep_secrets(prune)
+        if self._workloads and CORE_SERVICES in self._inventory.forbidden:
+            self.warnings.append("you may not list Services, so any that the files no longer have stay")
+
+    def adjust(self, document: Json) -> Json:
+        """Return what is to be stored, given what applying a manifest would store."""
+        key = identity_of(document)
+        if key in self.annotations:
+            document = merged(document, {"metadata": {"annotations": self.annotations[key]}})
+        elif key in self._holds:
+            document = self._holds[key].applied_to(document)
+        if key not in self.users:
+            return document
+        owners = filter(None, map(self._inventory.stored, self.users[key]))
+        return with_owners(document, owners, former=self._workloads if is_traffic(document) else ())
+
+    def _objects_for(self, workload: Json) -> list[Json]:
+        here = (each for each in self.manifests if is_traffic(each) and namespace_of(each) == namespace_of(workload))
+        return [each for each in here if workload_labelled(each) == kind_and_name(workload)]
+
+    def _prepare(self, workload: Json) -> None:
+        objects, stored = self._objects_for(workload), self._inventory.stored(workload)
+        live = objects_of(workload, self._inventory) if stored else []
+        used = secrets.texts_in([workload, *objects])
+        for secret in filter(is_generated_secret, self.manifests):
+            if namespace_of(secret) == namespace_of(workload) and secret["metadata"]["name"] in used:
+                self.users[identity_of(secret)].append(workload)
+        for manifest in objects:
+            self.users[identity_of(manifest)] += [workload, *self._other_claimant(manifest)]
+        if stored and self.wanted.complete[kind_and_name(workload)]:
+            self.reasons[identity_of(workload)] = replacement_reasons(stored, workload)
+        self._hold_services(objects)
+        self._hold_routes(objects, rules_of(live), namespace_of(workload))
+        self._remove_leftovers(workload, [each for each in live if identity_of(each) not in self._listed])
+
+    def _other_claimant(self, manifest: Json) -> Iterator[Json]:
+        """Yield the workload outside this deploy that has the object now. It stays one of its owners."""
+        stored = self._inventory.stored(manifest)
+        key = claimant(stored) if stored else None
+        if (
+            key
+            and key not in self.wanted.complete
+            and (other := self._inventory.workload(namespace_of(manifest), *key))
+        ):
+            name = "/".join(workload_labelled(manifest)).lower()
+            self.warnings.append(f"{reference_of(other)} also has {label_of(manifest)}, which now leads to {name}")
+            yield other
+
+    def _hold_services(self, objects: Iterable[Json]) -> None:
+        for manifest in objects:
+            stored = self._inventory.stored(manifest)
+            if not (
+                stored
+                and manifest["kind"] == "Service"
+                and (hold := holding.hold_service(manifest, stored, self._name))
+            ):
+                continue
+            if len(hold.transition.encode()) > _LONGEST_RECORD:
+                self.warnings.append(f"{label_of(manifest)} has too many ports to keep the old ones during the rollout")
+                continue
+            self._holds[identity_of(manifest)] = hold
+            new = Ports(hold.transition.spec_after)
+            going = (
+                port for port in Ports(stored["spec"]).all if (port["port"], port["protocol"]) not in new.by_number
+            )
+            self.removals += [Removal(stored, "afterRollout", port) for port in going]
+
+    def _hold_routes(self, objects: Iterable[Json], old: list[Rule], namespace: str) -> None:
+        if routes := list(filter(is_route, objects)):
+            live = holding.ports_by_service(self._inventory.within(namespace))
+            changing = {name for _, kind, home, name in self._holds if (kind, home) == ("Service", namespace)}
+            for route in routes:
+                if hold := holding.hold_route(route, old, live, changing, self._name):
+                    self._holds[identity_of(route)] = hold
+
+    def _remove_leftovers(self, workload: Json, leftovers: list[Json]) -> None:
+        objects = self._objects_for(workload)
+        added = self._added_rules() if any(map(is_route, leftovers)) else []
+        for stored in leftovers:
+            transition = holding.removal(stored, rules_of(objects), holding.ports_by_service(objects), self._name)
+            if len(transition.encode()) > _LONGEST_RECORD:
+                transition = transition.model_copy(update={"spec_before": {}, "spec_after": {}})
+            if other := next(self._other_owners(stored, workload), None):
+                self._release(stored, workload, other)
+            elif is_route(stored) and (
+                kind_and_name(workload) in self.wanted.withheld or bypasses_guard(rules_of([stored]), added)
+            ):
+                self.removals.append(Removal(stored, "now"))
+            else:
+                self.removals.append(Removal(stored, "afterRollout", transition=transition))
+        for stored in filter(is_traffic, self._inventory.within(namespace_of(workload))):
+            unlisted = identity_of(stored) not in self._listed and is_owned_by(stored, workload)
+            if unlisted and claimant(stored) != kind_and_name(workload):
+                self._release(stored, workload, None)
+
+    def _added_rules(self) -> list[Rule]:
+        """Return the rules that are new, or whose guards have changed."""
+        routes = [each for each in self.manifests if is_traffic(each)]
+        known = {rule.without_backend for rule in rules_of(filter(None, map(self._inventory.stored, routes)))}
+        return [rule for rule in rules_of(routes) if rule.without_backend not in known]
+
+    def _other_owners(self, stored: Json, workload: Json) -> Iterator[Json]:
+        keys = ((each["kind"], each["name"]) for each in owners_of(stored))
+        others = (key for key in keys if key not in self.wanted.complete)
+        return filter(None, (self._inventory.workload(namespace_of(workload), *key) for key in others))
+
+    def _release(self, stored: Json, workload: Json, heir: Json | None) -> None:
+        patch: Json = {"ownerReferences": with_owners(stored, (), [workload])["metadata"].get("ownerReferences")}
+        if heir:
+            patch["labels"] = dict(zip((names.KIND_LABEL, names.WORKLOAD_LABEL), kind_and_name(heir), strict=True))
+            self.warnings.append(f"{label_of(stored)} stays for {reference_of(heir)}; run its file to lead it there")
+        self.released.append((stored, {"metadata": patch}))
+
+    def _annotations(self, workload: Json) -> Json:
+        key, objects = kind_and_name(workload), self._objects_for(workload)
+        leaving = [each.document for each in self.removals if each.transition and claimant(each.document) == key]
+        changing = leaving + [each for each in objects if identity_of(each) in self._holds]
+        annotations: Json = {names.TRANSITION_ANNOTATION: None}
+        if changing and (spec := read_workload(workload).spec):
+            pending = Pending(deploy=self._name, kinds=sorted({e["kind"] for e in changing}), ports=ports_digest(spec))
+            annotations[names.TRANSITION_ANNOTATION] = pending.encode()
+        if options := self.wanted.complete[key]:
+            annotations[names.OPTIONS_ANNOTATION] = options.encode()
+        if stored := self._inventory.stored(workload):
+            annotations[names.EARLIER_OBJECTS_ANNOTATION] = self._earlier_objects(stored, workload, objects)
+        return annotations
+
+    def _earlier_objects(self, stored: Json, workload: Json, objects: list[Json]) -> str | None:
+        outgoing, current = None, deployed_objects(stored, self._inventory)
+        if {identity_of(e): e["spec"] for e in current} != {identity_of(e): e.get("spec") for e in objects}:
+            # If the spec stays, the new objects are those of the version that runs.
+            until = (stored.get("status") or {}).get("version", 0) - (
+                read_workload(stored).spec == read_workload(workload).spec
+            )
+            outgoing = earlier.Entry(until=until, objects=current, options=options_of(stored))
+        revisions = (each for each in self._inventory.within(namespace_of(stored)) if each["kind"] == REVISIONS.kind)
+        oldest = min((each["revision"] for each in revisions if is_owned_by(each, stored)), default=0)
+        return earlier.record(earlier.earlier_objects(stored), outgoing, oldest)
+
+    def _in_stack(self, document: Json) -> bool:
+        return self.wanted.stack is not None and labels_of(document).get(names.STACK_LABEL) == self.wanted.stack
+
+    def _remove_from_stack(self, prune: bool) -> None:
+        """Remove the workloads that the stack no longer has, with their Services and routes."""
+        for key, stored in self._inventory.documents.items():
+            if key in self._listed or not self._in_stack(stored):
+                continue
+            if is_workload(stored) or (is_traffic(stored) and claimant(stored) not in self.wanted.complete):
+                self.removals.append(Removal(stored, "now" if prune else "onPrune"))
+
+    def _sweep_secrets(self, prune: bool) -> None:
+        """Remove the generated Secrets that no spec, kept version or route refers to."""
+        if self._inventory.forbidden & {SECRETS, REVISIONS, *WORKLOADS.values()}:
+            if any(map(is_generated_secret, self.manifests)) or prune:
+                self.warnings.append("you may not list Secrets and versions, so Secrets that are no longer used stay")
+            return
+        pruned = [each.document for each in self.removals if each.when == "now" and is_workload(each.document)]
+        for namespace in dict.fromkeys(map(namespace_of, self._workloads)):
+            stored = self._inventory.within(namespace)
+            candidates = [
+                each
+                for each in stored
+                if each["kind"] == "Secret" and identity_of(each) not in self._listed and self._is_ours(each, prune)
+            ]
+            staying = [
+                each
+                for each in stored
+                if not (is_workload(each) and identity_of(each) in self._listed)
+                and not any(each is gone or workload_labelled(each) == kind_and_name(gone) for gone in pruned)
+            ]
+            users = [
+                *staying,
+                *map(self.adjust, filter(is_workload, self.manifests)),
+                *filter(is_traffic, self.manifests),
+            ]
+            self.removals += [Removal(each, "now") for each in secrets.unused(candidates, users)]
+
+    def _is_ours(self, secret: Json, prune: bool) -> bool:
+        """A Secret without an owner may be another deploy's, whose workload is yet to be stored."""
+        if not is_generated_secret(secret):
+            return prune and self._in_stack(secret)
+        return self._in_stack(secret) or any(is_owned_by(secret, each) for each in self._workloads)

@@ -1,0 +1,106 @@
+"""Works out the core Services and routes that a revert brings back. It never opens a port or drops a guard."""
+
+from collections.abc import Sequence
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.model.traffic.routes import Backend, is_route, with_backends
+from stowage.operations.deploying.earlier import Entry
+from stowage.operations.deploying.holding import port_of, ports_by_service, spelled_like
+from stowage.operations.deploying.inventory import Inventory, labels_of
+from stowage.operations.deploying.loading import Wanted
+from stowage.operations.deploying.options import options_of
+from stowage.operations.deploying.ownership import claimant, deployed_objects, kind_and_name
+from stowage.operations.deploying.route_rules import Rule, counterparts, rules_of
+from stowage.operations.manifests.merging import identity_of, label_of
+from stowage.scheduler.traffic.services import Ports
+
+
+def restored(workload: Json, entry: Entry, inventory: Inventory) -> Wanted:
+    """Return what to deploy, given the workload with its old spec, and the objects that went with that."""
+    today, options = deployed_objects(workload, inventory), options_of(workload)
+    wanted = Wanted([workload], inventory, {kind_and_name(workload): None})
+    then = []
+    for manifest in (_confined(each, workload) for each in entry.objects):
+        if (stored := inventory.stored(manifest)) and claimant(stored) != kind_and_name(workload):
+            wanted.warnings.append(f"{label_of(manifest)} is no longer this workload's, and stays as it is")
+        else:
+            then.append(manifest)
+    services, routing = _split(then)
+    services_today, routing_today = _split(today)
+    if (entry.options and entry.options.publish) != (options and options.publish):
+        services = _published_as_today(services, services_today)
+    old, new = rules_of(routing), rules_of(routing_today)
+    guarded = any(rule.shares_host(other) and rule.guards_more_than(other) for rule in new for other in old)
+    if entry.options and options and entry.options.routes == options.routes and not guarded:
+        # A middleware that still exists may have a new password or a shorter allow-list.
+        middlewares = {identity_of(each): each for each in routing_today if not is_route(each)}
+        routing = [middlewares.get(identity_of(each), each) for each in routing]
+    else:
+        if routing:
+            why = "have guards that the old ones lack" if guarded else "were deployed with other options"
+            wanted.warnings.append(f"today's routes stay, since they {why}; run the old file to get its routes")
+        routing = _leading_to(services, services_today, routing_today, old)
+    wanted.manifests += services + routing
+    return wanted
+
+
+def _confined(manifest: Json, workload: Json) -> Json:
+    """Tie a recorded object to the workload, since whoever can write the workload can write the record."""
+    own = dict(zip((names.KIND_LABEL, names.WORKLOAD_LABEL), kind_and_name(workload), strict=True))
+    stack = {key: value for key, value in labels_of(workload).items() if key == names.STACK_LABEL}
+    metadata = {
+        "name": manifest["metadata"]["name"],
+        "namespace": workload["metadata"]["namespace"],
+        "labels": labels_of(manifest) | own | stack,
+        "annotations": manifest["metadata"].get("annotations") or {},
+    }
+    spec = manifest["spec"]
+    if manifest["kind"] == "Service":
+        spec = spec | {"selector": (spec.get("selector") or {}) | own}
+    return {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata, "spec": spec}
+
+
+def _split(objects: Sequence[Json]) -> tuple[list[Json], list[Json]]:
+    return [e for e in objects if e["kind"] == "Service"], [e for e in objects if e["kind"] != "Service"]
+
+
+def _published_as_today(then: Sequence[Json], today: Sequence[Json]) -> list[Json]:
+    """Give the old Services today's types. One that is open gets no port that is neither open now nor was then."""
+    current = {identity_of(each): each for each in today}
+    services = []
+    for service in then:
+        spec, now = dict(service["spec"]), current.pop(identity_of(service), {"spec": {}})["spec"]
+        was_open, ports = spec.pop("type", "ClusterIP") != "ClusterIP", Ports(spec).all
+        if _is_open(now) and (shared := [port for port in ports if was_open or Ports(now).counterpart(port)]):
+            spec = {key: value for key, value in spec.items() if key != "clusterIP"}
+            spec |= {"type": now["type"], "ports": shared}
+        elif was_open:
+            spec["ports"] = [{key: value for key, value in port.items() if key != "nodePort"} for port in ports]
+        services.append(service | {"spec": spec})
+    return services + [each for each in current.values() if _is_open(each["spec"])]
+
+
+def _is_open(spec: Json) -> bool:
+    return bool(spec.get("type", "ClusterIP") != "ClusterIP")
+
+
+def _leading_to(
+    services: Sequence[Json], today: Sequence[Json], routing: Sequence[Json], old: Sequence[Rule]
+) -> list[Json]:
+    """Turn today's routes to the old Services. A route that has no port there is left out."""
+    then, now = ports_by_service(services), ports_by_service(today)
+
+    def backend_for(rule: Rule, earlier: Rule | None) -> Backend | None:
+        port, ports = port_of(rule.backend, now), then.get(rule.backend.service)
+        same = port and ports and ports.counterpart(port)
+        choices = [earlier and earlier.backend, same and rule.backend._replace(port=same["name"] or same["port"])]
+        return next(filter(None, (spelled_like(rule.backend, each, then) for each in choices if each)), None)
+
+    turned = [each for each in routing if not is_route(each)]
+    for route in filter(is_route, routing):
+        rules = rules_of([route])
+        backends = list(filter(None, map(backend_for, rules, counterparts(rules, old))))
+        if len(backends) == len(rules):
+            turned.append(with_backends(route, backends))
+    return turned

@@ -1,0 +1,72 @@
+"""Sums up a workload's pods as Services see them, and says whether its rollout has succeeded."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from stowage.api import names
+from stowage.model.pod import Pod
+from stowage.model.selectors import Labels
+from stowage.model.traffic.transitions import Pending, container_ports, ports_digest
+from stowage.model.workloads.manifests import PodFactory
+from stowage.model.workloads.revision import Revision
+from stowage.model.workloads.workload import Workload
+
+
+class Server(NamedTuple):
+    """The pods that are made from one template."""
+
+    labels: Labels
+    ports: Mapping[tuple[int | str, str], int]  # Each declared number, by its name or number and its protocol.
+    ready: int  # How many take traffic. Canaries do not.
+    new: bool  # The template is in the workload's spec.
+    current: bool  # It is in the version being run, which after an automatic revert is not the spec.
+
+    def matches(self, selector: Labels) -> bool:
+        return bool(selector) and selector.items() <= self.labels.items()
+
+
+class Serving(NamedTuple):
+    servers: Sequence[Server] = ()
+    succeeded: bool = False  # The deployed spec has rolled out, and no other serves.
+
+    @property
+    def has_traffic(self) -> bool:
+        return any(server.ready for server in self.servers)
+
+
+def serving(workload: Workload, pending: Pending, revisions: Sequence[Revision], pods: Iterable[Pod]) -> Serving:
+    ready = Counter[tuple[str, str]]()
+    for pod in pods:
+        if not (pod.finished or pod.deleting):
+            ready[pod.record.group, pod.record.template] += pod.ready and not pod.canary
+    current = revisions[-1] if revisions else None
+    new, running = (
+        {(group.name, group.digest) for group in spec.groups} if spec else set()
+        for spec in (workload.spec, current and current.spec)
+    )
+    servers = {}
+    for spec in filter(None, (*(revision.spec for revision in revisions), workload.spec)):
+        for group in spec.groups:
+            if (key := (group.name, group.digest)) in ready or key in new | running:
+                labels = PodFactory(workload, spec, group, 0).labels(0, canary=False)
+                del labels[names.INDEX_LABEL], labels[names.VERSION_LABEL]
+                servers[key] = Server(labels, _ports(group.template), ready[key], key in new, key in running)
+    only_new = all(key in new for key, count in ready.items() if count)
+    return Serving(list(servers.values()), only_new and _rolled_out(workload, pending, current))
+
+
+def _ports(template: dict[str, object]) -> dict[tuple[int | str, str], int]:
+    return {
+        (key, port.get("protocol") or "TCP"): port["containerPort"]
+        for port in container_ports(template)
+        for key in filter(None, (port["containerPort"], port.get("name")))
+    }
+
+
+def _rolled_out(workload: Workload, pending: Pending, current: Revision | None) -> bool:
+    """Whether the spec runs. A later edit of the spec counts as the deployed one if it has the same ports."""
+    if current is None or current.revert or current.spec != workload.spec:
+        return False
+    ended_well = current.rollout.stable or current.rollout.state in ("successful", "none")
+    return ended_well and ports_digest(current.spec) == pending.ports
