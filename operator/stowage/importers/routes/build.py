@@ -54,17 +54,18 @@ def _without_repeats(routes: Sequence[Route], report: Report) -> list[Route]:
     kept: list[Route] = []
     first: dict[object, Route] = {}
     for route in routes:
-        key = (route.protocol, route.rule, route.priority, route.schemes, *sorted(route.other_entry_points))
-        rival = first.setdefault(key if route.protocol == "http" else (*key, *route.public_entry_points), route)
-        if rival is not route and rival.backend == route.backend and _steps(rival) == _steps(route):
-            if rival.router.values == route.router.values and rival.workload == route.workload:
-                continue
-        elif rival.backend != route.backend:
-            what = f"{rival.owner.name} has a route for the same requests, and only one of the two will get them"
+        entry_points = frozenset(route.other_entry_points + route.public_entry_points * (route.protocol != "http"))
+        rival = first.setdefault((route.protocol, route.rule, route.priority, route.schemes, entry_points), route)
+        if rival is route:
+            kept.append(route)
+        elif _handling(rival) != _handling(route):
+            kept.append(route)
+            what = f"a route of {rival.owner.name} is for the same requests, and only one of the two will get them"
             report.warn(route.router.place, what, "give them different rules or priorities", Code.ROUTE)
-        kept.append(route)
     return kept
 
 
-def _steps(route: Route) -> list[object]:
-    return [(each.name, each.type, each.settings) for each in route.middlewares]
+def _handling(route: Route) -> tuple[object, ...]:
+    """Collect all that decides what happens to a request."""
+    steps = [(each.name, each.type, each.settings) for each in route.middlewares]
+    return route.workload, route.backend, route.router.values, route.service and route.service.values, steps

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from stowage.importers.routes.overlap import Alternative, may_overlap, names_hosts
+from stowage.importers.routes.overlap import Alternative, may_overlap
 from stowage.importers.routes.route import Middleware, Route
 from stowage.importers.routes.rules import Matcher
 
@@ -14,7 +14,6 @@ _GUARDS = (
     "digestAuth",
     "forwardAuth",
     "ipAllowList",
-    "passTLSClientCert",
     "encodedCharacters",
     "plugin",
 )
@@ -24,6 +23,8 @@ _IDENTITY_HEADER = re.compile("auth|user|role|group|email|tenant|scope|admin|tok
 def is_guard(middleware: Middleware) -> bool:
     if middleware.type == "headers":
         return bool(middleware.settings.get("allowedHosts")) or overrides_identity(middleware)
+    if middleware.type == "passTLSClientCert":
+        return any(middleware.settings.values())  # Without it, a client could send the header itself.
     return middleware.type in _GUARDS
 
 
@@ -49,7 +50,9 @@ def would_take_requests(route: Route, guarded: Route, widened: bool = False) -> 
     is_same_workload = route.workload == guarded.workload
     if guarded.alternatives is None or route.alternatives is None:
         return is_same_workload and (guarded.rule is None or route.priority <= guarded.priority)
-    if not is_same_workload and names_hosts(guarded.alternatives) and not any(map(_has_host, route.alternatives)):
+    if route.hosts and guarded.hosts and route.hosts.isdisjoint(guarded.hosts):
+        return False
+    if not is_same_workload and guarded.hosts and not any(map(_has_host, route.alternatives)):
         return False  # Its pods could be asked for the same path under any other host name.
     if route.priority <= guarded.priority:
         return may_overlap(route.alternatives, guarded.alternatives)

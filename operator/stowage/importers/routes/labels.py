@@ -10,6 +10,7 @@ from stowage.importers.routes.reading.traefik import read_traefik
 from stowage.importers.routes.sources import Label, WantedPort
 
 MAX_LABELS = 500
+MAX_ROUTERS = 100
 # Traefik's providers that read labels, and the importer that reads the same.
 LABEL_PROVIDERS = {"docker": "swarm", "swarm": "swarm", "nomad": "nomad", "consulcatalog": "nomad"}
 
@@ -29,8 +30,7 @@ def read_labels(labels: Iterable[Label]) -> Config:
         replace(each, key=each.key.strip(), value=each.value.strip()) for each in labels if is_route_label(each.key)
     ]
     if len(ours) > MAX_LABELS:
-        config.warn(ours[0].place, f"no route is published, since there are more than {MAX_LABELS} labels for routes")
-        return config
+        return _over_limit(ours[0], f"{MAX_LABELS} labels for routes")
     if traefik := [label for label in ours if label.key.lower().startswith("traefik.")]:
         read_traefik(config, traefik)
     for router in config.routers.values():
@@ -41,8 +41,16 @@ def read_labels(labels: Iterable[Label]) -> Config:
     for label in ours:
         if label.key.lower().startswith(fabio.PREFIX):
             fabio.read_fabio(config, label)
+    if len(config.routers) > MAX_ROUTERS:
+        return _over_limit(ours[0], f"{MAX_ROUTERS} routers")
     for section in (*config.routers.values(), *config.services.values(), *config.middlewares.values()):
         section.values = fields.finish(section.values)
+    return config
+
+
+def _over_limit(label: Label, limit: str) -> Config:
+    config = Config()
+    config.warn(label.place, f"no route is published, since the service has more than {limit}")
     return config
 
 

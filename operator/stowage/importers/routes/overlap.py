@@ -28,7 +28,7 @@ def alternatives(rule: Rule) -> list[Alternative] | None:
 
 def may_overlap(first: Sequence[Alternative], second: Sequence[Alternative]) -> bool:
     """Whether one request could match both. When in doubt, it could."""
-    if sum(map(len, first)) * sum(map(len, second)) > MAX_PAIRS * 4:
+    if sum(map(len, first)) * sum(map(len, second)) > MAX_PAIRS:
         return True
     return any(
         not any(_exclude_each_other(*pair) for pair in product(one, other)) for one, other in product(first, second)
@@ -50,11 +50,13 @@ def simplify(alternative: Alternative) -> Alternative | None:
     )
 
 
-def names_hosts(ways: Sequence[Alternative]) -> bool:
-    """Whether every alternative is for one host."""
-    return all(
-        any(_subject(each) == "Host" and _is_exact(each) and not each.is_negated for each in way) for way in ways
-    )
+def exact_hosts(ways: Sequence[Alternative]) -> frozenset[str] | None:
+    """Return the only hosts that a rule can match, or None if some alternative names none."""
+    hosts = [
+        next((each.value for each in way if _subject(each) == "Host" and _is_exact(each) and not each.is_negated), "")
+        for way in ways
+    ]
+    return frozenset(hosts) if all(hosts) else None
 
 
 def _exclude_each_other(first: Matcher, second: Matcher) -> bool:

@@ -20,13 +20,16 @@ from stowage.importers.routes.sources import Backend, RoutedService
 MAX_MIDDLEWARES = 64
 
 Labelled = tuple[RoutedService, Config]
-# Traefik drops a router whose middleware lacks these.
+# Each of these types needs one of its settings.
 _REQUIRED = {
     "ipAllowList": ("sourceRange",),
     "basicAuth": ("users", "usersFile"),
     "digestAuth": ("users", "usersFile"),
     "forwardAuth": ("address",),
     "addPrefix": ("prefix",),
+    "redirectScheme": ("scheme",),
+    "redirectRegex": ("regex",),
+    "replacePathRegex": ("regex",),
     "chain": ("middlewares",),
 }
 
@@ -217,6 +220,8 @@ def _normalized(name: str) -> str:
 def _fault_of(section: Section, chain: list[str]) -> tuple[Place, str] | None:
     if section.problem:
         return section.problem.place, section.problem.what
+    if not section.values:
+        return section.place, f"the middleware {section.name} sets nothing"
     if section.name in chain:
         return section.place, f"the chain {section.name} holds itself"
     for kind, keys in _REQUIRED.items():

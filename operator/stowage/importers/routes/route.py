@@ -7,7 +7,7 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.findings import Code, Finding, Place
 from stowage.importers.naming import MAX_NAME, digest, legal_name
-from stowage.importers.routes.overlap import Alternative, alternatives
+from stowage.importers.routes.overlap import Alternative, alternatives, exact_hosts
 from stowage.importers.routes.reading.config import NO_SERVICE, Router, Service
 from stowage.importers.routes.rules import Rule
 from stowage.importers.routes.sources import Backend, RoutedService
@@ -96,6 +96,11 @@ class Route:
     def alternatives(self) -> list[Alternative] | None:
         """The ways in which the rule can match. None means that they are unknown."""
         return alternatives(self.rule) if self.rule else None
+
+    @cached_property
+    def hosts(self) -> frozenset[str] | None:
+        """The only hosts that it can match, if they are known."""
+        return exact_hosts(self.alternatives) if self.alternatives else None
 
     @property
     def name(self) -> str:

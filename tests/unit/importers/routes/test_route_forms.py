@@ -63,7 +63,7 @@ def test_traefik_is_kept_from_guessing_https_for_port_443():
         ("headers.STSSeconds=60", {"headers": {"stsSeconds": 60}}),
         ("headers.customresponseheaders.X-A=b,c", {"headers": {"customResponseHeaders": {"X-A": "b,c"}}}),
         ("headers.sslredirect=true", {"redirectScheme": {"scheme": "https", "permanent": True}}),
-        ("redirectscheme.port=8443", {"redirectScheme": {"port": "8443"}}),
+        ("redirectscheme.scheme=HTTPS", {"redirectScheme": {"scheme": "https"}}),
         ("ipwhitelist.sourcerange=10.0.0.0/8", {"ipAllowList": {"sourceRange": ["10.0.0.0/8"]}}),
         ("ratelimit.period=1.5s", {"rateLimit": {"period": "1500ms"}}),
         ("plugin.Geo.rules[0].Allow=DE", {"plugin": {"Geo": {"rules": [{"Allow": "DE"}]}}}),

@@ -53,6 +53,7 @@ def test_an_httproute_carries_some_guards_that_an_ingress_cannot(lines):
     "lines",
     [
         (USES, "middlewares.login.basicauth.users="),
+        (USES, "middlewares.login.basicauth=false"),
         (USES, "middlewares.login.basicauth.users=s3cret"),
         (USES, "middlewares.login.basicauht.users=ann:s3cret"),
         (USES, "middlewares.login.ipallowlist.sourcerange="),
@@ -109,6 +110,7 @@ def test_a_job_does_not_lend_its_middleware_to_a_stack():
     "given",
     [
         (HOST, *ADMIN, LOGIN),
+        (HOST, *ADMIN, LOGIN, "routers.admin.entrypoints=main"),
         (HOST, service(*ADMIN, LOGIN, name="other")),
         (HOST, ADMIN[0], "routers.admin.service=noop@internal"),
         (HOST, "routers.admin.rule=Host(`a.test`) && PathPrefix(", ADMIN[1]),
@@ -130,7 +132,7 @@ def test_an_open_route_is_not_left_to_serve_a_guarded_path(form, given):
         ("routers.web.rule=Host(`a.test`) && Path(`/up`)", *ADMIN),
         ("routers.web.rule=Host(`a.test`) && PathPrefix(`/admin/health`)", *ADMIN),
         (HOST, "routers.web.priority=1000", *ADMIN),
-        (HOST, *ADMIN, "routers.admin.entrypoints=lan"),
+        (HOST, "routers.web.entrypoints=web", *ADMIN, "routers.admin.entrypoints=lan"),
         ("routers.web.rule=PathPrefix(`/`)", service(*ADMIN, name="other")),
     ],
 )
@@ -139,9 +141,11 @@ def test_an_open_route_that_gains_nothing_is_published(form, given):
     assert published["metadata"]["name"].startswith("app-web-")
 
 
-def test_with_traefik_an_open_route_leaves_out_a_path_whose_guard_may_be_missing():
-    guarded, open_route = (each["spec"]["routes"][0] for each in convert("traefik", HOST, *ADMIN).objects)
-    assert guarded["middlewares"] == [{"name": "login"}]
+@pytest.mark.parametrize("lines", [(), (LOGIN, "routers.admin.entrypoints=main")])
+def test_with_traefik_an_open_route_leaves_out_a_path_whose_guard_may_be_missing(lines):
+    routes = of_kind(convert("traefik", HOST, *ADMIN, *lines), "IngressRoute")
+    guarded, open_route = (each["spec"]["routes"][0] for each in routes)
+    assert len(guarded["middlewares"]) == 1
     assert open_route["match"] == "Host(`a.test`) && (!Host(`a.test`) || !PathPrefix(`/admin`))"
     assert open_route["priority"] == len("Host(`a.test`)")
 

@@ -92,6 +92,7 @@ def test_the_dashboard_is_plumbing(form):
         "services.web.loadbalancer.server.url=http://elsewhere",
         "services.web.weighted.services[0].name=a",
         "routers.web.priority=high",
+        "services.web.loadbalancer.server.weight=2",
         "routers.web.service=missing",
         "middlewares.unused.compress=true",
         "traefik.frontend.rule=Host:old.test",
@@ -122,9 +123,10 @@ def test_two_services_with_one_rule_are_reported():
     assert "only one of the two" in losses(convert("ingress", HOST, service(HOST, name="other")))[0]
 
 
-def test_too_many_labels_make_no_route():
-    result = convert("traefik", *(f"routers.r{number}.rule=Host(`a{number}`)" for number in range(501)))
-    assert (result.objects, "more than 500 labels" in losses(result)[0]) == ([], True)
+@pytest.mark.parametrize(("count", "limit"), [(501, "500 labels"), (101, "100 routers")])
+def test_a_service_past_a_limit_gets_no_route(count, limit):
+    result = convert("traefik", *(f"routers.r{number}.rule=Host(`a{number}`)" for number in range(count)))
+    assert (result.objects, f"more than {limit}" in losses(result)[0]) == ([], True)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -73,11 +73,13 @@ class StandardForm:
         """Hold back each route that would serve the requests of a guarded one that is held back."""
         also_held: dict[Route, Finding] = {}
         # A guard that is carried counts too, since these forms do not try routes in the order of their priorities.
-        for guarded in (each for each in routes if is_guarded(each) and not each.may_be_internal):
+        for guarded in filter(is_guarded, routes):
             for route in (each for each in routes if each not in held and each not in also_held):
+                if guarded.may_be_internal and route.public_entry_points:
+                    continue  # At those entry points it has always served them.
                 if (guarded in held or not is_guarded(route)) and would_take_requests(route, guarded, widened=True):
                     what = f"it would serve the requests of {guarded} without their guard"
-                    fix = "correct that one first" if guarded.problem else "--routes traefik carries both"
+                    fix = "correct that one first" if guarded.problem else USE_TRAEFIK
                     also_held[route] = Finding(Code.GUARD, route.router.place, what, fix)
         return also_held
 
@@ -111,7 +113,7 @@ class StandardForm:
     def report_service(self, route: Route) -> None:
         if not (service := route.service):
             return
-        report_health_check(self.report, service)
+        report_balancing(self.report, service)
         settings = dict(service.get("loadBalancer") or {})
         settings |= settings.pop("server", {}) | ({"tlsskipverify": True} if service.skips_verification else {})
         for key, value in settings.items():
@@ -184,7 +186,10 @@ def report_redirect(report: Report, middleware: Middleware) -> None:
     report.warn(middleware.place, what, "turn that on in the controller, or use --routes traefik", Code.CLUSTER)
 
 
-def report_health_check(report: Report, service: Service) -> None:
+def report_balancing(report: Report, service: Service) -> None:
+    """Report the settings of a service that no form carries."""
     if service.get("loadBalancer", "healthCheck"):
         what = "on Kubernetes a router checks no pods, and sends requests to those that are ready"
         report.warn(service.place_of("healthCheck"), what, "give the service a check of its own", Code.ROUTE)
+    if service.get("loadBalancer", "server", "weight") is not None:
+        report.warn(service.place_of("weight"), "all pods of a Service have the same weight", "", Code.NOTE)

@@ -13,7 +13,7 @@ from stowage.importers.options import RouteOptions
 from stowage.importers.report import Report
 from stowage.importers.routes import rules
 from stowage.importers.routes.entry_points import CHART_NAMES, usual_scheme
-from stowage.importers.routes.forms.standard import report_health_check
+from stowage.importers.routes.forms.standard import report_balancing
 from stowage.importers.routes.guards import is_guarded, would_take_requests
 from stowage.importers.routes.labels import is_other_provider
 from stowage.importers.routes.route import Middleware, Route
@@ -107,7 +107,7 @@ class TraefikForm:
             return {"name": name} | ({"kind": "TraefikService"} if route.protocol == "http" else {"port": 1})
         settings = dict(service.get("loadBalancer") or {})
         server = settings.pop("server", {})
-        report_health_check(self._report, service)
+        report_balancing(self._report, service)
         settings.pop("healthCheck", None)
         settings |= {key: server[key] for key in ("scheme", "tls") if key in server}
         if route.protocol == "http" and (backend.port == 443 or backend.port_name.startswith("https")):
@@ -214,7 +214,7 @@ def _share_entry_point(route: Route, guarded: Route) -> bool:
 
 def _may_be_dropped(route: Route) -> bool:
     """Whether the route depends on something that the cluster may lack."""
-    if route.tls_options or not (route.backend or route.has_no_service):
+    if route.tls_options or route.may_be_internal or not (route.backend or route.has_no_service):
         return True
     if route.service and route.service.get("loadBalancer", "serversTransport"):
         return True

@@ -11,8 +11,6 @@ from stowage.importers.routes.reading import fields
 from stowage.importers.routes.reading.config import Config, Router, Section
 from stowage.importers.routes.sources import Label
 
-MAX_SEGMENTS = 50
-
 _LABEL = re.compile(r"traefik\.(?:([^.]+)\.)??(port|protocol|weight|domain|(?:backend|frontend)(?:\..+)?)", re.I)
 _GUARD = re.compile(r"\.(auth|whitelist|passtls)", re.IGNORECASE)
 # A key that ends with a dot stands for all that start with it. The first that fits counts.
@@ -70,10 +68,6 @@ def read(config: Config, labels: Sequence[Label]) -> None:
         if match := _LABEL.fullmatch(label.key):
             segments.setdefault((match[1] or "").lower(), {})[match[2].lower()] = label
     shared = segments.pop("", {}) if len(segments) > 1 else {}
-    if len(segments) > MAX_SEGMENTS:
-        config.warn(labels[0].place, f"segments past the first {MAX_SEGMENTS} are left out, and with them all routes")
-        config.router("http", "", labels[0].place).reject(labels[0].place, "there are too many segments")
-        return
     for name, own in segments.items():
         _read_segment(config, name, shared | own, own.get("frontend.rule", next(iter(own.values()))).place)
 
