@@ -19,6 +19,11 @@ HOST_VOLUME = 'count = %d\n volume "v" {\n type = "host"\n source = "uploads"\n}
 CHECKED = 'service {\n name = "a"\n port = "http"\n check {\n type = "tcp"\n %s\n}\n}\n'
 OTHER_TASK = 'service { name = "b" }\n task "b" {\n driver = "docker"\n config { image = "b" }\n}'
 
+
+def nginx(config):
+    return stack("configs: [site]", f"{CACHE}\nconfigs: {{site: {{content: '{config}'}}}}")
+
+
 LOSSES = [
     (
         stack("environment: {URL: 'redis://any_cache:6379'}", CACHE),
@@ -43,6 +48,11 @@ LOSSES = [
     (stack("restart: 'no'"), Code.LOST, "Swarm would restart it"),
     (stack("command: |\n  serve\n  # why\n  --fast"), Code.LOST, "a comment's words"),
     (stack("logging: {driver: gelf}"), Code.CLUSTER, "not sent to gelf"),
+    (nginx("location / { proxy_pass http://cache:80; }"), Code.LOST, "nginx looks up cache only once"),
+    (nginx("resolver 127.0.0.11;"), Code.NAME, "is Docker's DNS"),
+    (job("a", config='args = ["--server=/consul/${NOMAD_IP_http}#8600"]', group=PORT), Code.LOST, "8600 is that of"),
+    (calling("a", "localhost:5432", config='network_mode = "host"'), Code.SERVICE, "5432 is called on the node"),
+    (job("a", config='logging = { type = "gelf" }'), Code.CLUSTER, "logs are not sent to gelf"),
     (calling("a", "db.service.consul"), Code.NAME, "db.service.consul"),
     (calling("a", "db.query.consul"), Code.NAME, "db.query.consul will not resolve"),
     (calling("a", "${attr.unique.network.ip-address}:8500"), Code.LOST, "Consul's agent"),
@@ -69,6 +79,8 @@ HARMLESS = [
     stack("user: '999'\nvolumes: ['data:/data:ro']", DATA),
     stack("command: [sh, -c, '# why']\nlogging: {driver: json-file}"),
     stack(image="traefik/whoami"),
+    nginx("upstream a { server cache:80 resolve; }"),
+    calling("a", "localhost:8080", config='network_mode = "host"\nargs = ["--port=8080"]'),
     calling("a", "http://${NOMAD_ADDR_http}", group=PORT),
     job("a", config='network_mode = "host"', group=PORT),
     job("a", group=PORT + CHECKED % ""),

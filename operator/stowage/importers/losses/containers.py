@@ -1,7 +1,7 @@
 """Checks a converted container's hosts and volumes, in the same way for a job and a stack."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from stowage.api.names import Json
@@ -16,11 +16,12 @@ _NOT_ROOT = re.compile(
     r"|(^|/)(elasticsearch|opensearch|kibana|logstash|keycloak|sonarqube|pgadmin4|solr|nginx-unprivileged)([:@]|$)"
 )
 _DOCKER_HOSTS = ("host.docker.internal", "gateway.docker.internal", "host.containers.internal", "172.17.0.1")
+_DOCKER_DNS = "127.0.0.11"
 _SYSTEM_PATHS = re.compile(
     r"/$|/(proc|sys|dev|lib/modules|var/log|run/udev|etc/(localtime|timezone|machine-id|hostname|ssl/certs))(/|$)"
 )
 _DOCKER_PATHS = re.compile(r"/var/lib/docker(/containers|$)|(/var)?/run/docker(/|$)")
-_LOCAL_LOGS = ("", "json-file", "local", "none", "journald", "nomad")
+_LOCAL_LOGS = ("json-file", "local", "none", "journald", "nomad")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ def check_hosts(converted: Converted, reported: Collection[str]) -> None:
             continue
         if host in _DOCKER_HOSTS:
             converted.warn_of_host(host, "call a Service, or the node by its name", "does not lead to the node")
+        elif host == _DOCKER_DNS:
+            converted.warn_of_host(
+                host, "use kube-dns.kube-system.svc.cluster.local", "is Docker's DNS, which pods lack"
+            )
         elif is_certain and host.endswith(".consul"):
             converted.warn_of_host(host, "call a Service, or forward Consul's zone in CoreDNS")
         elif is_certain and re.fullmatch(r"[\w-]*_[\w-]*|tasks\.[\w-]+", host):
@@ -81,10 +86,9 @@ def check_new_volumes(converted: Converted) -> None:
             converted.report.warn(place, f"{who} cannot write to {path}, as a new claim belongs to root", instead)
 
 
-def check_log_driver(drivers: Iterable[tuple[str, Place]], report: Report) -> None:
-    for driver, place in drivers:
-        if driver not in _LOCAL_LOGS:
-            report.warn(place, f"the logs are not sent to {driver}", "run a log collector on the nodes", Code.CLUSTER)
+def check_log_driver(driver: object, place: Place, report: Report) -> None:
+    if driver and isinstance(driver, str) and driver not in _LOCAL_LOGS:
+        report.warn(place, f"the logs are not sent to {driver}", "run a log collector on the nodes", Code.CLUSTER)
 
 
 def check_host_path(path: str, place: Place, report: Report) -> None:

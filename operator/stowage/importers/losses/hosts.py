@@ -21,6 +21,8 @@ _SETTING = re.compile(rf"(?:host[\"']? ?[=:] ?[\"']?|-host |\B-h ){_HOST}(?=[\s'
 _LISTED = re.compile(rf"(?:^|, ?){_HOST}{_PORT}?(?=,|$)")
 _SPECIAL = re.compile(r"(?<![\w./-])(?P<host>[\w.-]{1,200}\.(?:(?:service|node|query|virtual)(?:\.[\w-]+)?\.consul|"
                       rf"docker\.internal|containers\.internal)){_PORT}?(?![\w.-])")  # fmt: skip
+# dnsmasq writes a port after #, and nginx may name Docker's DNS without one.
+_NAME_SERVER = re.compile(r"(?P<host>(?:\$\(\w+\)|127\.0\.0\.1)(?=#[0-9])|127\.0\.0\.11\b)(?:#(?P<port>[0-9]+))?")
 _HOST_VARIABLE = re.compile(r"[A-Z][_.]?(HOSTS?|HOSTNAME|ADDR|ADDRESS)$", re.IGNORECASE)
 _ADDRESS_VARIABLE = re.compile(r"HOST|ADDR|SERVER|URL|URI|ENDPOINT|BROKER", re.IGNORECASE)
 # These variables say what the container itself is called, or are switches.
@@ -71,7 +73,9 @@ def _references(name: str, text: str, variables: dict[str, str]) -> Iterator[Ref
     if _OWN_NAME.search(name):
         return
     special = _SPECIAL.finditer(text) if ".consul" in text or ".internal" in text else ()
-    yield from (Reference(match["host"], _port(match["port"]), True) for match in special)
+    yield from (
+        Reference(match["host"], _port(match["port"]), True) for match in (*special, *_NAME_SERVER.finditer(text))
+    )
     for match in _URL.finditer(text):
         port = _port(match["port"]) or _USUAL_PORTS.get((match["scheme"] or "").lower())
         if port or match["scheme"] in (None, "tcp", "udp"):  # What follows s3:// or file:// is no host.

@@ -67,11 +67,9 @@ def _check_plumbing(job: Job, pods: Sequence[Pod]) -> None:
 def _plumbing(task: Block) -> Plumbing | None:
     if task.has("csi_plugin"):
         return CSI_PLUGIN
-    for config in _children(task, "config"):
-        program = config.attributes.get("image") or config.attributes.get("command")
-        mounts = [text for text, place in _texts(config) if re.search(r"config\.(volumes|mounts?)\b", place.path)]
-        return plumbing_of(str(program), mounts)
-    return None
+    programs = [body.get("image") or body.get("command") for body in _bodies(task, "config")]
+    mounts = [text for text, place in _texts(task) if re.search(r"config\.(volumes|mounts?)\b", place.path)]
+    return plumbing_of(str(programs[0]), mounts) if programs else None
 
 
 def _check_task(task: Task, converted: Converted) -> None:
@@ -80,9 +78,8 @@ def _check_task(task: Task, converted: Converted) -> None:
         task.config.warn("entrypoint", "no container can start with an empty one", "name the program in it")
     if any(re.search(r":\$\{NOMAD_(HOST_)?IP_", text) for text in _strings(task.config.attributes.get("extra_hosts"))):
         task.config.warn("extra_hosts", "NOMAD_IP_* leads to the pod itself here, not to the node", "call a Service")
-    logging = _children(task.config, "logging")
-    drivers = [(each.attributes.get("type") or each.attributes.get("driver") or "", each.place) for each in logging]
-    containers.check_log_driver(drivers, report)
+    for logging in _bodies(task.config, "logging"):
+        containers.check_log_driver(logging.get("type") or logging.get("driver"), task.config.at("logging"), report)
     defined = {each["name"] for each in container["env"]}
     for variable, text in texts_of(converted.group["template"], container):
         for match in _UNSET.finditer(text):
@@ -109,10 +106,12 @@ def _check_addresses(converted: Converted) -> None:
         for each in converted.container["env"]
     }
     fields |= {host: "status.hostIP" for host, field in fields.items() if field == "spec.nodeName"}
-    for host, port, _ in references:
+    texts = " ".join(text for _, text in texts_of(template, converted.container))
+    for host, port, is_certain in references:
         place, field = converted.place_of(f":{port}"), fields.get(host)
         is_near = field in open_ports or host in ("localhost", "127.0.0.1")
-        if is_near and port in _AGENT_PORTS and port not in open_ports["status.podIP"]:
+        is_foreign = port and port not in open_ports["status.podIP"]
+        if is_near and is_foreign and port in _AGENT_PORTS:
             what = f"port {port} is that of {_AGENT_PORTS[port]}'s agent, which is not on the node"
             converted.report.warn(place, what, "use Services, or the program's Kubernetes mode")
         elif port and field in open_ports and port not in open_ports[field]:
@@ -120,6 +119,10 @@ def _check_addresses(converted: Converted) -> None:
             if field == "status.podIP" and not on_host:
                 what = f"port {port} is called at NOMAD_IP_*, which is the pod's address here and not the node's"
             converted.report.warn(place, what, "call its Service by name", Code.NAME)
+        # Another mention of the number may tell the program itself to listen there.
+        elif is_near and on_host and is_certain and is_foreign and texts.count(str(port)) == 1:
+            what = f"port {port} is called on the node, where this job does not open it"
+            converted.report.warn(place, what, "call its Service, or publish it as hostport", Code.SERVICE)
 
 
 def _check_services(pod: Pod, canary: object) -> None:
@@ -152,6 +155,13 @@ def _check_dynamic_ports(pod: Pod, group: Json, count: int) -> None:
 
 def _children(block: Block, kind: str) -> list[Block]:
     return [child for child in block.children if child.kind == kind]
+
+
+def _bodies(block: Block, kind: str) -> list[dict[str, Any]]:
+    """Return the attributes of the blocks of a kind. One that nothing has read may still be an attribute."""
+    value = block.attributes.get(kind)
+    written = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
+    return written + [child.attributes for child in _children(block, kind)]
 
 
 def _texts(block: Block) -> Iterator[tuple[str, Place]]:

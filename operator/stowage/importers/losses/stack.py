@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from stowage.importers.findings import Place
 from stowage.importers.losses import containers
 from stowage.importers.losses.containers import Converted
+from stowage.importers.losses.hosts import texts_of
 from stowage.importers.losses.plumbing import plumbing_of, report_plumbing
 from stowage.importers.patches import apply_patches
 from stowage.importers.report import Report
@@ -13,6 +14,10 @@ from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Stack
 from stowage.importers.yaml_input import YamlMap
 
+_NGINX_UPSTREAM = re.compile(
+    r"^[^#\n]*?\b(?:(?:proxy|fastcgi|uwsgi|grpc)_pass|server) +(?:\w+://)?([\w-]+)(?![\w.-])(?![^;\n]*resolve)[^;\n]*;",
+    re.MULTILINE,
+)
 _EXTENSION = "is read only on a volume", "set these fields with a patch in a settings file"
 
 
@@ -34,6 +39,7 @@ def check_stack(
             full_names = _check_full_names(converted, own, draft.networks, reported)
             containers.check_hosts(converted, reported | full_names)
             containers.check_new_volumes(converted)
+            _check_nginx(converted, drafts)
     for document in documents:
         if "x-stowage" in document:
             stack.report.warn(Place(document.file, document.lines.get("x-stowage"), "x-stowage"), *_EXTENSION)
@@ -71,6 +77,15 @@ def _check_full_names(
     return found
 
 
+def _check_nginx(converted: Converted, drafts: Mapping[str, Draft]) -> None:
+    """Warn where nginx keeps a service's addresses. In Swarm that was one fixed address, and here they are pods'."""
+    names = {draft.name for draft in drafts.values()}
+    for _, text in texts_of(converted.group["template"], converted.container):
+        for host in names.intersection(_NGINX_UPSTREAM.findall(text)):
+            what = f"nginx looks up {host} only once, and its addresses change with every new pod"
+            converted.report.warn(converted.place, what, "set a resolver, and give proxy_pass the name in a variable")
+
+
 def _check_keys(service: Entry, report: Report) -> None:
     for owner in (service, _field(service, "deploy")):
         if (extension := _field(owner, "x-stowage")).value is not None:
@@ -90,7 +105,7 @@ def _check_keys(service: Entry, report: Report) -> None:
                 what = f"{source} is also mounted as {files[source]} has it, although Swarm would replace that"
                 report.warn(item.place, what, f"write {kind}: !override")
     driver = _field(service, "logging", "driver")
-    containers.check_log_driver([(driver.text(), driver.place)] if isinstance(driver.value, str) else [], report)
+    containers.check_log_driver(driver.value, driver.place, report)
 
 
 def _field(entry: Entry, *path: str) -> Entry:

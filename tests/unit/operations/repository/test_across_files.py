@@ -103,12 +103,12 @@ def guarded(name):
 def test_a_middleware_is_looked_up_in_the_other_files(repository):
     files = {"a.nomad": guarded("a"), "b.nomad": guarded("b")}
     repository.assess(files, "--routes", "traefik")
-    assert "is not published" in repository.findings("a.nomad")[0]["message"]
+    assert "has a Middleware named office" in repository.findings("a.nomad")[0]["message"]
 
     tags = ["traefik.http.middlewares.office.ipallowlist.sourcerange=192.0.2.0/24"]
     verdicts = repository.assess({"edge.nomad": serving("edge", 80, tags=tags, image="traefik")}, "--routes", "traefik")
     assert verdicts == {"a.nomad": "needs", "b.nomad": "needs", "edge.nomad": "replace"}
-    (finding,) = repository.findings("a.nomad")
+    (finding,) = repository.findings("a.nomad", "service")
     assert "the middleware office is copied from edge.nomad" in finding["message"]
 
     assert repository.run("convert", ".", "--routes", "traefik", "--skip", "edge", "--out", "out") == 0
