@@ -13,9 +13,9 @@ from stowage.cli.options import parse_seconds
 from stowage.cli.render.progress import ProgressPrinter
 from stowage.cli.render.text import warn
 from stowage.kube.client import Client
-from stowage.operations.deploying.deploy import settle
 from stowage.operations.workloads.following import follow
 from stowage.operations.workloads.progress import State
+from stowage.operations.workloads.traffic import settle
 
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once, without following the rollout.")]
 Timeout = Annotated[

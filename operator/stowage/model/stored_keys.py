@@ -1,6 +1,7 @@
 """The keys of the JSON that Stowage keeps in annotations. Running clusters hold them, so none may ever change.
 
 Each table maps the Python name of a field to its stored key. To rename a field, change only the left side.
+The records that a deploy writes are subclasses of `traffic.transitions.Stored`, whose field names are their keys.
 """
 
 from pydantic import ConfigDict

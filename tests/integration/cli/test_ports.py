@@ -11,26 +11,9 @@ from tests.support.live.commands import Commands
 from tests.support.live.rollouts import wait_for_reason
 from tests.support.live.traffic import always, route_target_ports, target_ports
 from tests.support.live.waiting import wait_for, wait_until_equal
+from tests.support.sites import nomad_job
 
 RULE = "traefik.http.routers.shop.rule=Host(`shop.example.com`)"
-
-
-def nomad_job(services, update="", name="shop", tags=()):
-    """`services` gives each service's port as a label and a number, or None."""
-    ports = "\n".join(f'port "{port[0]}" {{ to = {port[1]} }}' for port in services.values() if port)
-    blocks = "\n".join(
-        f'service {{\n name = "{key}"\n tags = {json.dumps(list(tags))}\n port = "{port[0] if port else ""}"\n}}'
-        for key, port in services.items()
-    )
-    return f"""job "{name}" {{
-      group "main" {{
-        count = 2
-        update {{\n min_healthy_time = "0s"\n {update}\n }}
-        network {{\n {ports}\n }}
-        {blocks}
-        task "app" {{\n driver = "docker"\n config {{ image = "app:1" }}\n }}
-      }}
-    }}"""
 
 
 @pytest.fixture
@@ -114,8 +97,9 @@ def test_a_route_follows_the_pods_to_a_new_service_and_back_when_the_rollout_fai
     stowage("run", nomad_job({"shop": ("http", 8080)}, tags=tags), "--routes", "ingress")
     (route,) = names(cluster, "ingresses")
     wait_for(lambda: route_target_ports(cluster, "ingresses", route), "the endpoints")
-    update = 'canary = 2\n auto_revert = true\n min_healthy_time = "3s"'
-    after = nomad_job({"store": ("web", 9090)}, tags=tags).replace('min_healthy_time = "0s"', update)
+    after = json.loads(stowage("convert", nomad_job({"store": ("web", 9090)}, "canary = 1", tags=tags), "-o", "json"))
+    # The rollout waits this long before its last pod, and so is still there to fail.
+    after["items"][0]["spec"]["groups"][0]["update"]["delay"] = "1h"
 
     def served_on():
         return {
@@ -125,7 +109,7 @@ def test_a_route_follows_the_pods_to_a_new_service_and_back_when_the_rollout_fai
         }
 
     with always(lambda: 0 not in served_on(), "every route has endpoints"):
-        stowage("run", after.replace("canary = 2", "canary = 1").replace('"3s"', '"2s"'))
+        stowage("run", json.dumps(after))
         assert served_on() == {8080}
         cli.ok("deployment", "promote", "shop", "--detach")
         wait_until_equal(served_on, {9090}, "the route to turn")

@@ -3,7 +3,8 @@
 import pytest
 
 from stowage.controller.process import LEASE_NAME
-from stowage.kube.resources import SNAPSHOT_KINDS
+from stowage.kube.resources import SNAPSHOT_KINDS, TRAFFIC_KINDS
+from stowage.model.traffic.routes import is_route
 from tests.support.chart import render
 from tests.support.live.waiting import wait_for
 
@@ -51,6 +52,12 @@ def test_the_operator_and_the_hook_get_their_own_rights_only(cluster, rendered):
     for resource in SNAPSHOT_KINDS:
         group = resource.api_version.rpartition("/")[0]
         assert may(cluster, operator, "watch", f"{resource.plural}.{group}", ""), resource
+    for resource in TRAFFIC_KINDS.values():
+        name = f"{resource.plural}.{resource.api_version.rpartition('/')[0]}"
+        patched = resource.kind == "Service" or is_route({"kind": resource.kind})
+        allowed = [may(cluster, operator, verb, name) for verb in ("list", "delete", "patch", "create")]
+        assert allowed == [True, True, patched, False], resource
+    assert not may(cluster, operator, "get", "secrets")
     assert not may(cluster, operator, "delete", "persistentvolumes", "")
     assert not may(cluster, operator, "delete", "persistentvolumeclaims")
     assert not may(cluster, operator, "update", leases, "kube-system", LEASE_NAME)

@@ -14,7 +14,6 @@ from stowage.cli.options import Cluster, WorkloadName, is_count
 from stowage.cli.render.text import say, warn
 from stowage.errors import StowageError
 from stowage.kube.client import Client
-from stowage.operations.deploying.revert import revert as revert_workload
 from stowage.operations.lookup import find_workload, reference_of
 from stowage.operations.workloads import changes
 
@@ -56,6 +55,8 @@ async def restart(following: Following, cluster: Cluster, name: WorkloadName) ->
 @revert_app.command()
 async def revert(following: Following, cluster: Cluster, name: WorkloadName, version: Version) -> int:
     """Roll an earlier version's spec out again, as a new version with today's counts and its own Services."""
+    from stowage.operations.deploying.revert import revert as revert_workload  # It loads the importers, which is slow.
+
     change = partial(revert_workload, version=version, report=say, warn=warn)
     return await _change(cluster, following, name, change, f"Reverting NAME to version {version}.")
 

@@ -6,11 +6,11 @@ ask for a change to it without the right to change it.
 
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.model.traffic.routes import Backend
+from stowage.model.traffic.routes import Backend, is_route, targets_of
 from stowage.model.workloads.spec import Spec, digest_of
 
 # The fields of a Service's spec that may have to wait for a rollout. The later ones depend on its type.
@@ -37,6 +37,22 @@ class Stored(BaseModel):
         return self.model_dump_json(exclude_defaults=True)
 
 
+class _ServicePort(BaseModel, strict=True, defer_build=True):
+    port: int
+    name: str = ""
+    protocol: str = ""
+    targetPort: int | str = 0
+    nodePort: int = 0
+
+
+class _ServiceSpec(BaseModel, strict=True, defer_build=True):
+    """What the decisions read of a Service's spec."""
+
+    type: str = ""
+    selector: dict[str, str] = {}
+    ports: list[_ServicePort] = []
+
+
 class Pending(Stored):
     """On a workload. It is written together with the spec, after the objects have their transitions."""
 
@@ -56,11 +72,25 @@ class Transition(Stored):
     backends_before: list[Backend] = []  # A route's.
     backends_after: list[Backend] = []
 
+    @field_validator("spec_before", "spec_after")
+    @classmethod
+    def _only_held_fields(cls, spec: Json) -> Json:
+        check_service_spec(spec)
+        return held_fields(spec)
+
 
 def transition_of(document: Json) -> Transition | None:
-    """Read an object's transition. It is void once another tool has applied the object."""
+    """Read an object's transition. It is void once another tool has applied the object, or a route has other rules."""
     transition = Transition.decode(annotation_of(document, names.TRANSITION_ANNOTATION))
-    return transition if transition and transition.applied == applied_digest(document) else None
+    if transition is None or transition.applied != applied_digest(document):
+        return None
+    count = len(targets_of(document)) if is_route(document) else 0
+    return transition if len(transition.backends_before) == len(transition.backends_after) == count else None
+
+
+def check_service_spec(spec: Any) -> None:
+    """Raise ValueError if a Service's spec lacks what a transition needs."""
+    _ServiceSpec.model_validate(spec)
 
 
 def applied_digest(document: Json) -> str:
@@ -90,7 +120,8 @@ def owners_of(document: Json) -> list[Json]:
 def container_ports(template: Json) -> list[Json]:
     spec = template["spec"]
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
-    return [port for container in (*spec["containers"], *sidecars) for port in container.get("ports") or ()]
+    ports = (port for container in (*spec["containers"], *sidecars) for port in container.get("ports") or ())
+    return [port for port in ports if "containerPort" in port]
 
 
 def ports_digest(spec: Spec) -> str:

@@ -7,24 +7,21 @@ from collections.abc import Awaitable, Callable, Iterable
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.kube.client import STRATEGIC_PATCH, ApiError, Client
-from stowage.kube.resources import PODS, SECRETS
-from stowage.kube.transitions import advance, pause_for
-from stowage.model.pod import read_pod
+from stowage.kube.resources import SECRETS
+from stowage.kube.transitions import pause_for
 from stowage.model.traffic.routes import is_route
-from stowage.model.traffic.transitions import Pending, annotation_of, owners_of
-from stowage.model.workloads.workload import read_workload
+from stowage.model.traffic.transitions import owners_of
 from stowage.operations.api_errors import ignoring
 from stowage.operations.deploying.inventory import is_generated_secret, namespace_of
 from stowage.operations.deploying.loading import Wanted
 from stowage.operations.deploying.ownership import claimant, kind_and_name, with_owners
 from stowage.operations.deploying.preparation import Deploy
 from stowage.operations.deploying.secrets import secret_names, stem_of
-from stowage.operations.lookup import reference_of, selector_of, workload_path
+from stowage.operations.lookup import reference_of
 from stowage.operations.manifests.apply import Applied, Applier, apply_all, check_all
 from stowage.operations.manifests.merging import identity_of, in_order, is_workload, label_of
 from stowage.operations.views import OnMessage
-from stowage.operations.workloads.changes import revisions_of
-from stowage.scheduler.traffic.servers import Serving, serving
+from stowage.operations.workloads.traffic import settle
 
 Report = Callable[[object], None]
 
@@ -47,7 +44,7 @@ async def run(client: Client, deploy: Deploy, report: Report, warn: OnMessage) -
     for workload in workloads:
         for reason in deploy.reasons.get(identity_of(workload), ()):
             report(f"The pods of {reference_of(workload)} are replaced: {reason}.")
-    unseen = [each for each in workloads if not (inventory.stored(each) or {}).get("status", {}).get("version")]
+    unseen = list(filter(deploy.has_nothing_to_protect, workloads))
     inventory.documents |= {identity_of(each): each for each in workloads}
     created = {identity_of(each.document) for each in applied if each.action == "created"}
     for manifest in in_order(deploy.manifests):
@@ -74,28 +71,9 @@ async def run_with_edit(
     await apply_all(applier, objects, lambda each: report(each) if each.action != "unchanged" else None)
     (annotations,) = deploy.annotations.values()
     workload = await edit(annotations)
-    unseen = [] if workload.get("status", {}).get("version") else [workload]
+    unseen = list(filter(deploy.has_nothing_to_protect, [workload]))
     await _conclude(applier, deploy, [workload], unseen, report, warn)
     return workload
-
-
-async def settle(client: Client, workload: Json, warn: OnMessage, never_ran: bool = False) -> bool:
-    """Do what is due to a workload's Services and routes, as the operator does. Return whether nothing is left."""
-    if not annotation_of(workload, names.TRANSITION_ANNOTATION):
-        return True
-    try:
-        stored = await client.get(workload_path(workload))
-        if (pending := Pending.decode(annotation_of(stored, names.TRANSITION_ANNOTATION))) is None:
-            return True
-        current, state = read_workload(stored), Serving(succeeded=True)
-        if not never_ran:
-            pods = await client.items(PODS.path(current.namespace), selector_of(stored))
-            state = serving(current, pending, await revisions_of(client, stored), map(read_pod, pods))
-        return await advance(client, current, pending, state)
-    except ApiError as error:
-        if error.code not in (403, 404):  # Without the rights, it is left to the operator.
-            warn(f"the Services and routes of {reference_of(workload)} cannot follow its rollout: {error}")
-        return False
 
 
 async def share_secrets(client: Client, workload: Json, used: Iterable[str]) -> None:
@@ -135,7 +113,8 @@ async def _conclude(
     warn: OnMessage,
 ) -> None:
     now = [each.document for each in deploy.removals if each.when == "now"]
-    if routes := list(filter(is_route, now)):
+    is_replaced = any(is_route(each) and not deploy.wanted.inventory.stored(each) for each in deploy.manifests)
+    if is_replaced and (routes := list(filter(is_route, now))):
         await pause_for(routes)  # The router has to see the routes that replace them first.
     # Routes go before their Services, and workloads before their Secrets.
     for stored in sorted(now, key=lambda each: (not is_route(each), not is_workload(each))):

@@ -7,6 +7,7 @@ from pydantic import field_validator
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.model.traffic.transitions import Stored, annotation_of
+from stowage.operations.deploying.checks import problem_in
 from stowage.operations.deploying.inventory import is_traffic
 from stowage.operations.deploying.options import DeployOptions
 
@@ -25,7 +26,7 @@ class Entry(Stored):
         for each in objects:
             match each:
                 case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}, "spec": dict()}:
-                    if is_traffic(each):
+                    if is_traffic(each) and not problem_in(each):
                         continue
             raise ValueError("not a core Service or a route")
         return objects

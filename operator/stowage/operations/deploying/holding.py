@@ -12,6 +12,8 @@ from stowage.operations.manifests.merging import merged, patch_for
 from stowage.scheduler.traffic import services
 from stowage.scheduler.traffic.services import Ports
 
+PortNumber = tuple[int, str]  # With its protocol.
+
 
 class Hold(NamedTuple):
     """What is applied in place of part of a manifest, and the record of what is to follow."""
@@ -27,10 +29,15 @@ class Hold(NamedTuple):
         return annotated
 
 
-def hold_service(manifest: Json, stored: Json, deploy: str) -> Hold | None:
-    """Return None if the manifest takes nothing away, and so can be applied as it is."""
+def hold_service(manifest: Json, stored: Json, closed: Container[PortNumber], deploy: str) -> Hold | None:
+    """Return None if the manifest takes nothing away, and so can be applied as it is.
+
+    A port that is `closed` to the outside leaves an open Service at once.
+    """
     # What others have set on the Service stays, as in any apply. What an unfinished deploy holds back does not.
     live, earlier, settled = stored["spec"], transition_of(stored), final_form(stored)
+    if is_open(manifest["spec"]):
+        live = live | {"ports": [port for number, port in Ports(live).by_number.items() if number not in closed]}
     result = merged(settled, patch_for(manifest, settled))["spec"]
     if not (live.get("selector") and result.get("selector")) or manifest["spec"].get("type") == "ExternalName":
         return None
@@ -76,8 +83,8 @@ def removal(stored: Json, new: Sequence[Rule], ports: Mapping[str, Ports], deplo
         before = [rule.backend_before for rule in rules]
         return transition.model_copy(update={"backends_before": before, "backends_after": after})
     live, earlier = held_fields(stored["spec"]), transition_of(stored)
-    before = (earlier and earlier.spec_before) or live
-    return transition.model_copy(update={"spec_before": before, "spec_after": live | {"ports": []}})
+    spec = (earlier and earlier.spec_before) or live
+    return transition.model_copy(update={"spec_before": spec, "spec_after": live | {"ports": []}})
 
 
 def final_form(document: Json) -> Json:
@@ -89,6 +96,19 @@ def final_form(document: Json) -> Json:
     live = document["spec"]
     spec = services.after_rollout(live, transition.spec_before, transition.spec_after)
     return document | {"spec": merged(live, {"clusterIP": None} | services.patch_to(live, spec))}
+
+
+def is_open(spec: Json) -> bool:
+    return spec.get("type") in ("NodePort", "LoadBalancer")
+
+
+def closed_ports(objects: Iterable[Json]) -> set[PortNumber]:
+    """Return the ports that these Services offer only inside the cluster."""
+    inside, outside = set[PortNumber](), set[PortNumber]()
+    for spec in (each["spec"] for each in objects if each["kind"] == "Service"):
+        if not services.is_headless(spec):
+            (outside if is_open(spec) else inside).update(Ports(spec).by_number)
+    return inside - outside
 
 
 def ports_by_service(documents: Iterable[Json]) -> dict[str, Ports]:

@@ -13,6 +13,8 @@ from stowage.importers.patches import check_targets
 from stowage.importers.report import Imported
 from stowage.kube.resources import INGRESS_ROUTES
 from stowage.model.traffic.transitions import workload_labelled
+from stowage.operations.deploying.checks import problem_in
+from stowage.operations.deploying.holding import is_open
 from stowage.operations.deploying.inventory import (
     Inventory,
     is_traffic,
@@ -23,8 +25,9 @@ from stowage.operations.deploying.inventory import (
 )
 from stowage.operations.deploying.options import DeployOptions, check_given, recall
 from stowage.operations.deploying.ownership import kind_and_name
+from stowage.operations.errors import InvalidInput
 from stowage.operations.lookup import reference_of
-from stowage.operations.manifests.merging import is_workload, last_applied
+from stowage.operations.manifests.merging import is_workload, label_of, last_applied
 
 if TYPE_CHECKING:
     from stowage.kube.client import Client
@@ -65,7 +68,7 @@ class Files:
 
         inventory, workloads = Inventory(), placed(self._workloads, client.namespace)
         has_traefik = False
-        if self._first.converted or len(workloads) < len(self.objects):
+        if self._first.converted or any(is_traffic(each) and all(workload_labelled(each)) for each in self.objects):
             inventory = await read_inventory(client, map(namespace_of, workloads), self._options.stack)
             await read_unlisted(client, inventory, placed(self.objects, client.namespace))
         if self._first.routed:
@@ -92,6 +95,9 @@ class Files:
         labelled = {workload_labelled(each) for each in wanted.manifests if is_traffic(each)}
         wanted.complete = {key: None for key in map(kind_and_name, self._workloads) if key in labelled}
         routed = {(each.workload_kind, each.workload) for each in imported.routed}
+        for manifest in filter(is_traffic, wanted.manifests):
+            if workload_labelled(manifest) in wanted.complete and (problem := problem_in(manifest)):
+                raise InvalidInput(f"{label_of(manifest)}: {problem}")
         for workload in converted:
             key = kind_and_name(workload)
             rules = imported.publish_rules(*key)
@@ -126,7 +132,7 @@ def _close_as_asked(wanted: Wanted, without_memory: Imported) -> None:
     """Let `--publish cluster` also close a Service whose type Stowage did not set, which an apply would leave alone."""
     for manifest in filter(is_traffic, wanted.manifests):
         stored, key = wanted.inventory.stored(manifest), workload_labelled(manifest)
-        if stored and stored["spec"].get("type", "ClusterIP") != "ClusterIP":
+        if stored and key in wanted.complete and is_open(stored.get("spec") or {}):
             mine = {None, manifest["metadata"]["name"], key[1]}
             asked = any(
                 r.kind == "cluster" and r.service in mine and not r.port for r in without_memory.publish_rules(*key)

@@ -14,6 +14,7 @@ from stowage.importers.options import ImportOptions, RouteForm, RouteOptions
 from stowage.importers.publishing import PublishRule, Workload
 from stowage.importers.routes.flags import check_options, choose_form
 from stowage.model.traffic.transitions import Stored, annotation_of, container_ports
+from stowage.model.workloads.workload import read_workload
 from stowage.operations.deploying.inventory import Inventory, labels_of
 from stowage.operations.deploying.ownership import kind_and_name, objects_of
 from stowage.operations.errors import InvalidInput
@@ -133,17 +134,21 @@ def _rules_in_effect(workload: Json, inventory: Inventory) -> Iterator[PublishRu
     """Work the rules out from what is stored, for a workload that has no record of them."""
     is_job, name = workload["kind"] == "Job", workload["metadata"]["name"]
     kinds = {type_name: kind for kind, type_name in SERVICE_TYPES.items() if kind != "cluster"}
+    is_open = False
     for service in objects_of(workload, inventory):
         # A type that a person has set is not Stowage's to remember. Applying leaves it alone.
         spec = last_applied(service).get("spec") or service["spec"]
         if service["kind"] == "Service" and (kind := kinds.get(spec.get("type", ""))):
             stem = service["metadata"]["name"].removesuffix(f"-{kind}")
             if stem == service["metadata"]["name"]:
+                is_open = True
                 yield PublishRule(kind, stem if is_job else name)
             else:
                 yield from (PublishRule(kind, stem if is_job else name, _port(port, "port")) for port in spec["ports"])
-    for port in () if is_job else container_ports(workload["spec"]["template"]):
-        if "hostPort" in port:
+    spec = None if is_job else read_workload(workload).spec
+    for port in container_ports(spec.groups[0].template) if spec else ():
+        # An unnamed one is an earlier release's `mode: host`, which the rule for its service opens again.
+        if "hostPort" in port and ("name" in port or not is_open):
             yield PublishRule("hostport", name, _port(port, "hostPort"))
 
 

@@ -1,7 +1,8 @@
 """Works out all that a deploy does beyond applying its manifests. `plan` and `run` share this, and it does no I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from stowage.api import names
@@ -63,6 +64,10 @@ class Deploy:
         self._holds: dict[Identity, holding.Hold] = {}
         self._listed = set(map(identity_of, self.manifests))
         self._workloads = [e for e in self.manifests if is_workload(e) and kind_and_name(e) in wanted.complete]
+        self._live = {
+            identity_of(each): objects_of(each, self._inventory) if self._inventory.stored(each) else []
+            for each in self._workloads
+        }
         for workload in self._workloads:
             self._prepare(workload)
         for workload in self._workloads:
@@ -77,12 +82,22 @@ class Deploy:
         key = identity_of(document)
         if key in self.annotations:
             document = merged(document, {"metadata": {"annotations": self.annotations[key]}})
-        elif key in self._holds:
-            document = self._holds[key].applied_to(document)
         if key not in self.users:
             return document
+        if key in self._holds:
+            document = self._holds[key].applied_to(document)
+        else:
+            document = merged(document, {"metadata": {"annotations": {names.TRANSITION_ANNOTATION: None}}})
         owners = filter(None, map(self._inventory.stored, self.users[key]))
         return with_owners(document, owners, former=self._workloads if is_traffic(document) else ())
+
+    def has_nothing_to_protect(self, workload: Json) -> bool:
+        """Whether a workload has never run and none of its routes leads to another, so that nothing has to wait."""
+        objects = self._objects_for(workload)
+        holds = (self._holds[identity_of(each)] for each in objects if identity_of(each) in self._holds)
+        own = holding.ports_by_service(objects)
+        borrows = any(backend.service not in own for hold in holds for backend in hold.backends)
+        return not (borrows or _version_of(self._inventory.stored(workload)))
 
     def _objects_for(self, workload: Json) -> list[Json]:
         here = (each for each in self.manifests if is_traffic(each) and namespace_of(each) == namespace_of(workload))
@@ -90,7 +105,7 @@ class Deploy:
 
     def _prepare(self, workload: Json) -> None:
         objects, stored = self._objects_for(workload), self._inventory.stored(workload)
-        live = objects_of(workload, self._inventory) if stored else []
+        live = self._live[identity_of(workload)]
         used = secrets.texts_in([workload, *objects])
         for secret in filter(is_generated_secret, self.manifests):
             if namespace_of(secret) == namespace_of(workload) and secret["metadata"]["name"] in used:
@@ -100,7 +115,7 @@ class Deploy:
         if stored and self.wanted.complete[kind_and_name(workload)]:
             self.reasons[identity_of(workload)] = replacement_reasons(stored, workload)
         self._hold_services(objects)
-        self._hold_routes(objects, rules_of(live), namespace_of(workload))
+        self._hold_routes(objects, live, namespace_of(workload))
         self._remove_leftovers(workload, [each for each in live if identity_of(each) not in self._listed])
 
     def _other_claimant(self, manifest: Json) -> Iterator[Json]:
@@ -116,56 +131,61 @@ class Deploy:
             self.warnings.append(f"{reference_of(other)} also has {label_of(manifest)}, which now leads to {name}")
             yield other
 
-    def _hold_services(self, objects: Iterable[Json]) -> None:
-        for manifest in objects:
-            stored = self._inventory.stored(manifest)
-            if not (
-                stored
-                and manifest["kind"] == "Service"
-                and (hold := holding.hold_service(manifest, stored, self._name))
-            ):
+    def _hold_services(self, objects: list[Json]) -> None:
+        closed = holding.closed_ports(objects)
+        for manifest in (each for each in objects if each["kind"] == "Service"):
+            if (stored := self._inventory.stored(manifest)) is None:
                 continue
-            if len(hold.transition.encode()) > _LONGEST_RECORD:
+            hold = holding.hold_service(manifest, stored, closed, self._name)
+            if hold and len(hold.transition.encode()) > _LONGEST_RECORD:
                 self.warnings.append(f"{label_of(manifest)} has too many ports to keep the old ones during the rollout")
-                continue
-            self._holds[identity_of(manifest)] = hold
-            new = Ports(hold.transition.spec_after)
-            going = (
-                port for port in Ports(stored["spec"]).all if (port["port"], port["protocol"]) not in new.by_number
-            )
-            self.removals += [Removal(stored, "afterRollout", port) for port in going]
+            elif hold:
+                self._holds[identity_of(manifest)] = hold
+                held, staying = Ports(hold.spec).by_number, Ports(hold.transition.spec_after).by_number
+                self.removals += [Removal(stored, "afterRollout", held[n]) for n in held if n not in staying]
 
-    def _hold_routes(self, objects: Iterable[Json], old: list[Rule], namespace: str) -> None:
+    def _hold_routes(self, objects: list[Json], live: list[Json], namespace: str) -> None:
         if routes := list(filter(is_route, objects)):
-            live = holding.ports_by_service(self._inventory.within(namespace))
+            # A route may also have moved here from another workload of the deploy.
+            every = (each for found in self._live.values() for each in found if namespace_of(each) == namespace)
+            old = rules_of(live + [each for each in every if identity_of(each) not in self._listed])
+            ports = holding.ports_by_service(self._inventory.within(namespace))
             changing = {name for _, kind, home, name in self._holds if (kind, home) == ("Service", namespace)}
             for route in routes:
-                if hold := holding.hold_route(route, old, live, changing, self._name):
+                if hold := holding.hold_route(route, old, ports, changing, self._name):
                     self._holds[identity_of(route)] = hold
 
     def _remove_leftovers(self, workload: Json, leftovers: list[Json]) -> None:
         objects = self._objects_for(workload)
-        added = self._added_rules() if any(map(is_route, leftovers)) else []
         for stored in leftovers:
-            transition = holding.removal(stored, rules_of(objects), holding.ports_by_service(objects), self._name)
-            if len(transition.encode()) > _LONGEST_RECORD:
-                transition = transition.model_copy(update={"spec_before": {}, "spec_after": {}})
             if other := next(self._other_owners(stored, workload), None):
                 self._release(stored, workload, other)
-            elif is_route(stored) and (
-                kind_and_name(workload) in self.wanted.withheld or bypasses_guard(rules_of([stored]), added)
-            ):
+            elif self._cannot_wait(stored, workload, objects):
                 self.removals.append(Removal(stored, "now"))
             else:
+                transition = holding.removal(stored, rules_of(objects), holding.ports_by_service(objects), self._name)
+                if len(transition.encode()) > _LONGEST_RECORD:
+                    transition = transition.model_copy(update={"spec_before": {}, "spec_after": {}})
                 self.removals.append(Removal(stored, "afterRollout", transition=transition))
         for stored in filter(is_traffic, self._inventory.within(namespace_of(workload))):
             unlisted = identity_of(stored) not in self._listed and is_owned_by(stored, workload)
             if unlisted and claimant(stored) != kind_and_name(workload):
                 self._release(stored, workload, None)
 
+    def _cannot_wait(self, leftover: Json, workload: Json, objects: list[Json]) -> bool:
+        """Whether the object would keep a port open or bypass a guard, or another workload has taken its requests."""
+        if not is_route(leftover):
+            spec = leftover.get("spec") or {}
+            return holding.is_open(spec) and Ports(spec).by_number.keys() <= holding.closed_ports(objects)
+        rules, own = rules_of([leftover]), {rule.route for rule in rules_of(objects)}
+        taken = {rule.requests for rule in self._added_rules if rule.route not in own}
+        has_moved = bool(rules) and all(rule.requests in taken for rule in rules)
+        return has_moved or kind_and_name(workload) in self.wanted.withheld or bypasses_guard(rules, self._added_rules)
+
+    @cached_property
     def _added_rules(self) -> list[Rule]:
         """Return the rules that are new, or whose guards have changed."""
-        routes = [each for each in self.manifests if is_traffic(each)]
+        routes = [each for workload in self._workloads for each in self._objects_for(workload)]
         known = {rule.without_backend for rule in rules_of(filter(None, map(self._inventory.stored, routes)))}
         return [rule for rule in rules_of(routes) if rule.without_backend not in known]
 
@@ -199,9 +219,7 @@ class Deploy:
         outgoing, current = None, deployed_objects(stored, self._inventory)
         if {identity_of(e): e["spec"] for e in current} != {identity_of(e): e.get("spec") for e in objects}:
             # If the spec stays, the new objects are those of the version that runs.
-            until = (stored.get("status") or {}).get("version", 0) - (
-                read_workload(stored).spec == read_workload(workload).spec
-            )
+            until = _version_of(stored) - (read_workload(stored).spec == read_workload(workload).spec)
             outgoing = earlier.Entry(until=until, objects=current, options=options_of(stored))
         revisions = (each for each in self._inventory.within(namespace_of(stored)) if each["kind"] == REVISIONS.kind)
         oldest = min((each["revision"] for each in revisions if is_owned_by(each, stored)), default=0)
@@ -250,3 +268,7 @@ class Deploy:
         if not is_generated_secret(secret):
             return prune and self._in_stack(secret)
         return self._in_stack(secret) or any(is_owned_by(secret, each) for each in self._workloads)
+
+
+def _version_of(workload: Json | None) -> int:
+    return int(((workload or {}).get("status") or {}).get("version") or 0)

@@ -5,26 +5,26 @@ from collections.abc import Iterator
 from stowage.api.names import Json
 from stowage.model.redaction import fields_of
 from stowage.model.traffic.transitions import container_ports
+from stowage.model.workloads.workload import read_workload
 from stowage.operations.deploying.secrets import secret_names, stem_of
 
 
 def replacement_reasons(stored: Json, manifest: Json) -> list[str]:
-    before, after = (
-        {group.get("name"): group["template"] for group in each["spec"].get("groups") or [each["spec"]]}
-        for each in (stored, manifest)
-    )
+    specs = (read_workload(each).spec for each in (stored, manifest))
+    before, after = ({group.name: group.template for group in spec.groups} if spec else {} for spec in specs)
     return list(dict.fromkeys(why for name in after if name in before for why in _reasons(before[name], after[name])))
 
 
 def _reasons(old: Json, new: Json) -> Iterator[str]:
-    if _seccomp(new) == "RuntimeDefault" and not _seccomp(old):
-        yield "they get the runtime's default seccomp profile, which filters system calls as Docker did"
-    if (dropped := _values(new, "capabilities", "drop") - _values(old, "capabilities", "drop")) and not _seccomp(old):
-        yield f"they get the capabilities that they had before Kubernetes, and so lose {', '.join(sorted(dropped))}"
-    old_ports, new_ports = ({(p.get("name"), p["containerPort"]) for p in container_ports(t)} for t in (old, new))
-    numbers, names = {number for _, number in old_ports}, {name for name, _ in old_ports}
-    if any(name and name not in names and number in numbers for name, number in new_ports):
-        yield "their ports get names, by which Services find each pod's own port number during a rollout"
+    if not _seccomp(old) and _seccomp(new):  # An earlier release converted the old one.
+        if _seccomp(new) == "RuntimeDefault":
+            yield "they get the runtime's default seccomp profile, which filters system calls as Docker did"
+        if dropped := _values(new, "capabilities", "drop") - _values(old, "capabilities", "drop"):
+            lost = "all others" if "ALL" in dropped else ", ".join(sorted(dropped))
+            yield f"they get the capabilities that they had before Kubernetes, and lose {lost}"
+        old_names, new_names = ({port.get("name") for port in container_ports(each)} for each in (old, new))
+        if new_names - old_names - {None}:
+            yield "their ports get names, by which Services and routes find each pod's own port during a rollout"
     old_secrets, new_secrets = secret_names(old), secret_names(new)
     for name in sorted(new_secrets - old_secrets):
         stem = stem_of(name)

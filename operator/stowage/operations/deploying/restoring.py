@@ -1,12 +1,13 @@
-"""Works out the core Services and routes that a revert brings back. It never opens a port or drops a guard."""
+"""Works out the core Services and routes that a revert brings back. It drops no guard and reopens no closed port."""
 
 from collections.abc import Sequence
 
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.model.traffic.routes import Backend, is_route, with_backends
+from stowage.model.traffic.transitions import HELD_FIELDS
 from stowage.operations.deploying.earlier import Entry
-from stowage.operations.deploying.holding import port_of, ports_by_service, spelled_like
+from stowage.operations.deploying.holding import closed_ports, is_open, port_of, ports_by_service, spelled_like
 from stowage.operations.deploying.inventory import Inventory, labels_of
 from stowage.operations.deploying.loading import Wanted
 from stowage.operations.deploying.options import options_of
@@ -28,8 +29,13 @@ def restored(workload: Json, entry: Entry, inventory: Inventory) -> Wanted:
             then.append(manifest)
     services, routing = _split(then)
     services_today, routing_today = _split(today)
-    if (entry.options and entry.options.publish) != (options and options.publish):
-        services = _published_as_today(services, services_today)
+    rules_then, rules_today = ((each and each.publish) or [] for each in (entry.options, options))
+    closed_since = any(rule.endswith("cluster") and rule not in rules_then for rule in rules_today)
+    services = _published_as_today(services, services_today, closed_since)
+    opened, open_today = ({identity_of(e) for e in each if is_open(e["spec"])} for each in (services, services_today))
+    if options and options.publish is not None and opened - open_today:
+        rules = list(dict.fromkeys([*rules_then, *rules_today]))
+        wanted.complete[kind_and_name(workload)] = options.model_copy(update={"publish": rules})
     old, new = rules_of(routing), rules_of(routing_today)
     guarded = any(rule.shares_host(other) and rule.guards_more_than(other) for rule in new for other in old)
     if entry.options and options and entry.options.routes == options.routes and not guarded:
@@ -65,24 +71,40 @@ def _split(objects: Sequence[Json]) -> tuple[list[Json], list[Json]]:
     return [e for e in objects if e["kind"] == "Service"], [e for e in objects if e["kind"] != "Service"]
 
 
-def _published_as_today(then: Sequence[Json], today: Sequence[Json]) -> list[Json]:
-    """Give the old Services today's types. One that is open gets no port that is neither open now nor was then."""
-    current = {identity_of(each): each for each in today}
+def _published_as_today(then: Sequence[Json], today: Sequence[Json], closed_since: bool) -> list[Json]:
+    """Give the old Services today's types, and keep those that have since been added to publish one of their ports."""
+    current, closed = {identity_of(each): each for each in today}, closed_ports(today)
     services = []
     for service in then:
-        spec, now = dict(service["spec"]), current.pop(identity_of(service), {"spec": {}})["spec"]
-        was_open, ports = spec.pop("type", "ClusterIP") != "ClusterIP", Ports(spec).all
-        if _is_open(now) and (shared := [port for port in ports if was_open or Ports(now).counterpart(port)]):
-            spec = {key: value for key, value in spec.items() if key != "clusterIP"}
-            spec |= {"type": now["type"], "ports": shared}
-        elif was_open:
-            spec["ports"] = [{key: value for key, value in port.items() if key != "nodePort"} for port in ports]
+        spec, now, ports = service["spec"], current.pop(identity_of(service), None), Ports(service["spec"])
+        kind = spec.get("type")
+        if now and now["spec"].get("ports"):
+            kind = now["spec"].get("type")
+        elif closed_since or not closed.isdisjoint(ports.by_number):
+            kind = None
+        if is_open({"type": kind}):
+            # No port is opened that was closed then and is unknown today, or that has been closed since.
+            open_today = Ports(now["spec"] if now else {})
+            kept = [
+                p
+                for n, p in ports.by_number.items()
+                if open_today.counterpart(p) or (is_open(spec) and n not in closed)
+            ]
+            spec = _with_type(spec, kind, kept) if kept else _with_type(spec, None, ports.all)
+        elif is_open(spec):
+            spec = _with_type(spec, None, ports.all)
         services.append(service | {"spec": spec})
-    return services + [each for each in current.values() if _is_open(each["spec"])]
+    known = {number for each in then for number in Ports(each["spec"]).by_number}
+    added = (each for each in current.values() if is_open(each["spec"]))
+    return services + [each for each in added if not known.isdisjoint(Ports(each["spec"]).by_number)]
 
 
-def _is_open(spec: Json) -> bool:
-    return bool(spec.get("type", "ClusterIP") != "ClusterIP")
+def _with_type(spec: Json, kind: str | None, ports: list[Json]) -> Json:
+    if kind == spec.get("type"):
+        return spec | {"ports": ports}
+    ports = [{key: value for key, value in port.items() if key != "nodePort"} for port in ports]
+    others = {key: value for key, value in spec.items() if key == "selector" or key not in HELD_FIELDS}
+    return others | {"ports": ports} | ({"type": kind} if kind else {})
 
 
 def _leading_to(

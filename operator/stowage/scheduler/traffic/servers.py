@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from stowage.api import names
+from stowage.api.names import Json
 from stowage.model.pod import Pod
 from stowage.model.selectors import Labels
 from stowage.model.traffic.transitions import Pending, container_ports, ports_digest
@@ -56,7 +57,7 @@ def serving(workload: Workload, pending: Pending, revisions: Sequence[Revision],
     return Serving(list(servers.values()), only_new and _rolled_out(workload, pending, current))
 
 
-def _ports(template: dict[str, object]) -> dict[tuple[int | str, str], int]:
+def _ports(template: Json) -> dict[tuple[int | str, str], int]:
     return {
         (key, port.get("protocol") or "TCP"): port["containerPort"]
         for port in container_ports(template)

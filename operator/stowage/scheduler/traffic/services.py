@@ -93,11 +93,12 @@ def with_new_names(live: Json, after: Json) -> Json:
 
 def after_rollout(live: Json, before: Json, after: Json) -> Json:
     """Return the held fields as deployed. Each port keeps the node port that it had, even under another number."""
-    now, old, ports = Ports(live), Ports(before), Ports(after).all
+    now, old, new = Ports(live), Ports(before), Ports(after)
+    ports = new.all
     taken = {(port["nodePort"], port["protocol"]) for port in ports if "nodePort" in port}
     open_now = {port.get("nodePort") for port in now.all}
     for earlier, port in itertools.product((old, now), ports):
-        number = (earlier.counterpart(port) or {}).get("nodePort")
+        number = (earlier.counterpart(port) or _by_twin(port, new, earlier) or {}).get("nodePort")
         if number and number in open_now and "nodePort" not in port and (number, port["protocol"]) not in taken:
             port["nodePort"] = number
             taken.add((number, port["protocol"]))
@@ -116,6 +117,13 @@ def differs(live: Json, wanted: Json) -> bool:
     return is_headless(live) != is_headless(wanted) or any(
         stored.get(key) != wanted[key] for key in HELD_FIELDS if key in wanted
     )
+
+
+def _by_twin(port: Json, new: Ports, earlier: Ports) -> Json | None:
+    """Find the earlier UDP port that went with the counterpart of the TCP port of the same number."""
+    twin = new.by_number.get((port["port"], "TCP"))
+    counterpart = twin and earlier.counterpart(twin)
+    return earlier.by_number.get((counterpart["port"], port["protocol"])) if counterpart else None
 
 
 def _assembled(spec: Json, selector: Json, ports: list[Json], live: Json) -> Json:

@@ -36,7 +36,10 @@ class Step(NamedTuple):
 
 
 def in_transition(workload: Workload, pending: Pending, documents: Iterable[Json]) -> list[tuple[Json, Transition]]:
-    """Return the objects of this deploy that are unfinished. Only those labelled and owned as the workload's count."""
+    """Return the objects of this deploy that are unfinished. Only those labelled and owned as the workload's count.
+
+    One that another workload owns too is never removed.
+    """
     return [
         (document, transition)
         for document in documents
@@ -100,14 +103,18 @@ class _Reach:
             port = self._ports[backend.service].counterpart(new.by_name[backend.port])
         return backend._replace(port=port["name"]) if port else None
 
-    def fit(self, backend: Backend) -> tuple[bool, services.Fit]:
-        port = self._port(backend)
-        selector = self._specs.get(backend.service, {}).get("selector") or {}
-        return port is not None, services.fit(services.reached(self.servers, selector, port) if port else ())
+    def rating(self, backend: Backend) -> tuple[bool, bool, bool, services.Fit]:
+        """Rate a backend. Another workload's Service is taken to answer, so it is better than one without pods."""
+        fit = self._fit(backend)
+        return fit.answers, backend.service not in self._specs, self._port(backend) is not None, fit
 
     def endpoints(self, backends: Iterable[Backend]) -> frozenset[Endpoint]:
-        served = (each for each in backends if self.fit(each)[1].answers)
+        served = (each for each in backends if self._fit(each).answers)
         return frozenset((each.service, port["name"]) for each in served if (port := self._port(each)))
+
+    def _fit(self, backend: Backend) -> services.Fit:
+        selector, port = self._specs.get(backend.service, {}).get("selector") or {}, self._port(backend)
+        return services.fit(services.reached(self.servers, selector, port) if port else ())
 
     def _port(self, backend: Backend) -> Json | None:
         return self._ports[backend.service].find(backend.port) if backend.service in self._ports else None
@@ -125,7 +132,7 @@ def _follow_pods(open_items: list[tuple[Json, Transition]], reach: _Reach) -> St
     writes, used = [], list[Backend]()
     for route, each in (item for item in open_items if is_route(item[0])):
         choices = zip(map(reach.live, each.backends_after), backends_of(route), each.backends_before, strict=True)
-        best = [max(filter(None, options), key=reach.fit) for options in choices]
+        best = [max(filter(None, options), key=reach.rating) for options in choices]
         if best != backends_of(route):
             writes.append(Write(route, [_turned(route, best)]))
             used += best

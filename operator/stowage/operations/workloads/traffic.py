@@ -1,0 +1,33 @@
+"""Lets a command do to a workload's Services and routes what the operator does, since an older operator does not."""
+
+from stowage.api import names
+from stowage.api.names import Json
+from stowage.kube.client import ApiError, Client
+from stowage.kube.resources import PODS
+from stowage.kube.transitions import advance
+from stowage.model.pod import read_pod
+from stowage.model.traffic.transitions import Pending, annotation_of
+from stowage.model.workloads.workload import read_workload
+from stowage.operations.lookup import reference_of, selector_of, workload_path
+from stowage.operations.views import OnMessage
+from stowage.operations.workloads.changes import revisions_of
+from stowage.scheduler.traffic.servers import Serving, serving
+
+
+async def settle(client: Client, workload: Json, warn: OnMessage, never_ran: bool = False) -> bool:
+    """Make the changes that are due, and return whether none is left. With `never_ran`, all are due."""
+    if not annotation_of(workload, names.TRANSITION_ANNOTATION):
+        return True
+    try:
+        stored = await client.get(workload_path(workload))
+        if (pending := Pending.decode(annotation_of(stored, names.TRANSITION_ANNOTATION))) is None:
+            return True
+        current, state = read_workload(stored), Serving(succeeded=True)
+        if not never_ran:
+            pods = await client.items(PODS.path(current.namespace), selector_of(stored))
+            state = serving(current, pending, await revisions_of(client, stored), map(read_pod, pods))
+        return await advance(client, current, pending, state)
+    except ApiError as error:
+        if error.code not in (403, 404):  # Without the rights, it is left to the operator.
+            warn(f"the Services and routes of {reference_of(workload)} cannot follow its rollout: {error}")
+        return False
