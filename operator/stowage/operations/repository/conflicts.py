@@ -46,7 +46,8 @@ def find_conflicts(results: Sequence[Result]) -> None:
             paths = ", ".join(dict.fromkeys(str(other.input.path) for other, _ in rivals))
             word = re.escape(claim.word).replace(r"\-", ".")
             place = place_of(result, rf'(job|name\s*=)\s*"{word}"', rf"^ +{word}:", rf"\b{word}\b")
-            code = next((theirs.code for _, theirs in rivals if claim.code is Code.NOTE != theirs.code), claim.code)
+            codes = [claim.code, *(theirs.code for _, theirs in rivals)]
+            code = next((each for each in codes if each is not Code.NOTE), Code.NOTE)
             result.findings.append(Finding(code, place, f"{claim.what} is also claimed by {paths}", claim.instead))
 
 

@@ -20,6 +20,7 @@ from stowage.operations.repository.inputs import Input
 Documents = Mapping[Path, YamlMap]
 
 _PLAIN_WORDS = ("docker", "compose", "stack", "stacks", "swarm", "deploy", "deployment", "base")
+_ALIKE = 5  # Letters at the start of two files' names.
 _OVERRIDE = re.compile(r"[._-]override$")
 # A stack must not land in a namespace that the cluster already uses.
 _RESERVED = re.compile(r"default$|kube-|stowage$|stowage-system$")
@@ -27,7 +28,7 @@ _RESERVED = re.compile(r"default$|kube-|stowage$|stowage-system$")
 
 def assemble(inputs: list[Input], documents: Documents) -> tuple[list[Input], int]:
     """Return the inputs with their stacks put together, and how many files turned out to be no stack."""
-    included = {os.path.realpath(part) for path, document in documents.items() for part in _parts(path, document)}
+    included = _included(documents)
     files = {
         each.path: each for each in inputs if each.format == "swarm" and os.path.realpath(each.path) not in included
     }
@@ -53,26 +54,28 @@ def _main(each: Input, files: Mapping[Path, Input]) -> Path:
     return _main(files[each.variant_of], files) if each.variant_of and each.variant_of in files else each.path
 
 
+def _included(documents: Documents) -> set[str]:
+    """Find the files that are parts of a stack. Files that only include each other are not, and so get their error."""
+    real = os.path.realpath
+    parts = {real(path): set(map(real, _parts(path, document))) for path, document in documents.items()}
+    found: set[str] = set()
+    pending = parts.keys() - {part for each in parts.values() for part in each}
+    while pending := {part for path in pending for part in parts.get(path, ())} - found:
+        found |= pending
+    return found
+
+
 def _parts(path: Path, document: YamlMap) -> Iterator[Path]:
-    """Yield the files that a stack includes, and those that it extends unless they are stacks by their name."""
+    """Yield the files that a stack includes, and those that it extends and that are named as libraries are."""
     includes = document.get("include")
     for item in includes if isinstance(includes, list) else ():
         named = item.get("path") if isinstance(item, dict) else item
         parts = (path.parent / str(name) for name in (named if isinstance(named, list) else [named]))
-        yield from (part for part in parts if "\0" not in str(part) and not _includes(part, path))
+        yield from (part for part in parts if "\0" not in str(part))
     for service in services_of(document).values():
         name = service["extends"].get("file") if isinstance(service.get("extends"), dict) else None
         if isinstance(name, str) and re.fullmatch(r"[^\0]*(common|base|shared)[^/\0]*", name) and name != path.name:
             yield path.parent / name
-
-
-def _includes(part: Path, whole: Path) -> bool:
-    """Whether the part may include the whole in turn. Both then keep their verdicts, which name the circle."""
-    try:
-        text = read_text(part) if part.is_file() else ""
-    except (StowageError, OSError):
-        return False
-    return "include" in text and whole.name in text
 
 
 def _is_fragment(path: Path, document: YamlMap) -> bool:
@@ -104,8 +107,10 @@ def _base_of(fragment: Path, bases: list[Input], documents: Documents) -> Input 
         return base.path.parent == fragment.parent, is_named_after, common, len(own & keys(base.path))
 
     def fits(base: Input) -> bool:
-        theirs = keys(base.path)
-        return bool(needed & theirs if needed else own & theirs or all(likeness(base)[:2]))
+        is_beside, is_named_after, common, shared = likeness(base)
+        if not (is_named_after or common >= _ALIKE or not _words(base.path)):
+            return False  # Two stacks in one folder may both have a service named web.
+        return bool(needed & keys(base.path) if needed else shared or (is_beside and is_named_after))
 
     near = (base for base in bases if base.path.parent in (fragment.parent, fragment.parent.parent))
     return max(filter(fits, near), key=likeness, default=None)
@@ -127,9 +132,13 @@ def _names(paths: set[Path], documents: Documents) -> dict[Path, str]:
     return names
 
 
+def _words(path: Path) -> list[str]:
+    """Return the words of a file's name that tell it from other stacks."""
+    return [word for word in re.split(r"[._-]+", stem_of(path)) if word and word.lower() not in _PLAIN_WORDS]
+
+
 def _choices(path: Path) -> list[str]:
-    stem, whole = stem_of(path), Path(os.path.abspath(path))
-    words = [word for word in re.split(r"[._-]+", stem) if word and word.lower() not in _PLAIN_WORDS]
+    stem, words, whole = stem_of(path), _words(path), Path(os.path.abspath(path))
     folders = [name for name in whole.parent.parts[1:] if name.lower().lstrip(".") not in _PLAIN_WORDS]
     # In docker-compose.prod.yml, `prod` alone is no name.
     least = 1 if not words or re.match(r"(docker-)?(compose|stack)\.", stem) else 0

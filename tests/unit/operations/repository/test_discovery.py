@@ -112,7 +112,8 @@ def test_an_override_is_part_of_its_stack_and_another_fragment_is_a_variant(repo
 
 
 def test_a_fragment_without_its_stack_is_reported(repository):
-    assert repository.assess({"prod.yml": "services:\n  web:\n    deploy: {replicas: 3}\n"}) != {"prod.yml": "whole"}
+    files = {"prod.yml": "services:\n  web:\n    deploy: {replicas: 3}\n", "blog.yml": stack()}
+    assert repository.assess(files) == {"prod.yml": "needs", "blog.yml": "whole"}
     assert "has no image" in repository.findings("prod.yml")[0]["message"]
 
 
