@@ -1,6 +1,7 @@
 """The arguments and options of the commands that take FILE."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import filterfalse
@@ -15,6 +16,7 @@ from stowage.importers.load import load_files
 from stowage.importers.options import ImportOptions, RouteForm, RouteOptions
 from stowage.importers.publishing import PublishRule
 from stowage.importers.report import Imported
+from stowage.importers.routes.flags import FORMS_OF_FLAG
 from stowage.importers.settings import Settings, read_settings
 from stowage.operations.connection import check_namespace
 
@@ -76,6 +78,9 @@ class Import(OptionGroup):
         given = {each.name.replace("_", "-"): getattr(self, each.name) for each in fields(self)}
         given = {name: value for name, value in given.items() if value not in (None, False, [])}
         values: dict[str, Any] = {**settings.flags, **given}
+        for flag, forms in FORMS_OF_FLAG.items():
+            if flag not in given and self.routes not in (None, "auto", *forms):
+                values.pop(flag, None)  # It belongs to the form that --routes has replaced.
 
         def every(name: str) -> tuple[Any, ...]:
             return (*settings.flags.get(name, ()), *given.get(name, ()))
@@ -101,8 +106,14 @@ class Import(OptionGroup):
             ),
             skip=every("skip"),
             patches=settings.patches,
-            only_in_settings=frozenset(settings.flags.keys() - given.keys()),
+            only_in_settings=frozenset(_entries(settings.flags) - _entries(given)),
         )
+
+
+def _entries(flags: Mapping[str, Any]) -> set[str]:
+    """List the flags, and each item of those that repeat, as ImportOptions.only_in_settings spells them."""
+    repeated = [(flag, item) for flag, items in flags.items() if isinstance(items, list) for item in items]
+    return {*flags, *(f"{flag}={_assignment(item)[0] if flag == 'var' else item}" for flag, item in repeated)}
 
 
 def _publish_rules(in_settings: list[str], in_flags: list[str]) -> tuple[PublishRule, ...]:

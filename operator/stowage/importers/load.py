@@ -59,12 +59,12 @@ def load_sources(sources: Sequence[Source], options: ImportOptions) -> Imported:
 
 def check_names(converted: Imported, options: ImportOptions) -> None:
     """Refuse a --skip or a --publish rule that names nothing in the files."""
-    for name in options.skip if "skip" not in options.only_in_settings else ():
+    for name in options.must_apply("skip", options.skip):
         if name not in converted.skippable:
             hint = suggestion(name, converted.skippable)
             raise StowageError(f"--skip {name}: the files have no service, group or task of that name{hint}")
-    if "publish" not in options.only_in_settings:
-        check_rules([rule for rule in options.publish if rule.service not in options.skip], converted.offers)
+    rules = options.must_apply("publish", options.publish)
+    check_rules([rule for rule in rules if rule.service not in options.skip], converted.offers)
 
 
 def with_routes(converted: Imported, options: ImportOptions, others: Sequence[RoutedService] = ()) -> Imported:
@@ -111,7 +111,7 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
         from stowage.importers.swarm import stack
 
         parts.append(convert_with_secrets(partial(stack.convert, stack_files), options, origins, variables))
-    for name in () if "secret-var" in options.only_in_settings else options.secret_variables:
+    for name in options.must_apply("secret-var", options.secret_variables):
         if name not in variables:
             # A value that was given by mistake is not repeated.
             what = "takes a name without a value" if "=" in name else f"{name}: no file uses such a variable"

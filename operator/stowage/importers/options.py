@@ -1,15 +1,16 @@
 """The command-line options that affect how files are imported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from stowage.importers.findings import Place
 from stowage.importers.patches import Patch
 from stowage.importers.publishing import PublishRule
 from stowage.importers.secrets.masks import Masks
 
+T = TypeVar("T")
 RouteForm = Literal["auto", "ingress", "gateway", "traefik", "none"]
 
 
@@ -42,5 +43,9 @@ class ImportOptions:
     routes: RouteOptions = RouteOptions()
     skip: tuple[str, ...] = ()
     patches: tuple[Patch, ...] = ()
-    # One settings file serves many files, so these flags need not apply to those at hand.
+    # One settings file serves many files, so these need not apply to those at hand: a FLAG, or one FLAG=ITEM of it.
     only_in_settings: frozenset[str] = frozenset()
+
+    def must_apply(self, flag: str, items: Iterable[T]) -> list[T]:
+        """Return those items of a repeated flag that are an error if they name nothing in the files."""
+        return [item for item in items if self.only_in_settings.isdisjoint((flag, f"{flag}={item}"))]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from stowage.cli.file_options import Import
@@ -88,7 +90,7 @@ public-entrypoint: outside
         gateway="infra/main", ingress_class="traefik", issuer="letsencrypt", public_entrypoint=["outside"],
     )  # fmt: skip
     assert [name for name, value in vars(flags).items() if value is None] == ["settings"]
-    assert vars(importing(settings).options(None)) | {"only_in_settings": frozenset()} == vars(flags.options(None))
+    assert replace(importing(settings).options(None), only_in_settings=frozenset()) == flags.options(None)
 
 
 def test_flags_win_over_the_file(importing):
@@ -107,6 +109,20 @@ def test_a_flag_for_every_port_wins_over_the_files_rule_for_one(importing):
 def test_one_file_serves_jobs_and_stacks(load):
     objects = load("var-file: only-for-jobs.vars\nvar: {TAG: '7'}\n")
     assert container(objects["stowage.dev/v1alpha1", "web"]["spec"])["image"] == "nginx:7"
+
+
+def test_beside_a_flag_the_files_own_items_still_need_not_apply(load):
+    settings = "var: {OTHER: x}\nskip: other\npublish: other=nodeport\nsecret-var: OTHER\n"
+    job = 'variable "tag" {}\n' + JOB.replace('"app" }', '"app:${var.tag}" }')
+    [group] = load(settings, job, var=["tag=3"], skip=["back"])["stowage.dev/v1alpha1", "shop"]["spec"]["groups"]
+    assert container(group)["image"] == "app:3"
+    with pytest.raises(StowageError, match="--skip other"):
+        load(settings, job, var=["tag=3"], skip=["other"])
+
+
+def test_a_form_in_a_flag_replaces_what_the_file_says_for_its_own_form(importing):
+    routes = importing("routes: gateway\ngateway: infra/main\nissuer: acme\n", routes="ingress").options(None).routes
+    assert (routes.form, routes.gateway, routes.issuer) == ("ingress", None, "acme")
 
 
 def test_an_empty_file_changes_nothing(load):

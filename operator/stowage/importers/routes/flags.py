@@ -7,6 +7,7 @@ from stowage.errors import StowageError
 from stowage.importers.options import RouteOptions
 
 Form = Literal["ingress", "gateway", "traefik", "none"]
+FORMS_OF_FLAG = {"gateway": ("gateway",), "ingress-class": ("ingress", "traefik"), "issuer": ("ingress", "gateway")}
 
 
 def choose_form(options: RouteOptions, cluster_has_traefik: bool = False) -> Form:
@@ -20,13 +21,10 @@ def choose_form(options: RouteOptions, cluster_has_traefik: bool = False) -> For
 
 def check_options(options: RouteOptions) -> None:
     form = choose_form(options)
-    for flag, value, forms in (
-        ("--gateway", options.gateway, ("gateway",)),
-        ("--ingress-class", options.ingress_class, ("ingress", "traefik")),
-        ("--issuer", options.issuer, ("ingress", "gateway")),
-    ):
-        if value is not None and form not in forms:
-            raise StowageError(f"{flag} is for --routes {' or '.join(forms)}, not for --routes {form}")
+    values = {"gateway": options.gateway, "ingress-class": options.ingress_class, "issuer": options.issuer}
+    for flag, forms in FORMS_OF_FLAG.items():
+        if values[flag] is not None and form not in forms:
+            raise StowageError(f"--{flag} is for --routes {' or '.join(forms)}, not for --routes {form}")
     if form == "gateway" and options.gateway is None:
         raise StowageError("--routes gateway needs --gateway NAMESPACE/NAME")
     if options.gateway is not None:

@@ -153,7 +153,7 @@ def _check_flags(results: list[Result], converted: list[_Converted], options: Im
     words = {word for text in texts for word in re.findall(r"\w[\w-]*", text)}
     whole = Imported.joined([file.whole for file in converted])
     for flag, given in (("var", options.variables), ("secret-var", options.secret_variables)):
-        for name in given if flag not in options.only_in_settings else ():
+        for name in options.must_apply(flag, given):
             if name not in whole.variables and name not in words and name not in _IMPLIED_VARIABLES:
                 hint = suggestion(name, whole.variables)
                 # A value that was given by mistake is not repeated.

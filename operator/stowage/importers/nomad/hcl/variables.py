@@ -24,7 +24,7 @@ DECLARATIONS = ("variable", "variables", "locals")
 def bind(file: Section, evaluator: Evaluator, options: ImportOptions, report: Report) -> None:
     """Give the evaluator the file's variables and locals."""
     declared = _declarations(file)
-    for name in options.variables if "var" not in options.only_in_settings else ():
+    for name in options.must_apply("var", options.variables):
         if name not in declared:
             what = f"--var {name}: no such variable is declared{suggestion(name, declared)}"
             raise Place(file.place.file).error(what)
