@@ -40,13 +40,18 @@ def build_routes(
     held |= form.keep_guards(routes, held)
     for route, reason in held.items():
         _report_held(report, route, reason)
+        is_missing_input = reason.code not in (Code.ROUTE, Code.GUARD)
+        if is_missing_input and (obstacle := form.obstacle(route)) and obstacle.code is Code.GUARD:
+            _report_held(report, route, obstacle)
     # 3. Write the objects. Guarded routes come first, so that they are in place before any that they overlap.
     published = sorted((route for route in routes if route not in held), key=lambda route: not is_guarded(route))
     return report.finish(form.objects(_without_repeats(published, report)))
 
 
 def _report_held(report: Report, route: Route, reason: Finding) -> None:
-    report.warn(reason.place, f"{route} is not published: {reason.what}", reason.fix, reason.code)
+    """Report a route that is not published. The code GUARD also makes a deploy remove its open form at once."""
+    code = Code.GUARD if reason.code is Code.ROUTE and is_guarded(route) else reason.code
+    report.warn(reason.place, f"{route} is not published: {reason.what}", reason.fix, code)
 
 
 def _without_repeats(routes: Sequence[Route], report: Report) -> list[Route]:

@@ -20,6 +20,7 @@ GUARDS = {
     "entry point": ("routers.web.entrypoints=lan",),
     "client address": ("routers.web.rule=Host(`a.test`) && ClientIP(`10.0.0.0/8`)",),
     "negation": ("routers.web.rule=Host(`a.test`) && !Header(`X-Outside`, `1`)",),
+    "excluded path": ("routers.web.rule=Host(`a.test`) && !PathPrefix(`/admin`)",),
     "confined path": (USES, "middlewares.login.replacepathregex.regex=^/(.*)"),
 }
 
@@ -59,6 +60,8 @@ def test_an_httproute_carries_some_guards_that_an_ingress_cannot(lines):
         (USES, "middlewares.login.ipallowlist.sourcerange="),
         (USES, "middlewares.login.ipallowlist.sourcerange=lan"),
         (USES, "middlewares.login.chain.middlewares=login,login"),
+        (USES, "middlewares.login.headers.framedeny=true", "middlewares.login.headers.allowedhost=a.test"),
+        (USES, "middlewares.login.headers.framedeny=true", "middlewares.login.headers.customrequestheader.X-User="),
         ("routers.web.middleware=login", LOGIN),
         ("traefik.http.router.web.middlewares=login", LOGIN),
         ("traefik.frontend.auth.basic=ann:s3cret",),
@@ -67,8 +70,16 @@ def test_an_httproute_carries_some_guards_that_an_ingress_cannot(lines):
 def test_a_guard_that_is_written_wrongly_publishes_nothing(form, lines):
     result = convert(form, HOST, *lines)
     assert result.objects == []
-    assert any("is not published" in each for each in losses(result))
+    assert any("is not published" in each for each in found(result, Code.GUARD))
     assert "s3cret" not in str(result.findings)
+
+
+def test_a_guard_that_cannot_be_carried_is_reported_beside_another_obstacle():
+    result = convert(
+        "ingress", HOST, USES, LOGIN, "routers.web.service=elsewhere", "services.own.loadbalancer.sticky=1"
+    )
+    assert "no labels here define its service" in found(result, Code.SERVICE)[0]
+    assert "cannot carry the basicAuth" in found(result, Code.GUARD)[0]
 
 
 def test_chains_that_multiply_are_cut_off():

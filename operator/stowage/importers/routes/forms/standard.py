@@ -133,8 +133,9 @@ class StandardForm:
                 matches.append(match)
             else:
                 # A header's value may be a secret, so only the matcher's name is told.
-                code = Code.GUARD if match.name.startswith(("ClientIP", "Header", "Query")) else Code.ROUTE
-                named = f"{'!' * match.is_negated}{match.name}" if code is Code.GUARD else str(match)
+                is_secret = match.name.startswith(("ClientIP", "Header", "Query"))
+                named = f"{'!' * match.is_negated}{match.name}" if is_secret else str(match)
+                code = Code.GUARD if is_secret or match.is_negated or match.name == "Method" else Code.ROUTE
                 left_out.append(Finding(code, place, f"{self.noun} cannot match {named}", USE_TRAEFIK))
         if not matches and not left_out:
             left_out.append(Finding(Code.ROUTE, place, "no request can match its rule", "correct the rule"))

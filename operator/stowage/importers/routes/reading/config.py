@@ -103,4 +103,5 @@ def _can_do_without(section: Section, path: list[str]) -> bool:
         return path[0] == "observability"
     if isinstance(section, Service):
         return path[0] == "loadbalancer" and path[1:] not in (["server", "port"], ["server", "url"])
-    return path[0] in _OPTIONAL
+    is_guard = ".".join(path).startswith(("headers.allowedhost", "headers.customrequest"))
+    return path[0] in _OPTIONAL and not is_guard
