@@ -1,11 +1,11 @@
 """Says what guards a route, and which other routes would take its requests if it were missing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from stowage.importers.routes.overlap import Alternative, may_overlap
 from stowage.importers.routes.route import Middleware, Route
-from stowage.importers.routes.rules import Matcher
+from stowage.importers.routes.rules import Matcher, compile_regexp
 
 # A middleware without a type is unknown, so it may be a guard.
 _GUARDS = (
@@ -40,6 +40,31 @@ def is_guarded(route: Route) -> bool:
     return bool(any(map(is_guard, route.middlewares)) or route.tls_options or answers_nothing or route.router.problem)
 
 
+def diverts_path(route: Route) -> bool:
+    """Whether a route for a part of a site sends its requests elsewhere, which is the usual way to block a path."""
+    if not route.alternatives or any(_path_of(way) in (None, "/") for way in route.alternatives):
+        return False
+    replaces = any(each.type.startswith("replacePath") for each in route.middlewares)
+    # A pattern that matches only http:// leads to the same path over HTTPS.
+    return replaces or redirects_all(route, "https") or not (route.service or route.redirect)
+
+
+def redirects_all(route: Route, scheme: str) -> bool:
+    """Whether a redirectRegex keeps all requests from the pods, judged by one URL for each alternative."""
+    patterns = [compile_regexp(each.settings["regex"]) for each in route.middlewares if each.type == "redirectRegex"]
+    urls = [_sample_url(way, scheme) for way in (route.alternatives or () if patterns else ())]
+    return bool(urls) and all(any(pattern.search(url) for pattern in patterns) for url in urls)
+
+
+def guarded_pairs(routes: Sequence[Route], missing: Container[Route]) -> Iterator[tuple[Route, Route]]:
+    """Pair each guarded route with those that must not get its requests. `missing` are those that may not serve."""
+    for guarded in routes:
+        if is_guarded(guarded):
+            yield from ((guarded, route) for route in routes)
+        elif guarded in missing and diverts_path(guarded):
+            yield from ((guarded, route) for route in routes if route.workload == guarded.workload)
+
+
 def would_take_requests(route: Route, guarded: Route, widened: bool = False) -> bool:
     """Whether `route` would serve requests that `guarded` got first.
 
@@ -57,6 +82,16 @@ def would_take_requests(route: Route, guarded: Route, widened: bool = False) -> 
     if route.priority <= guarded.priority:
         return may_overlap(route.alternatives, guarded.alternatives)
     return widened and may_overlap(_without_slash(route.alternatives), guarded.alternatives)
+
+
+def _path_of(way: Alternative) -> str | None:
+    return next((each.value for each in way if each.name.startswith("Path") and not each.is_negated), None)
+
+
+def _sample_url(way: Alternative, scheme: str) -> str:
+    values = {each.name: each.value for each in way if not each.is_negated}
+    path = values.get("Path") or f"{values.get('PathPrefix', '').rstrip('/')}/page"
+    return f"{scheme}://{values.get('Host', 'example.com')}{path}"
 
 
 def _has_host(alternative: Alternative) -> bool:

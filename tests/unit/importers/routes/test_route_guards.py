@@ -124,6 +124,10 @@ def test_a_job_does_not_lend_its_middleware_to_a_stack():
         (HOST, *ADMIN, LOGIN, "routers.admin.entrypoints=main"),
         (HOST, service(*ADMIN, LOGIN, name="other")),
         (HOST, ADMIN[0], "routers.admin.service=noop@internal"),
+        (HOST, ADMIN[0], "routers.admin.service=deny@file"),
+        (HOST, *ADMIN, "middlewares.login.redirectregex.regex=.*"),
+        (HOST, *ADMIN, "middlewares.login.redirectregex.regex=.*", "routers.admin.service=noop@internal"),
+        (HOST, *ADMIN, "middlewares.login.replacepathregex.regex=.*"),
         (HOST, "routers.admin.rule=Host(`a.test`) && PathPrefix(", ADMIN[1]),
         ("routers.web.rule=PathPrefix(`/`)", *ADMIN),
         ("routers.web.rule=Host(`a.test`) && PathPrefix(`/admin/`)", *ADMIN),
@@ -145,6 +149,7 @@ def test_an_open_route_is_not_left_to_serve_a_guarded_path(form, given):
         (HOST, "routers.web.priority=1000", *ADMIN),
         (HOST, "routers.web.entrypoints=web", *ADMIN, "routers.admin.entrypoints=lan"),
         ("routers.web.rule=PathPrefix(`/`)", service(*ADMIN, name="other")),
+        (HOST, service(*ADMIN, "middlewares.login.replacepathregex.regex=.*", name="other")),
     ],
 )
 def test_an_open_route_that_gains_nothing_is_published(form, given):
@@ -189,6 +194,24 @@ def test_a_router_that_only_redirects_does_not_open_its_guarded_twin(form):
     result = convert(form, *plain, redirect, HOST, "routers.web.tls=true", USES, LOGIN)
     assert "backend" not in str(result.objects)
     assert found(result, Code.GUARD)
+
+
+@pytest.mark.parametrize("form", ["ingress", "gateway"])
+def test_a_host_that_only_redirected_does_not_open_the_guarded_site(form):
+    alias = ("routers.www.rule=Host(`www.a.test`)", "routers.www.middlewares=bare")
+    redirect = "middlewares.bare.redirectregex.regex=^https?://www[.](.*)"
+    assert len(convert(form, HOST, *alias, redirect).objects) == 2
+    assert convert(form, HOST, USES, LOGIN, *alias, redirect).objects == []
+
+
+@pytest.mark.parametrize("pattern", ["^(.*)/admin$", "^http://(.*)"])
+def test_a_redirect_that_adds_a_slash_or_tls_blocks_no_path(pattern):
+    assert len(convert("ingress", HOST, *ADMIN, f"middlewares.login.redirectregex.regex={pattern}").objects) == 2
+
+
+def test_with_traefik_a_path_stays_blocked_if_the_service_that_blocks_it_is_missing():
+    routes = of_kind(convert("traefik", HOST, ADMIN[0], "routers.admin.service=deny@file"), "IngressRoute")
+    assert routes[0]["spec"]["routes"][0]["match"] == "Host(`a.test`) && (!Host(`a.test`) || !PathPrefix(`/admin`))"
 
 
 def test_a_file_of_users_is_asked_for_as_a_secret():

@@ -9,7 +9,14 @@ from stowage.importers.findings import Code, Finding
 from stowage.importers.options import RouteOptions
 from stowage.importers.report import Report
 from stowage.importers.routes.flags import is_dns_name
-from stowage.importers.routes.guards import is_guard, is_guarded, would_take_requests
+from stowage.importers.routes.guards import (
+    diverts_path,
+    guarded_pairs,
+    is_guard,
+    is_guarded,
+    redirects_all,
+    would_take_requests,
+)
 from stowage.importers.routes.overlap import MAX_ALTERNATIVES, Alternative, simplify
 from stowage.importers.routes.reading.config import Service
 from stowage.importers.routes.route import Middleware, Route
@@ -58,7 +65,8 @@ class StandardForm:
             return Finding(Code.GUARD, router.place_of("options"), what, USE_TRAEFIK)
         if obstacle := entry_point_obstacle(route):
             return obstacle
-        for each in (each for each in lost if each.type in CONFINING):
+        confining = (*CONFINING, "redirectRegex") if diverts_path(route) else CONFINING
+        for each in (each for each in lost if each.type in confining):
             what = f"{self.noun} cannot carry {each}, without which requests would reach other paths"
             return Finding(Code.GUARD, each.place, what, USE_TRAEFIK)
         matches, left_out = self.matches(route)
@@ -73,14 +81,16 @@ class StandardForm:
         """Hold back each route that would serve the requests of a guarded one that is held back."""
         also_held: dict[Route, Finding] = {}
         # A guard that is carried counts too, since these forms do not try routes in the order of their priorities.
-        for guarded in filter(is_guarded, routes):
-            for route in (each for each in routes if each not in held and each not in also_held):
-                if guarded.may_be_internal and route.public_entry_points:
-                    continue  # At those entry points it has always served them.
-                if (guarded in held or not is_guarded(route)) and would_take_requests(route, guarded, widened=True):
-                    what = f"it would serve the requests of {guarded} without their guard"
-                    fix = "correct that one first" if guarded.problem else USE_TRAEFIK
-                    also_held[route] = Finding(Code.GUARD, route.router.place, what, fix)
+        for guarded, route in guarded_pairs(routes, held):
+            if route in held or route in also_held or (guarded not in held and is_guarded(route)):
+                continue
+            # Without its redirect, such a route would lead to the pods that it used to send clients away from.
+            only_redirected = route.workload == guarded.workload and _only_redirects_by_pattern(route)
+            always_served = guarded.may_be_internal and route.public_entry_points
+            if only_redirected or (not always_served and would_take_requests(route, guarded, widened=True)):
+                what = f"it would serve the requests of {guarded} without their guard"
+                fix = "correct that one first" if guarded.problem else USE_TRAEFIK
+                also_held[route] = Finding(Code.GUARD, route.router.place, what, fix)
         return also_held
 
     def report_losses(self, route: Route, routes: Sequence[Route]) -> None:
@@ -155,6 +165,10 @@ class StandardForm:
             parts[key] = each
         host, path = parts.pop(("Host",), None), parts.pop(("Path",), EVERY_PATH)
         return Match(host_of(host) if host else None, path, tuple(parts.values()))
+
+
+def _only_redirects_by_pattern(route: Route) -> bool:
+    return any(redirects_all(route, scheme) for scheme in ("http", "https"))
 
 
 def is_plain(path: str) -> bool:

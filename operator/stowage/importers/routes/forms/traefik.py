@@ -14,7 +14,7 @@ from stowage.importers.report import Report
 from stowage.importers.routes import rules
 from stowage.importers.routes.entry_points import CHART_NAMES, usual_scheme
 from stowage.importers.routes.forms.standard import report_balancing
-from stowage.importers.routes.guards import is_guarded, would_take_requests
+from stowage.importers.routes.guards import guarded_pairs, would_take_requests
 from stowage.importers.routes.labels import is_other_provider
 from stowage.importers.routes.route import Middleware, Route
 
@@ -36,17 +36,19 @@ class TraefikForm:
     def keep_guards(self, routes: Sequence[Route], held: Mapping[Route, Finding]) -> dict[Route, Finding]:
         """Keep other routes off the requests of a guarded one that is held back, or that Traefik may drop."""
         also_held = {}
-        for guarded in (each for each in routes if is_guarded(each) and (each in held or _may_be_dropped(each))):
-            for route in routes:
-                if route in held or not _share_entry_point(route, guarded) or not would_take_requests(route, guarded):
-                    continue
-                if guarded.rule is None:
-                    what = f"it may serve the requests of {guarded} without their guard"
-                    also_held[route] = Finding(Code.GUARD, route.router.place, what, "correct that one first")
-                else:
-                    self._excluded.setdefault(route, []).append(guarded.rule)
-                    what = f"{route} leaves out the requests of {guarded}, so that they never pass without their guard"
-                    self._report.warn(route.router.place, what, "", Code.NOTE)
+        missing = {each for each in routes if each in held or _may_be_dropped(each)}
+        for guarded, route in guarded_pairs(routes, missing):
+            if guarded not in missing or route in held:
+                continue
+            if not (_share_entry_point(route, guarded) and would_take_requests(route, guarded)):
+                continue
+            if guarded.rule is None:
+                what = f"it may serve the requests of {guarded} without their guard"
+                also_held[route] = Finding(Code.GUARD, route.router.place, what, "correct that one first")
+            else:
+                self._excluded.setdefault(route, []).append(guarded.rule)
+                what = f"{route} leaves out the requests of {guarded}, so that they never pass without their guard"
+                self._report.warn(route.router.place, what, "", Code.NOTE)
         return also_held
 
     def objects(self, routes: Sequence[Route]) -> list[Json]:
