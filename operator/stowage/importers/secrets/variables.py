@@ -17,7 +17,7 @@ from stowage.errors import StowageError
 from stowage.importers.findings import Code, Finding, Place
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Imported, Origins
-from stowage.importers.routes.sources import Label, RoutedService
+from stowage.importers.routes.sources import RoutedService
 from stowage.importers.secrets.masks import Masks
 from stowage.importers.secrets.passwords import warn_of_passwords
 from stowage.importers.secrets.references import References
@@ -27,7 +27,11 @@ Convert = Callable[[ImportOptions, Origins], Imported]
 _MAX_RETRIES = 10
 _WHAT_CAN = "only a container's variables, command line and files can take it from a Secret"
 _NEEDS_SHELL = "a check or a hook can take it from a Secret only in a shell's script, as with CMD-SHELL or sh -c"
-_USERS = re.compile(r"auth\.(basic\.|digest\.)?users$|auth\.basic$", re.IGNORECASE)
+_USERS = re.compile(
+    r"traefik\.http\.middlewares\.[^.]+\.(basic|digest)auth\.users"
+    r"|traefik\.([^.]+\.)?frontend\.auth\.(basic|(basic|digest)\.users)",
+    re.IGNORECASE,
+)
 
 
 class _Exposed(Exception):
@@ -92,7 +96,7 @@ def _combine(masked: Imported | StowageError, real: Imported | StowageError, mas
 
 def _without_users(service: RoutedService) -> RoutedService:
     """Blank the lists of users with their password hashes, which the routes keep in Secrets."""
-    labels = (Label(each.key, "", each.place) if _USERS.search(each.key) else each for each in service.labels)
+    labels = (replace(each, value="") if _USERS.fullmatch(each.key.strip()) else each for each in service.labels)
     return replace(service, labels=tuple(labels))
 
 

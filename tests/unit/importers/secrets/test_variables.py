@@ -241,7 +241,7 @@ def test_a_name_that_no_file_uses_is_an_error_unless_it_is_only_in_the_settings(
 
     assert "PASWORD: no file uses such a variable; did you mean" in error_of(text, secret=("PASWORD",))
     assert "takes a name without a value" in error_of(text, secret=("PASSWORD=hunter2",))
-    assert not secrets_of(convert(text, secret=("PASSWORD",)))
+    assert list(secrets_of(convert(text, secret=("PASSWORD",))).values()) == ["x"]
     assert not secrets_of(convert(text, secret=("OTHER",), only_in_settings=frozenset(["secret-var"])))
 
 
@@ -343,3 +343,16 @@ def test_the_users_of_a_middleware_reach_only_the_routes_secret(form):
     users = [base64.b64decode(each["data"]["users"]) for each in imported.objects if each["kind"] == "Secret"]
     assert set(users) <= {f"me:{VALUE}\n".encode()}
     assert users or form != "traefik"
+
+
+@pytest.mark.parametrize("key", ["plugin.ldapauth.users", "plugin.x.basicauth.users"])
+def test_the_users_of_a_plugin_have_no_secret_to_go_into(key):
+    labels = [f"traefik.http.middlewares.login.{key}=me:${{PW}}"]
+    assert "it would be written in a route" in error_of(stack(f"deploy: {{labels: {json.dumps(labels)}}}"))
+
+
+@pytest.mark.parametrize("written", ["${PW:-hunter2}", "${PW-hunter2}", "${PW:-${OTHER:-hunter2}}"])
+def test_the_default_of_a_secret_variable_is_secret_too(written):
+    imported = convert(stack(f"environment: {{A: '{written}'}}"), variables={})
+    assert "hunter2" not in public(imported)
+    assert environment(container_of(imported), secrets_of(imported)) == {"A": "hunter2"}

@@ -77,7 +77,7 @@ class Variables:
             message = f" ({fallback})" if fallback else ""
             instead = f"set it, or pass --env-file or --var {name}=VALUE"
             raise place.error(f"the variable {name} needs a value{message}", instead, Code.VARIABLE)
-        return fallback
+        return self._masks.use(name, fallback, place) if name in self._masks.hidden else fallback
 
     def _value(self, name: str, place: Place) -> str:
         if name not in self.values and self._stand_in:
