@@ -117,11 +117,12 @@ def _entries(flags: Mapping[str, Any]) -> set[str]:
 
 
 def _publish_rules(in_settings: list[str], in_flags: list[str]) -> tuple[PublishRule, ...]:
-    """Drop the file's rules that a flag covers, since the narrower rule would win otherwise."""
+    """Drop the file's rules that a flag covers. What the file keeps closed opens only if a flag names just that."""
     flags = list(map(PublishRule.parse, in_flags))
 
     def is_covered(rule: PublishRule) -> bool:
-        return any(flag.service in (None, rule.service) and flag.port in (None, rule.port) for flag in flags)
+        wider = (flag for flag in flags if flag.service in (None, rule.service) and flag.port in (None, rule.port))
+        return rule.kind != "cluster" and any(wider)
 
     return (*filterfalse(is_covered, map(PublishRule.parse, in_settings)), *flags)
 

@@ -43,7 +43,7 @@ def read_manifests(document: Any, file: str) -> Iterator[Json]:
     if not isinstance(document, dict):
         raise place.error("a Kubernetes object must be a mapping with apiVersion, kind and metadata")
     manifest = plain(document)
-    _check_common_fields(manifest, place)
+    check_common_fields(manifest, place)
     if manifest["apiVersion"].partition("/")[0] == names.GROUP:
         manifest["spec"] = _without_nulls(manifest.get("spec") or {})
         check_object(manifest, Place(file, place.line, f"{manifest['kind']} {manifest['metadata']['name']}"))
@@ -66,7 +66,7 @@ def check_object(manifest: Json, place: Place) -> None:
     place.call(validate, _SPECS[kind], manifest["spec"])
 
 
-def _check_common_fields(manifest: Json, place: Place) -> None:
+def check_common_fields(manifest: Json, place: Place) -> None:
     metadata = manifest["metadata"] if isinstance(manifest.get("metadata"), dict) else {}
     required = {key: manifest.get(key) for key in ("apiVersion", "kind")} | {"metadata.name": metadata.get("name")}
     for path, value in required.items():

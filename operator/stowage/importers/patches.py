@@ -10,7 +10,7 @@ from stowage.api import names
 from stowage.api.base import suggestion
 from stowage.api.names import Json
 from stowage.importers.findings import Place
-from stowage.importers.manifests import check_object
+from stowage.importers.manifests import check_common_fields, check_object
 
 _DIRECTIVE = "$patch"
 # The lists that are merged, and the fields that may identify an item. Every other list is replaced.
@@ -30,8 +30,11 @@ _NEEDED_BY_NEW = {
     "groups": "template",
     "containers": "image",
     "initContainers": "image",
-    "volumeClaimTemplates": "spec",
+    "volumeClaimTemplates": "spec.resources",
 }
+_TEXT_LISTS = ("command", "args", "hostnames")
+_TEXT_FIELDS = (".env.name", ".env.value", ".image", ".hostname", ".mountPath", ".subPath")
+_MAPPINGS = ("metadata", "labels", "annotations", "securityContext")
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,33 @@ def _patched(manifest: Json, patches: list[Patch]) -> Json:
         manifest = place.call(_merge, manifest, patch.body, "")
         if _identity(manifest) != identity:
             raise place.error("a patch cannot change apiVersion, kind, metadata.name or metadata.namespace")
+        check_common_fields(manifest, place)
         if manifest["apiVersion"] == names.API_VERSION:
             check_object({"spec": None} | manifest, place)
+            place.call(_check_types, patch.body, "")
     return manifest
+
+
+def _check_types(patch: Any, path: str) -> None:
+    """Refuse what YAML easily gets wrong in a pod template, which has no schema that would catch it."""
+    if not isinstance(patch, dict):
+        return
+    for key, value in patch.items():
+        at = f"{path}.{key}".lstrip(".")
+        if value is None or _deletes(value):
+            continue
+        if (key in _MERGE_KEYS or key in _TEXT_LISTS) and not isinstance(value, list):
+            raise ValueError(f"{at}: must be a list")
+        if key in _MAPPINGS and not isinstance(value, dict):
+            raise ValueError(f"{at}: must be a mapping")
+        if key in ("labels", "annotations"):
+            texts = [each for each in value.values() if each is not None]
+        else:
+            texts = value if key in _TEXT_LISTS else [value] if at.endswith(_TEXT_FIELDS) else []
+        if not all(isinstance(each, str) for each in texts):
+            raise ValueError(f"{at}: must be text; put numbers and booleans in quotes")
+        for item in [] if texts else value if isinstance(value, list) else [value]:
+            _check_types(item, at)
 
 
 def _identity(manifest: Json) -> list[Any]:
@@ -104,8 +131,12 @@ def _identity(manifest: Json) -> list[Any]:
 def _merge(original: Any, patch: Any, field: str) -> Any:
     if isinstance(patch, list) and field in _MERGE_KEYS:
         return _merge_list(original if isinstance(original, list) else [], patch, field)
-    if not isinstance(patch, dict):
+    if isinstance(patch, list):
+        if any(isinstance(item, dict) and _DIRECTIVE in item for item in patch):
+            raise ValueError(f"{field}: this list is replaced as a whole, so its items take no {_DIRECTIVE}")
         return copy.deepcopy(patch)
+    if not isinstance(patch, dict):
+        return patch
     if patch.get(_DIRECTIVE, "merge") not in ("merge", "replace"):
         raise ValueError(f"{field or 'patch'}: {_DIRECTIVE} must be merge, replace or delete")
     merged = dict(original) if isinstance(original, dict) and patch.get(_DIRECTIVE) != "replace" else {}
@@ -130,11 +161,16 @@ def _merge_list(original: list[Any], patch: list[Any], field: str) -> list[Any]:
         key = next((key for key in _MERGE_KEYS[field] if _field(item, key) is not None), None)
         if key is None:
             raise ValueError(f"{field}: every item needs {' or '.join(_MERGE_KEYS[field])}")
+        if key == "containerPort" and "name" in item:
+            key = "name"  # A container lists a number under several names, and Services rely on each.
         wanted = _field(item, key)
         matching = [at for at, each in enumerate(merged) if wanted in ("*", _field(each, key))]
+        if key == "containerPort" and wanted != "*" and not _deletes(item):
+            protocol = item.get("protocol", "TCP")
+            matching = [at for at in matching if merged[at].get("protocol", "TCP") == protocol][:1]
         if not matching and wanted != "*":
             needed = _NEEDED_BY_NEW.get(field)
-            if _deletes(item) or (needed and needed not in item):
+            if _deletes(item) or (needed and _field(item, needed) is None):
                 known = ", ".join(str(_field(each, key)) for each in merged) or "none"
                 raise ValueError(f"{field}: no item has the {key} {wanted}; there are: {known}")
             merged.append(_merge(None, item, ""))

@@ -59,6 +59,8 @@ def _flag(key: str, value: Any, place: Place, folder: Path) -> Any:
     for text in texts:
         if key == "var" and not re.match("[^=]+=", text):
             raise place.error("must be NAME=VALUE")
+        if key == "secret-var" and "=" in text:
+            raise place.error("takes names without values")
         if key == "publish":
             try:
                 PublishRule.parse(text)

@@ -106,6 +106,13 @@ def test_a_flag_for_every_port_wins_over_the_files_rule_for_one(importing):
     )
 
 
+@pytest.mark.parametrize(("flag", "opened"), [("loadbalancer", "web"), ("db=loadbalancer", "db")])
+def test_what_the_file_keeps_closed_opens_only_if_a_flag_names_it(load, flag, opened):
+    text = "services: {web: {image: a, ports: ['80:80']}, db: {image: b, ports: ['5432:5432']}}"
+    objects = load("publish: db=cluster\n", text, publish=[flag])
+    assert [name for (_, name), each in objects.items() if "type" in each["spec"]] == [f"{opened}-published"]
+
+
 def test_one_file_serves_jobs_and_stacks(load):
     objects = load("var-file: only-for-jobs.vars\nvar: {TAG: '7'}\n")
     assert container(objects["stowage.dev/v1alpha1", "web"]["spec"])["image"] == "nginx:7"
@@ -140,6 +147,7 @@ def test_an_empty_file_changes_nothing(load):
         ("var: {TAG: 1.10}\n", "var.TAG: must be text; put numbers and booleans in quotes"),
         ("var: [TAG]\n", "stowage.yaml:1: var: must be NAME=VALUE"),
         ("publish: [everywhere]\n", "stowage.yaml:1: publish: "),
+        ("secret-var: [A=b]\n", "stowage.yaml:1: secret-var: takes names without values"),
         ("mhz-per-core: 0\n", "must be a whole number of at least 1"),
         ("allow-partial: maybe\n", "must be true or false"),
         ("- routes\n", "must be a mapping"),
@@ -203,6 +211,20 @@ def test_a_patch_can_delete_and_replace(patched, variables, left):
     assert [each["name"] for each in variables] == left
 
 
+@pytest.mark.parametrize(
+    ("port", "expected"),
+    [
+        ("{name: metrics, containerPort: 80}", [("tcp-81", None), ("tcp-82", None), ("metrics", None)]),
+        ("{name: tcp-82, containerPort: 80, hostPort: 8}", [("tcp-81", None), ("tcp-82", 8)]),
+        ("{containerPort: 80, hostPort: 8}", [("tcp-81", 8), ("tcp-82", None)]),
+    ],
+)
+def test_a_patch_keeps_the_names_of_a_containers_ports(patched, port, expected):
+    patch = f"{{spec: {{template: {{spec: {{containers: [{{name: web, ports: [{port}]}}]}}}}}}}}"
+    specs = patched("{kind: Service, name: web}", patch, "services: {web: {image: a, ports: ['81:80', '82:80']}}")
+    assert [(each["name"], each.get("hostPort")) for each in container(specs["web"])["ports"]] == expected
+
+
 def test_a_core_service_is_chosen_by_its_api_version(load):
     target = "{apiVersion: v1, kind: Service, name: web}"
     objects = load(f"patches: [{{target: {target}, patch: {{metadata: {{annotations: {{a: b}}}}}}}}]")
@@ -228,6 +250,16 @@ def test_a_core_service_is_chosen_by_its_api_version(load):
         ("web", "{spec: {template: {spec: {containers: [{tty: true}]}}}}", "containers: every item needs name"),
         ("web", "{spec: {volumeClaimTemplates: [{metadata: {name: '*'}}]}}", "has any spec.volumeClaimTemplates"),
         ("web", "{spec: {$retainKeys: [mode]}}", "$retainKeys is not supported"),
+        ("db", "{spec: {volumeClaimTemplates: [{metadata: {name: dat}, spec: {volumeName: a}}]}}", "there are: data"),
+        ("web", "{metadata: {labels: {tier: 1}}}", "metadata.labels: must map names to text"),
+        ("web", "{spec: {template: {spec: {tolerations: [{$patch: delete}]}}}}", "is replaced as a whole"),
+        ("web", "{spec: {template: {spec: {containers: [{name: web, args: [1]}]}}}}", "args: must be text"),
+        ("web", "{spec: {template: {spec: {containers: [{name: web, env: {A: b}}]}}}}", "env: must be a list"),
+        (
+            "web",
+            "{spec: {template: {spec: {containers: [{name: web, env: [{name: PORT, value: 80}]}]}}}}",
+            "containers.env.value: must be text; put numbers and booleans in quotes",
+        ),
         ("web", "{spec: {$patch: drop}}", "$patch must be merge, replace or delete"),
     ],
 )
