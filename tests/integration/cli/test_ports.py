@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+import yaml
 
 from stowage.api.names import API_VERSION, LAST_APPLIED
 from tests.support.live.cluster import name_of
@@ -239,3 +240,23 @@ secrets: {token: {environment: TOKEN}}
 
     cluster.delete("stsvc", "web")
     wait_until_equal(lambda: names(cluster, "secrets"), [], "the Secret to go with its last user")
+
+
+def test_someone_who_may_not_make_routes_deploys_without_them_until_they_ask_for_one(cluster, stowage, tmp_path):
+    kinds = "services,pods,jobs.stowage.dev"
+    cluster.kubectl("create", "role", "deploy", "--verb=get,list,create,patch", f"--resource={kinds}")
+    cluster.kubectl("create", "rolebinding", "deploy", "--role=deploy", f"--serviceaccount={cluster.namespace}:default")
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": cluster.kubectl("create", "token", "default").stdout.strip()}
+    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    text, flags = (
+        nomad_job({"shop": ("http", 8080)}, tags=[RULE]),
+        ("--detach", "--kubeconfig", tmp_path / "kubeconfig"),
+    )
+
+    assert "you may not create Ingresses" in stowage("run", text, *flags)
+    assert (names(cluster, "svc"), names(cluster, "ingresses")) == (["shop"], [])
+    assert "forbidden" in stowage("run", text, *flags, "--routes=ingress", code=1)
+
+    stowage("run", text, "--detach")
+    assert "forbidden" in stowage("run", text, *flags, code=1)  # Its route must not be left out of date.

@@ -11,7 +11,7 @@ from stowage.importers.load import check_names, convert_sources, load_sources, r
 from stowage.importers.options import ImportOptions
 from stowage.importers.patches import check_targets
 from stowage.importers.report import Imported
-from stowage.kube.resources import INGRESS_ROUTES
+from stowage.model.traffic.routes import is_route
 from stowage.model.traffic.transitions import workload_labelled
 from stowage.operations.deploying.checks import problem_in
 from stowage.operations.deploying.holding import is_open
@@ -25,6 +25,7 @@ from stowage.operations.deploying.inventory import (
 )
 from stowage.operations.deploying.options import DeployOptions, check_given, recall
 from stowage.operations.deploying.ownership import kind_and_name
+from stowage.operations.deploying.route_access import RouteAccess, route_access
 from stowage.operations.errors import InvalidInput
 from stowage.operations.lookup import reference_of
 from stowage.operations.manifests.merging import is_workload, label_of, last_applied
@@ -67,27 +68,27 @@ class Files:
         from stowage.operations.secrets.external import with_stack_secrets
 
         inventory, workloads = Inventory(), placed(self._workloads, client.namespace)
-        has_traefik = False
+        access = RouteAccess()
         if self._first.converted or any(is_traffic(each) and all(workload_labelled(each)) for each in self.objects):
             inventory = await read_inventory(client, map(namespace_of, workloads), self._options.stack)
             await read_unlisted(client, inventory, placed(self.objects, client.namespace))
         if self._first.routed:
-            served = await client.find(f"/apis/{INGRESS_ROUTES.api_version}") or {}
-            has_traefik = any(each["name"] == INGRESS_ROUTES.plural for each in served.get("resources", ()))
-        wanted = self._wanted(inventory, client.namespace, has_traefik)
+            stored = filter(None, map(inventory.stored, workloads))
+            access = await route_access(client, set(map(namespace_of, workloads)), stored)
+        wanted = self._wanted(inventory, client.namespace, access)
         wanted.manifests = await with_stack_secrets(client, wanted.manifests)
         await read_unlisted(client, inventory, wanted.manifests)
         return wanted
 
     def for_snapshot(self, documents: Sequence[Json], namespace: str) -> Wanted:
-        return self._wanted(Inventory(documents), namespace, None)
+        return self._wanted(Inventory(documents), namespace, RouteAccess(traefik=None))
 
-    def _wanted(self, inventory: Inventory, namespace: str, has_traefik: bool | None) -> Wanted:
+    def _wanted(self, inventory: Inventory, namespace: str, access: RouteAccess) -> Wanted:
         converted = [
             each for each in placed(self._workloads, namespace) if kind_and_name(each) in self._first.converted
         ]
         stored = list(filter(None, map(inventory.stored, converted)))
-        options, to_store, route_flags = recall(self._options, stored, inventory, has_traefik)
+        options, to_store, route_flags = recall(self._options, stored, inventory, access.traefik)
         imported = self._first
         if converted or options.patches or options.skip:
             imported = load_sources(self._sources, options if converted else self._options)
@@ -95,6 +96,9 @@ class Files:
         labelled = {workload_labelled(each) for each in wanted.manifests if is_traffic(each)}
         wanted.complete = {key: None for key in map(kind_and_name, self._workloads) if key in labelled}
         routed = {(each.workload_kind, each.workload) for each in imported.routed}
+        if not access.ingress and to_store == DeployOptions(detected_form="ingress"):
+            _leave_out_routes(wanted, routed)
+            routed = set()
         for manifest in filter(is_traffic, wanted.manifests):
             if workload_labelled(manifest) in wanted.complete and (problem := problem_in(manifest)):
                 raise InvalidInput(f"{label_of(manifest)}: {problem}")
@@ -110,6 +114,12 @@ class Files:
         wanted.withheld = _withheld(imported)
         _close_as_asked(wanted, self._first)
         return wanted
+
+
+def _leave_out_routes(wanted: Wanted, routed: set[tuple[str, str]]) -> None:
+    if routes := [each for each in wanted.manifests if is_route(each) and workload_labelled(each) in routed]:
+        wanted.manifests = [each for each in wanted.manifests if each not in routes]
+        wanted.warnings.append("you may not create Ingresses, so no routes are made; ask for that right")
 
 
 def _kept_open(imported: Imported, without_memory: Imported, key: tuple[str, str]) -> str:
