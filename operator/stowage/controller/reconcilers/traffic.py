@@ -5,6 +5,7 @@ Nothing is watched for this. A workload without such a record costs one look at 
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from stowage.api import names
 from stowage.cluster.store import Change
@@ -81,12 +82,21 @@ class TrafficReconciler:
             except Exception as error:
                 # Users write the records, so none may be able to stop the operator.
                 await self._report(workload, error)
-                await asyncio.sleep(backoff)
+                await self._back_off(uid, record, backoff)
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
             await asyncio.sleep(_COOLDOWN)
         del self._wakeups[uid]
         if uid not in self._snapshot.workloads:
             self._ended.pop(uid, None)
+
+    async def _back_off(self, uid: str, record: str, seconds: float) -> None:
+        """Wait after an error, but not once a new deploy has come, which may be the repair."""
+        wakeup = self._wakeups[uid]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._record(uid) == record:
+                    wakeup.clear()
+                    await wakeup.wait()
 
     def _serving(self, workload: Workload, pending: Pending) -> Serving:
         return serving(workload, pending, self._snapshot.revisions(workload), self._snapshot.pods_of(workload))
