@@ -11,6 +11,7 @@ from stowage.model.traffic.transitions import Pending, Transition
 from stowage.operations.deploying import earlier
 from stowage.operations.deploying.options import DeployOptions
 from stowage.operations.deploying.route_rules import rules_of
+from stowage.operations.manifests.merging import is_workload, merged
 from tests.support.sites import Site, nomad_job
 
 ROUTER = "traefik.http.routers.shop"
@@ -297,3 +298,99 @@ def test_the_record_of_earlier_objects_holds_only_services_and_routes_and_stays_
 )
 def test_what_clusters_hold_in_annotations_is_read_and_written_under_the_same_keys(model, stored):
     assert json.loads(model.decode(json.dumps(stored)).encode()) == stored
+
+
+def manifests(*documents):
+    return "\n---\n".join(map(json.dumps, documents))
+
+
+def converted(site, text):
+    """The objects of a file, by kind and name. A workload's kind is `workload`."""
+    found = site.plan(text).manifests
+    return {("workload" if is_workload(e) else e["kind"], e["metadata"]["name"]): e for e in found}
+
+
+def test_a_secret_that_a_person_wrote_is_not_owned_or_removed_for_having_the_workloads_labels(site):
+    job, service = converted(site, nomad_job(V1)).values()
+    metadata = {"name": "db-password", "labels": service["metadata"]["labels"]}
+    job["spec"]["groups"][0]["template"]["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": "db-password"}}]
+
+    site.deploy(manifests(job, service, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
+
+    assert "ownerReferences" not in site.named("Secret")["db-password"]["metadata"]
+
+
+def test_a_logins_secret_is_owned_by_its_workload(site):
+    site.deploy(nomad_job(V1, tags=[RULE, *LOGIN]), form="traefik")
+
+    (secret,) = site.named("Secret").values()
+    assert [each["name"] for each in secret["metadata"]["ownerReferences"]] == ["shop"]
+
+
+def test_manifests_do_not_remove_a_service_that_was_applied_apart_from_its_workload(site):
+    found = converted(site, stack(web={"ports": ["80:8080"]}))
+    site.deploy(manifests(found["workload", "web"]))
+    site.deploy(manifests(found["Service", "web-published"]))
+
+    assert site.plan(manifests(found["workload", "web"], found["Service", "web"])).removals == []
+
+
+def test_a_workload_that_comes_alone_keeps_its_services_beside_a_namesake_that_brings_its_own(site):
+    job, service = converted(site, nomad_job(V1)).values()
+    site.deploy(nomad_job(V1))
+    elsewhere = [merged(each, {"metadata": {"namespace": "staging"}}) for each in (job, service)]
+
+    assert site.plan(manifests(job, *elsewhere)).removals == []
+
+
+def test_a_job_does_not_get_the_open_ports_of_its_namesake_in_another_namespace(site, tmp_path):
+    site.deploy(nomad_job(V1), publish="nodeport")
+    (other := tmp_path / "other").write_text(nomad_job(V1).replace("group", 'namespace = "prod"\ngroup', 1))
+
+    with pytest.raises(StowageError, match="job/shop is published differently in two namespaces"):
+        site.plan(nomad_job(V1), others=[other])
+    assert len(site.plan(nomad_job(V1), "cluster", others=[other]).manifests) == 4
+
+
+def test_a_deploy_warns_once_of_a_service_and_a_route_that_a_person_wrote(site):
+    metadata = {"name": "shop", "namespace": "default"}
+    path = {"path": "/", "backend": {"service": {"name": "shop", "port": {"number": 80}}}}
+    rules = [{"host": "shop.example.com", "http": {"paths": [path]}}]
+    site.store({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 80}]}})
+    site.store(
+        {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata, "spec": {"rules": rules}}
+    )
+
+    def warnings():
+        return "\n".join(site.deploy(nomad_job(V1, tags=[RULE])).warnings)
+
+    first, second = warnings(), warnings()
+    for text in ("service/shop was not made for job/shop", "ingress.networking.k8s.io/shop also serves shop.example"):
+        assert (text in first, text in second) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"metadata": 3, "spec": [1]},
+        {"metadata": {"labels": [1]}, "spec": {"ports": [{"port": 1}]}},
+        {"metadata": {}, "spec": {"type": "NodePort", "ports": "all"}},
+        {"metadata": {}, "spec": {"type": ["NodePort"]}},
+        {"kind": 7, "metadata": {}, "spec": {"ports": [{"port": 1}]}},
+    ],
+    ids=str,
+)
+def test_a_malformed_record_of_what_was_applied_stops_no_deploy_or_revert(site, record):
+    site.deploy(nomad_job(V1), publish="nodeport")
+    site.named("Service")["shop"]["metadata"]["annotations"][names.LAST_APPLIED] = json.dumps(record)
+
+    site.deploy(nomad_job(CHANGES["the number"]), publish="cluster")
+    assert ports(site, "shop", "port") == [(9090,)]
+    site.revert("shop", 1)
+    assert list(site.named("Service")) == ["shop"]
+
+
+def test_an_earlier_object_with_malformed_labels_is_not_restored():
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a", "labels": [1]}, "spec": {}}
+
+    assert earlier.Earlier.decode(json.dumps({"entries": [{"until": 1, "objects": [service]}]})) is None

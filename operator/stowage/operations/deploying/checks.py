@@ -9,6 +9,9 @@ from stowage.operations.deploying.route_rules import rules_of
 
 def problem_in(manifest: Json) -> str:
     """Say why the manifest cannot be read. Return "" if it can."""
+    for key in ("labels", "annotations"):
+        if not isinstance(manifest["metadata"].get(key) or {}, dict):
+            return f"metadata.{key} must be a mapping"
     try:
         if manifest["kind"] == "Service":
             check_service_spec(manifest["spec"])

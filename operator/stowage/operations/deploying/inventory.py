@@ -1,6 +1,7 @@
 """Reads what a deploy has to know of the namespaces that it touches."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from stowage.kube.client import Client
 
 _SECRET_LABELS = (names.SECRET_LABEL, names.WORKLOAD_LABEL)
+_LOGIN_NAME = re.compile(r".+-[0-9a-f]{6}")
 
 
 class Inventory:
@@ -41,7 +43,10 @@ def is_traffic(document: Json) -> bool:
 
 def is_generated_secret(document: Json) -> bool:
     """Whether this is a Secret that holds a file's secret, or the users of a route's login."""
-    return document["kind"] == "Secret" and not labels_of(document).keys().isdisjoint(_SECRET_LABELS)
+    labels = labels_of(document)
+    # A person may well give a Secret the labels of its workload, but not such a name too.
+    is_login = names.WORKLOAD_LABEL in labels and bool(_LOGIN_NAME.fullmatch(document["metadata"]["name"]))
+    return document["kind"] == "Secret" and (names.SECRET_LABEL in labels or is_login)
 
 
 def labels_of(document: Json) -> Json:

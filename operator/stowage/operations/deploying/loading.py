@@ -23,12 +23,12 @@ from stowage.operations.deploying.inventory import (
     read_inventory,
     read_unlisted,
 )
-from stowage.operations.deploying.options import DeployOptions, check_given, recall
-from stowage.operations.deploying.ownership import kind_and_name
+from stowage.operations.deploying.options import DeployOptions, check_given, check_namesakes, recall
+from stowage.operations.deploying.ownership import applied_manifest, kind_and_name
 from stowage.operations.deploying.route_access import RouteAccess, route_access
 from stowage.operations.errors import InvalidInput
 from stowage.operations.lookup import reference_of
-from stowage.operations.manifests.merging import is_workload, label_of, last_applied
+from stowage.operations.manifests.merging import is_workload, label_of
 
 if TYPE_CHECKING:
     from stowage.kube.client import Client
@@ -87,14 +87,14 @@ class Files:
         converted = [
             each for each in placed(self._workloads, namespace) if kind_and_name(each) in self._first.converted
         ]
+        check_namesakes(converted, self._options, inventory)
         stored = list(filter(None, map(inventory.stored, converted)))
         options, to_store, route_flags = recall(self._options, stored, inventory, access.traefik)
         imported = self._first
         if converted or options.patches or options.skip:
             imported = load_sources(self._sources, options if converted else self._options)
         wanted = Wanted(placed(imported.objects, namespace), inventory, stack=options.stack, warnings=imported.warnings)
-        labelled = {workload_labelled(each) for each in wanted.manifests if is_traffic(each)}
-        wanted.complete = {key: None for key in map(kind_and_name, self._workloads) if key in labelled}
+        wanted.complete = dict.fromkeys(_with_objects(wanted.manifests))
         routed = {(each.workload_kind, each.workload) for each in imported.routed}
         if not access.ingress and to_store == DeployOptions(detected_form="ingress"):
             _leave_out_routes(wanted, routed)
@@ -114,6 +114,13 @@ class Files:
         wanted.withheld = _withheld(imported)
         _close_as_asked(wanted, self._first)
         return wanted
+
+
+def _with_objects(manifests: Sequence[Json]) -> set[tuple[str, str]]:
+    """Return the workloads that come with Services or routes, in each namespace in which the manifests have them."""
+    labelled = {(namespace_of(each), workload_labelled(each)) for each in manifests if is_traffic(each)}
+    workloads = {(namespace_of(each), kind_and_name(each)) for each in manifests if is_workload(each)}
+    return {key for _, key in workloads} - {key for _, key in workloads - labelled}
 
 
 def _leave_out_routes(wanted: Wanted, routed: set[tuple[str, str]]) -> None:
@@ -147,5 +154,5 @@ def _close_as_asked(wanted: Wanted, without_memory: Imported) -> None:
             asked = any(
                 r.kind == "cluster" and r.service in mine and not r.port for r in without_memory.publish_rules(*key)
             )
-            if asked and "type" not in (last_applied(stored).get("spec") or {}):
+            if asked and "type" not in applied_manifest(stored)["spec"]:
                 manifest["spec"].setdefault("type", "ClusterIP")

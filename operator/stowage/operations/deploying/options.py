@@ -16,10 +16,10 @@ from stowage.importers.routes.flags import check_options, choose_form
 from stowage.model.traffic.transitions import Stored, annotation_of, container_ports
 from stowage.model.workloads.workload import read_workload
 from stowage.operations.deploying.inventory import Inventory, labels_of
-from stowage.operations.deploying.ownership import kind_and_name, objects_of
+from stowage.operations.deploying.ownership import applied_manifest, kind_and_name, objects_of
 from stowage.operations.errors import InvalidInput
 from stowage.operations.lookup import reference_of
-from stowage.operations.manifests.merging import last_applied
+from stowage.scheduler.traffic.services import Ports
 
 _FLAGS = {
     "form": "--routes",
@@ -65,6 +65,19 @@ def check_given(routes: RouteOptions) -> None:
     if values.get("form") == "gateway" and "gateway" not in values:
         values["gateway"] = "remembered/one"
     check_options(RouteOptions(**values))
+
+
+def check_namesakes(workloads: Sequence[Json], given: ImportOptions, inventory: Inventory) -> None:
+    """Refuse to let a workload open the ports of its namesake in another namespace, as rules go by name."""
+    if any(rule.service is None for rule in given.publish):
+        return
+    seen: dict[tuple[str, str], set[PublishRule]] = {}
+    for workload in workloads:
+        stored = inventory.stored(workload)
+        rules = {rule for rule in _publish_rules(stored, inventory) if rule.kind != "cluster"} if stored else set()
+        if seen.setdefault(kind_and_name(workload), rules) != rules:
+            what = f"{reference_of(workload)} is published differently in two namespaces"
+            raise InvalidInput(f"{what}; give --publish KIND, or run each file alone")
 
 
 def recall(given: ImportOptions, stored: Sequence[Json], inventory: Inventory, has_traefik: bool | None) -> Recalled:
@@ -137,14 +150,16 @@ def _rules_in_effect(workload: Json, inventory: Inventory) -> Iterator[PublishRu
     is_open = False
     for service in objects_of(workload, inventory):
         # A type that a person has set is not Stowage's to remember. Applying leaves it alone.
-        spec = last_applied(service).get("spec") or service["spec"]
+        spec = applied_manifest(service)["spec"]
         if service["kind"] == "Service" and (kind := kinds.get(spec.get("type", ""))):
             stem = service["metadata"]["name"].removesuffix(f"-{kind}")
             if stem == service["metadata"]["name"]:
                 is_open = True
                 yield PublishRule(kind, stem if is_job else name)
             else:
-                yield from (PublishRule(kind, stem if is_job else name, _port(port, "port")) for port in spec["ports"])
+                yield from (
+                    PublishRule(kind, stem if is_job else name, _port(port, "port")) for port in Ports(spec).all
+                )
     spec = None if is_job else read_workload(workload).spec
     for port in container_ports(spec.groups[0].template) if spec else ():
         # An unnamed one is an earlier release's `mode: host`, which the rule for its service opens again.

@@ -6,6 +6,7 @@ from typing import Any
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.model.traffic.transitions import owners_of, transition_of, workload_labelled
+from stowage.operations.deploying.checks import problem_in
 from stowage.operations.deploying.inventory import Inventory, is_traffic, labels_of, namespace_of
 from stowage.operations.manifests.merging import last_applied, outline
 
@@ -30,17 +31,20 @@ def objects_of(workload: Json, inventory: Inventory) -> list[Json]:
 
 def deployed_objects(workload: Json, inventory: Inventory) -> list[Json]:
     """Return a workload's core Services and routes as its last deploy wants them once the rollout has succeeded."""
-    manifests = []
-    for stored in objects_of(workload, inventory):
-        transition = transition_of(stored)
-        if not (transition and transition.remove):
-            applied = last_applied(stored)
-            if applied.get("spec") == outline(applied.get("spec")):  # It was too large to record.
-                applied.pop("spec", None)
-            identity = {key: stored["metadata"][key] for key in ("name", "namespace")}
-            manifest = {key: stored[key] for key in ("apiVersion", "kind", "spec")} | applied
-            manifests.append(manifest | {"metadata": (applied.get("metadata") or {}) | identity})
-    return manifests
+    found = ((each, transition_of(each)) for each in objects_of(workload, inventory))
+    return [applied_manifest(each) for each, transition in found if not (transition and transition.remove)]
+
+
+def applied_manifest(stored: Json) -> Json:
+    """Return the manifest of a core Service or a route. If its record cannot be used, that has the stored spec."""
+    applied, identity = last_applied(stored), {key: stored["metadata"][key] for key in ("name", "namespace")}
+    plain = {"apiVersion": stored["apiVersion"], "kind": stored["kind"], "metadata": identity, "spec": stored["spec"]}
+    metadata, spec = (applied.get(key) for key in ("metadata", "spec"))
+    if not isinstance(metadata, dict) or not isinstance(spec, dict):
+        return plain
+    # Only the outline of a large spec is recorded.
+    manifest = plain | {"metadata": metadata | identity} | ({} if spec == outline(spec) else {"spec": spec})
+    return plain if problem_in(manifest) else manifest
 
 
 def claimant(document: Json) -> tuple[str, str] | None:

@@ -17,7 +17,7 @@ from stowage.model.traffic.transitions import (
     workload_labelled,
 )
 from stowage.model.workloads.workload import read_workload
-from stowage.operations.deploying import earlier, holding, secrets
+from stowage.operations.deploying import earlier, holding, others, secrets
 from stowage.operations.deploying.inventory import is_generated_secret, is_traffic, labels_of, namespace_of
 from stowage.operations.deploying.loading import Wanted
 from stowage.operations.deploying.options import options_of
@@ -64,10 +64,7 @@ class Deploy:
         self._holds: dict[Identity, holding.Hold] = {}
         self._listed = set(map(identity_of, self.manifests))
         self._workloads = [e for e in self.manifests if is_workload(e) and kind_and_name(e) in wanted.complete]
-        self._live = {
-            identity_of(each): objects_of(each, self._inventory) if self._inventory.stored(each) else []
-            for each in self._workloads
-        }
+        self._live = {identity_of(each): self._stored_objects(each) for each in self._workloads}
         for workload in self._workloads:
             self._prepare(workload)
         for workload in self._workloads:
@@ -103,6 +100,12 @@ class Deploy:
         here = (each for each in self.manifests if is_traffic(each) and namespace_of(each) == namespace_of(workload))
         return [each for each in here if workload_labelled(each) == kind_and_name(workload)]
 
+    def _stored_objects(self, workload: Json) -> list[Json]:
+        """Only a job or a stack takes over what an earlier release made. Manifests may be spread over several runs."""
+        found = objects_of(workload, self._inventory) if self._inventory.stored(workload) else []
+        takes_over = self.wanted.complete[kind_and_name(workload)] is not None
+        return [each for each in found if takes_over or is_owned_by(each, workload)]
+
     def _prepare(self, workload: Json) -> None:
         objects, stored = self._objects_for(workload), self._inventory.stored(workload)
         live = self._live[identity_of(workload)]
@@ -114,6 +117,7 @@ class Deploy:
             self.users[identity_of(manifest)] += [workload, *self._other_claimant(manifest)]
         if stored and self.wanted.complete[kind_and_name(workload)]:
             self.reasons[identity_of(workload)] = replacement_reasons(stored, workload)
+        self.warnings += others.overlaps(workload, objects, self._inventory)
         self._hold_services(objects)
         self._hold_routes(objects, live, namespace_of(workload))
         self._remove_leftovers(workload, [each for each in live if identity_of(each) not in self._listed])
@@ -191,8 +195,8 @@ class Deploy:
 
     def _other_owners(self, stored: Json, workload: Json) -> Iterator[Json]:
         keys = ((each["kind"], each["name"]) for each in owners_of(stored))
-        others = (key for key in keys if key not in self.wanted.complete)
-        return filter(None, (self._inventory.workload(namespace_of(workload), *key) for key in others))
+        outside = (key for key in keys if key not in self.wanted.complete)
+        return filter(None, (self._inventory.workload(namespace_of(workload), *key) for key in outside))
 
     def _release(self, stored: Json, workload: Json, heir: Json | None) -> None:
         patch: Json = {"ownerReferences": with_owners(stored, (), [workload])["metadata"].get("ownerReferences")}
