@@ -45,6 +45,9 @@ def read_ports(draft: Draft, entry: Entry) -> None:
         for key in sorted({"name", "app_protocol"} & fields.keys()):
             draft.report.warn(fields[key].place, "is left out, as in Swarm", code=Code.NOTE)
         for port in _counted(draft, item, ports_of(item, fields)):
+            if (earlier := written.get(port.key)) and (earlier.target, earlier.address) != (port.target, address):
+                what = f"port {port.port} is listed before with another address or target, and only this one counts"
+                draft.report.warn(item.place, what, "give one of them another published number")
             written[port.key] = _publish(draft, replace(port, address=address), on_host, item.place)
     if draft.pod.get("hostNetwork"):
         if any(port.port != port.target for port in written.values()):

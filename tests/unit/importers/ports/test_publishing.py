@@ -170,3 +170,10 @@ def test_a_flag_for_imports_is_an_error_with_only_manifests(options, flag):
     with pytest.raises(StowageError, match=f"--{flag} is for Nomad jobs and Swarm stacks"):
         load(manifest, **options)
     assert len(load(manifest, only_in_settings=frozenset({flag}), **options).objects) == 1
+
+
+@pytest.mark.parametrize(
+    ("ports", "expected"), [("'127.0.0.1:81:80', '10.0.0.1:81:80'", [Code.LOST]), ("'0.0.0.0:81:80', '[::]:81:80'", [])]
+)
+def test_a_port_that_is_listed_twice_in_different_ways_is_reported(ports, expected):
+    assert codes(load(stack(f"ports: [{ports}]"), publish=["hostport"]), "is listed before") == expected
