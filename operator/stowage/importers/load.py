@@ -18,6 +18,7 @@ from stowage.importers.options import ImportOptions, RouteOptions
 from stowage.importers.patches import apply_patches, check_targets
 from stowage.importers.publishing import check_rules
 from stowage.importers.report import Imported, Origins
+from stowage.importers.routes.entry_points import middlewares_in
 from stowage.importers.routes.sources import RoutedService
 from stowage.importers.secrets.variables import convert_with_secrets
 from stowage.importers.text import display_name, read_text
@@ -116,7 +117,10 @@ def convert_sources(sources: Sequence[Source], options: ImportOptions) -> Import
             # A value that was given by mistake is not repeated.
             what = "takes a name without a value" if "=" in name else f"{name}: no file uses such a variable"
             raise StowageError(f"--secret-var {what}{suggestion(name, variables)}")
-    return replace(_joined(parts, options), variables=sorted(variables))
+    whole = _joined(parts, options)
+    on_entry_points = tuple(each for path, text in sources for each in middlewares_in(text, display_name(path)))
+    routed = [replace(each, entry_point_middlewares=on_entry_points) for each in whole.routed]
+    return replace(whole, routed=routed, variables=sorted(variables))
 
 
 def _joined(parts: Sequence[Imported], options: ImportOptions) -> Imported:

@@ -5,15 +5,7 @@ from dataclasses import replace
 
 from stowage.importers.findings import Code
 from stowage.importers.report import Report
-from stowage.importers.routes.sources import Label, RoutedService
-
-
-def middleware_of(key: str) -> str | None:
-    """Return the name of the middleware that a label defines."""
-    match key.strip().lower().split("."):
-        case ["traefik", _, "middlewares", name, *_]:
-            return name
-    return None
+from stowage.importers.routes.sources import Label, RoutedService, middleware_of
 
 
 def lend_middlewares(report: Report, service: RoutedService, unknown: Sequence[Label]) -> None:

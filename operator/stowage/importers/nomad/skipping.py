@@ -6,8 +6,8 @@ from typing import Any
 
 from stowage.importers.findings import Code
 from stowage.importers.nomad.block import Block
-from stowage.importers.routes.sources import Label, RoutedService
-from stowage.importers.skipping import lend_middlewares, middleware_of
+from stowage.importers.routes.sources import Label, RoutedService, middleware_of
+from stowage.importers.skipping import lend_middlewares
 
 # How templates and Consul's DNS name a service.
 _SERVICE_REFERENCE = re.compile(r'[sS]ervice\s+"(?:[\w-]{1,63}\.)?([\w-]{1,63})"|([\w-]{1,63})\.service\.')

@@ -13,6 +13,7 @@ from stowage.importers.routes import labels
 from stowage.importers.routes.entry_points import usual_scheme
 from stowage.importers.routes.flags import is_dns_name, plain_domain
 from stowage.importers.routes.reading.config import Config, Router, Section, Service
+from stowage.importers.routes.reading.fields import split
 from stowage.importers.routes.route import Middleware, Route
 from stowage.importers.routes.rules import Matcher
 from stowage.importers.routes.sources import Backend, RoutedService
@@ -70,6 +71,8 @@ class Resolver:
         reference = router.get("service") or ""
         if not labels.is_other_provider(reference):
             route.service, route.backend = self._find_service(route, config, reference, router.place_of("service"))
+        for name, place in _entry_point_middlewares(route).items():
+            self._add_middleware(route, (owner, config), name, place, [])
         for section in filter(None, (router, route.service)):
             for name in section.get("middlewares") or ():
                 self._add_middleware(route, (owner, config), name, section.place_of("middlewares"), [])
@@ -210,6 +213,13 @@ class Resolver:
                     if id(section) not in self._used and section.name and not is_dummy:
                         what = f"no router in these files uses the {kind} {section.name}, so it makes no object"
                         self._report.warn(section.place, what, "", Code.NOTE)
+
+
+def _entry_point_middlewares(route: Route) -> dict[str, Place]:
+    """Return the middlewares of the router's entry points. A router that names none is served at all of them."""
+    named = [name.lower() for name in route.router.get("entryPoints") or ()]
+    found = (each for each in route.owner.entry_point_middlewares if each.key in named or not named)
+    return {name: each.place for each in found for name in split(each.value) if route.protocol == "http"}
 
 
 def _normalized(name: str) -> str:

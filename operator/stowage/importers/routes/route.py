@@ -8,6 +8,7 @@ from stowage.api.names import Json
 from stowage.importers.findings import Code, Finding, Place
 from stowage.importers.naming import MAX_NAME, digest, legal_name
 from stowage.importers.routes.overlap import Alternative, alternatives, exact_hosts
+from stowage.importers.routes.reading import fabio
 from stowage.importers.routes.reading.config import NO_SERVICE, Router, Service
 from stowage.importers.routes.rules import Rule
 from stowage.importers.routes.sources import Backend, RoutedService
@@ -47,6 +48,8 @@ class Route:
 
     def __str__(self) -> str:
         name = self.router.name
+        if name.endswith(fabio.SUFFIX):
+            return f"the route {fabio.PREFIX}{name.replace(fabio.SUFFIX, '')}"
         return f"the router {name}" if name and "." not in name else f"the route of {self.owner.name}"
 
     @property

@@ -48,8 +48,16 @@ class RoutedService:
     namespace: str | None = None
     backends: Mapping[WantedPort, Backend] = field(default_factory=dict)  # A port that was not found is missing.
     is_skipped: bool = False  # --skip leaves it out, so it only lends its middlewares.
+    entry_point_middlewares: tuple[Label, ...] = ()  # Each key is an entry point of the Traefik in the same files.
 
     @cached_property
     def middleware_names(self) -> frozenset[str]:
-        keys = (label.key.lower().split(".") for label in self.labels)
-        return frozenset(key[3] for key in keys if len(key) > 3 and key[2] == "middlewares")
+        return frozenset(filter(None, (middleware_of(label.key) for label in self.labels)))
+
+
+def middleware_of(key: str) -> str | None:
+    """Return the name of the middleware that a label defines."""
+    match key.strip().lower().split("."):
+        case ["traefik", _, "middlewares", name, *_]:
+            return name
+    return None

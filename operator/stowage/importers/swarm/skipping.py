@@ -10,8 +10,8 @@ from stowage.errors import StowageError
 from stowage.importers.findings import Code, Place
 from stowage.importers.options import ImportOptions
 from stowage.importers.report import Report
-from stowage.importers.routes.sources import Label, RoutedService
-from stowage.importers.skipping import lend_middlewares, middleware_of
+from stowage.importers.routes.sources import Label, RoutedService, middleware_of
+from stowage.importers.skipping import lend_middlewares
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.compose.variables import Variables
 from stowage.importers.swarm.draft import Stack

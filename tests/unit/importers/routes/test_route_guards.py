@@ -220,3 +220,9 @@ def test_a_file_of_users_is_asked_for_as_a_secret():
     assert of_kind(result, "Secret") == []
     assert found(result, Code.SECRET)[0].endswith(f"generic {secret} -n a '--from-file=users=/my users'")
     assert entry(result)["match"] == "Host(`a.test`)"
+
+
+def test_findings_tell_fabios_routes_apart():
+    result = convert("ingress", "urlprefix-a.test/", "urlprefix-a.test/admin auth=staff")
+    expected = "urlprefix-a.test/ is not published: it would serve the requests of the route urlprefix-a.test/admin"
+    assert expected in found(result, Code.GUARD)[-1]
