@@ -49,9 +49,15 @@ def build_routes(
 
 
 def _report_held(report: Report, route: Route, reason: Finding) -> None:
-    """Report a route that is not published. The code GUARD also makes a deploy remove its open form at once."""
+    """Report a route that is not published.
+
+    A finding with the code GUARD, at one of the workload's own labels, makes a deploy remove its open routes at once.
+    """
     code = Code.GUARD if reason.code is Code.ROUTE and is_guarded(route) else reason.code
-    report.warn(reason.place, f"{route} is not published: {reason.what}", reason.fix, code)
+    place, what = reason.place, f"{route} is not published: {reason.what}"
+    if code is Code.GUARD and all(label.place != place for label in route.owner.labels):
+        place, what = route.router.place_of("middlewares"), f"{what} (see {place.file}:{place.line})"
+    report.warn(place, what, reason.fix, code)
 
 
 def _without_repeats(routes: Sequence[Route], report: Report) -> list[Route]:

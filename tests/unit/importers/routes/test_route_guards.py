@@ -226,3 +226,9 @@ def test_findings_tell_fabios_routes_apart():
     result = convert("ingress", "urlprefix-a.test/", "urlprefix-a.test/admin auth=staff")
     expected = "urlprefix-a.test/ is not published: it would serve the requests of the route urlprefix-a.test/admin"
     assert expected in found(result, Code.GUARD)[-1]
+
+
+def test_a_guard_of_another_service_is_reported_at_the_label_that_uses_it():
+    result = convert("ingress", HOST, USES, service(LOGIN, "routers.edge.rule=Host(`b`)", name="edge", file="edge.yml"))
+    [finding] = (each for each in result.findings if each.code is Code.GUARD)
+    assert (finding.place.file, finding.place.line, finding.what.endswith("(see edge.yml:1)")) == ("stack.yml", 2, True)
