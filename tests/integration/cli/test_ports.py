@@ -260,3 +260,17 @@ def test_someone_who_may_not_make_routes_deploys_without_them_until_they_ask_for
 
     stowage("run", text, "--detach")
     assert "forbidden" in stowage("run", text, *flags, code=1)  # Its route must not be left out of date.
+
+
+def test_a_node_port_moves_to_another_service_once_the_first_has_given_it_up(cluster, operator, stowage):
+    cluster.add_node("a")
+    stowage("run", nomad_job({"shop": ("http", 30017)}), "--publish=nodeport")
+
+    renamed = nomad_job({"store": ("http", 30017)})
+    stowage("plan", renamed, code=2)
+    stowage("run", renamed)
+    wait_until_equal(lambda: ports_of(cluster, "store", "nodePort"), [(30017,)], "the node port")
+    assert names(cluster, "svc") == ["store"]
+
+    stowage("run", renamed, "--publish=cluster", "--publish=store:http=nodeport")
+    wait_until_equal(lambda: ports_of(cluster, "store-nodeport", "nodePort"), [(30017,)], "the node port")

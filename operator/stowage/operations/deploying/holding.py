@@ -53,6 +53,24 @@ def hold_service(manifest: Json, stored: Json, closed: Container[PortNumber], de
     return Hold(Transition(deploy=deploy, spec_before=before, spec_after=after), spec=patch)
 
 
+def hold_node_ports(manifest: Json, hold: Hold | None, taken: Container[int], deploy: str) -> Hold | None:
+    """Let a Service do without the node ports that are `taken` by others until those have given them up."""
+    spec = hold.spec if hold else held_fields(manifest["spec"])
+    if not any(number in taken for number in services.node_ports(spec)):
+        return hold
+    ports = [{k: v for k, v in port.items() if k != "nodePort" or v not in taken} for port in spec["ports"]]
+    transition = hold.transition if hold else Transition(deploy=deploy, spec_before=spec, spec_after=spec)
+    return Hold(transition, spec=spec | {"ports": ports})
+
+
+def node_ports_given_up(stored: Json, manifest: Json | None) -> set[int]:
+    """Return the node ports that a Service loses. Without a manifest, it is removed."""
+    live, spec = stored["spec"], manifest["spec"] if manifest else {}
+    if services.node_ports(spec) - services.node_ports(live):
+        return set()  # It may be waiting for the Service that would wait for it.
+    return services.node_ports(live) - services.node_ports(services.after_rollout(live, live, spec))
+
+
 def hold_route(
     manifest: Json, old: Sequence[Rule], live: Mapping[str, Ports], changing: Container[str], deploy: str
 ) -> Hold | None:

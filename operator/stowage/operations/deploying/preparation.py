@@ -65,11 +65,12 @@ class Deploy:
         self._listed = set(map(identity_of, self.manifests))
         self._workloads = [e for e in self.manifests if is_workload(e) and kind_and_name(e) in wanted.complete]
         self._live = {identity_of(each): self._stored_objects(each) for each in self._workloads}
+        self._remove_from_stack(prune)
+        self._pruned = [each.document for each in self.removals if each.when == "now"]
         for workload in self._workloads:
             self._prepare(workload)
         for workload in self._workloads:
             self.annotations[identity_of(workload)] = self._annotations(workload)
-        self._remove_from_stack(prune)
         self._sweep_secrets(prune)
         if self._workloads and CORE_SERVICES in self._inventory.forbidden:
             self.warnings.append("you may not list Services, so any that the files no longer have stay")
@@ -118,7 +119,7 @@ class Deploy:
         if stored and self.wanted.complete[kind_and_name(workload)]:
             self.reasons[identity_of(workload)] = replacement_reasons(stored, workload)
         self.warnings += others.overlaps(workload, objects, self._inventory)
-        self._hold_services(objects)
+        self._hold_services(objects, live)
         self._hold_routes(objects, live, namespace_of(workload))
         self._remove_leftovers(workload, [each for each in live if identity_of(each) not in self._listed])
 
@@ -135,18 +136,24 @@ class Deploy:
             self.warnings.append(f"{reference_of(other)} also has {label_of(manifest)}, which now leads to {name}")
             yield other
 
-    def _hold_services(self, objects: list[Json]) -> None:
-        closed = holding.closed_ports(objects)
-        for manifest in (each for each in objects if each["kind"] == "Service"):
-            if (stored := self._inventory.stored(manifest)) is None:
-                continue
-            hold = holding.hold_service(manifest, stored, closed, self._name)
+    def _hold_services(self, objects: list[Json], live: list[Json]) -> None:
+        closed, wanted = holding.closed_ports(objects), {identity_of(e): e for e in objects if e["kind"] == "Service"}
+        given_up = {
+            number
+            for each in (*live, *filter(is_traffic, self._pruned))
+            if each["kind"] == "Service" and (identity_of(each) in wanted or identity_of(each) not in self._listed)
+            for number in holding.node_ports_given_up(each, wanted.get(identity_of(each)))
+        }
+        for manifest in wanted.values():
+            stored = self._inventory.stored(manifest)
+            hold = holding.hold_service(manifest, stored, closed, self._name) if stored else None
+            hold = holding.hold_node_ports(manifest, hold, given_up, self._name)
             if hold and len(hold.transition.encode()) > _LONGEST_RECORD:
                 self.warnings.append(f"{label_of(manifest)} has too many ports to keep the old ones during the rollout")
             elif hold:
                 self._holds[identity_of(manifest)] = hold
                 held, staying = Ports(hold.spec).by_number, Ports(hold.transition.spec_after).by_number
-                self.removals += [Removal(stored, "afterRollout", held[n]) for n in held if n not in staying]
+                self.removals += [Removal(stored, "afterRollout", held[n]) for n in held if stored and n not in staying]
 
     def _hold_routes(self, objects: list[Json], live: list[Json], namespace: str) -> None:
         if routes := list(filter(is_route, objects)):
@@ -246,7 +253,7 @@ class Deploy:
             if any(map(is_generated_secret, self.manifests)) or prune:
                 self.warnings.append("you may not list Secrets and versions, so Secrets that are no longer used stay")
             return
-        pruned = [each.document for each in self.removals if each.when == "now" and is_workload(each.document)]
+        pruned = list(filter(is_workload, self._pruned))
         for namespace in dict.fromkeys(map(namespace_of, self._workloads)):
             stored = self._inventory.within(namespace)
             candidates = [

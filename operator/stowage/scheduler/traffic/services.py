@@ -57,6 +57,10 @@ def is_headless(spec: Json) -> bool:
     return spec.get("clusterIP") == "None"
 
 
+def node_ports(spec: Json) -> set[int]:
+    return {port["nodePort"] for port in spec.get("ports") or () if port.get("nodePort")}
+
+
 def reached(servers: Iterable[Server], selector: Json, port: Json) -> list[Server]:
     """Return the servers that are endpoints of a Service's port."""
     target = port["targetPort"]
@@ -179,9 +183,9 @@ def _target(port: Json, old: Ports, new: Ports, servers: Sequence[Server]) -> Ta
 
 def _added(now: Ports, ports: list[Json]) -> list[Json]:
     """Return new ports as they can stand beside the live ones, which may still have their names and node ports."""
-    node_ports = {port.get("nodePort") for port in now.all}
+    taken = {port.get("nodePort") for port in now.all}
     return [
-        {key: value for key, value in port.items() if key != "nodePort" or value not in node_ports}
+        {key: value for key, value in port.items() if key != "nodePort" or value not in taken}
         | {"name": _spare_name(port, now) if port["name"] in now.by_name else port["name"]}
         for port in ports
     ]

@@ -75,7 +75,9 @@ def next_step(workload: Workload, pending: Pending, state: Serving, documents: S
         needs = reach.endpoints(backend for _, each in routes for backend in each.backends_after)
         return Step(writes, needs, state.has_traffic)
     # 3. Remove the old ports and Services, and what only the old routes used.
-    writes = [_finished(*each) for each in changing] + [Write(document) for document in leaving]
+    # A Service that gets a node port comes last, since another may have to give it up first.
+    changing.sort(key=lambda item: not services.node_ports(item[1].spec_after) <= services.node_ports(item[0]["spec"]))
+    writes = [Write(document) for document in leaving] + [_finished(*each) for each in changing]
     named = (Backend(_name(d), name) for d, each in changing for name in Ports(each.spec_after).by_name)
     return Step(writes, reach.endpoints(named), state.has_traffic) if writes else None
 
