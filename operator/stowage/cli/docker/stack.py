@@ -45,7 +45,7 @@ def deploy(
     warn(*[REGISTRY_AUTH] * with_registry_auth)
     if resolve_image != "never":
         warn("--resolve-image: tags are not pinned to digests; put the digest in the image's name")
-    stacks.check_deployable(files.objects)
+    stacks.check_deployable(files)
 
     async def deploy_and_follow(client: Client) -> int:
         return await following.follow(client, *await stacks.deploy(client, stack, files, prune, say, warn))

@@ -61,6 +61,10 @@ class Files:
         check_targets(self.objects, [each for each in options.patches if any(map(each.is_of_kind, self._workloads))])
 
     @property
+    def has_patches(self) -> bool:
+        return bool(self._options.patches)
+
+    @property
     def _workloads(self) -> list[Json]:
         return list(filter(is_workload, self.objects))
 

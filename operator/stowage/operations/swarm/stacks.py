@@ -27,9 +27,11 @@ def namespace_of(stack: str, namespace: str | None) -> str:
     return namespace or legal_name(stack)
 
 
-def check_deployable(objects: list[Json]) -> None:
-    if not objects:
+def check_deployable(files: Files) -> None:
+    if not files.objects:
         raise InvalidInput("none of the stack's services can run, so nothing is deployed")
+    if not files.has_patches:  # A patch may supply an image.
+        _check_images(files.objects)
 
 
 def _check_images(objects: list[Json]) -> None:
