@@ -3,7 +3,8 @@
 set -euo pipefail
 
 packages=(
-    buildah ca-certificates chromium containerd containernetworking-plugins iproute2 iptables mmdebstrap openssl runc
+    buildah ca-certificates chromium containerd containernetworking-plugins curl iproute2 iptables mmdebstrap openssl
+    runc
 )
 
 installed=$(dpkg-query --show --showformat='${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed || true)

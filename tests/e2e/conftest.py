@@ -2,7 +2,9 @@
 
 import os
 import shlex
-from datetime import UTC, datetime
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from stowage.sandbox.connection import Connection
 from tests.e2e.support.real_cluster import Given, RealCluster
 from tests.e2e.support.release import Release
+from tests.e2e.support.traefik import FORMS, Traefik, write_image
 from tests.support.live.waiting import scaled
 
 
@@ -52,20 +55,52 @@ def cluster(given, tmp_path_factory, request):
 @pytest.fixture
 def operator(_release, cluster):
     """The installed chart. The test fails if the operator logs a traceback or lacks a right."""
-    if not _release.installed:
-        _release.install()
-    _release.leader()
-    since = datetime.now(UTC).isoformat()
-    yield _release
-    assert _release.faults(since) == []
+    with _release.running():
+        yield _release
+
+
+@pytest.fixture(scope="session")
+def _traefik_image(given: Given, tmp_path_factory: pytest.TempPathFactory) -> None:
+    if sys.platform != "linux":
+        pytest.skip("Traefik's image is made from this machine's build of it, which must be for Linux")
+    archive = tmp_path_factory.mktemp("image") / "traefik.tar"
+    write_image(archive)
+    given.drive("load", archive)
+    archive.unlink()
+
+
+@pytest.fixture(scope="module")
+def traefik(given: Given, _traefik_image: None, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Traefik]:
+    """A real Traefik on the first node, with its CRDs and the Gateway API's."""
+    traefik = Traefik(RealCluster(given, "router", tmp_path_factory.mktemp("router")))
+    try:
+        traefik.install()
+        yield traefik
+    finally:
+        traefik.remove()
+
+
+@pytest.fixture(scope="module")
+def clusters(
+    given: Given, _release: Release, traefik: Traefik, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[dict[str, RealCluster]]:
+    """A namespace for each form of route, which a module's tests share. The chart is installed."""
+    clusters = {form: RealCluster(given, form, tmp_path_factory.mktemp(form)) for form in FORMS}
+    with _release.running(), ThreadPoolExecutor() as pool:
+        yield clusters
+        list(pool.map(RealCluster.restore, clusters.values()))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.failed and "cluster" in item.funcargs and report.when != "teardown":
-        report.sections.append(("the cluster", item.funcargs["cluster"].describe()))
-        if "_release" in item.funcargs:
-            lines = item.funcargs["_release"].log("--prefix").splitlines()[-80:]
+    if report.failed and report.when != "teardown":
+        fixtures = item.funcargs
+        for cluster in filter(None, [fixtures.get("cluster"), *fixtures.get("clusters", {}).values()]):
+            report.sections.append((f"the namespace {cluster.namespace}", cluster.describe()))
+        if "traefik" in fixtures:
+            report.sections.append(("end of Traefik's log", fixtures["traefik"].log()))
+        if "_release" in fixtures:
+            lines = fixtures["_release"].log("--prefix").splitlines()[-80:]
             report.sections.append(("end of the operator's log", "\n".join(lines)))
     return report

@@ -74,6 +74,7 @@ def test_a_job_with_a_port_a_check_and_templates_answers_requests(cluster, opera
     for pod in cluster.wait_for_ready_pods("site", 2, timeout=120):
         index, address = pod["metadata"]["labels"]["stowage.dev/index"], f"{pod['status']['podIP']}:8080"
         assert cluster.fetch(f"http://{address}/own") == [f"{index} {address} {pod['spec']['nodeName']} linux"]
+        assert "Seccomp:\t2\n" in cluster.kubectl("exec", name_of(pod), "--", "cat", "/proc/self/status").stdout
     wait_for(lambda: cluster.fetch("http://site:8080/fixed") == ["job site"], "the Service to answer")
     assert cluster.fetch("http://site:8080/note") == ["$(NOMAD_DC) $$ 'a' {b}"]
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from stowage.kube.resources import NAMESPACES, NODE_LABELS, NODES, PODS, WORKLOADS
 from stowage.sandbox.connection import Connection
@@ -38,12 +39,16 @@ class Given:
         found = self.api.run(self.api.client.items(NODES.path(), workers))
         return list(map(name_of, found or self.api.run(self.api.client.items(NODES.path(), {}))))
 
+    def drive(self, *arguments: object, check: bool = True) -> CompletedProcess[str]:
+        return run_program([*self.driver, *arguments], check=check)
+
 
 class RealCluster(Cluster):
     """The calls of `Cluster` on objects, pods and programs work here too. Those on simulated nodes do not."""
 
     def __init__(self, given, namespace, folder):
         super().__init__(given, namespace, folder)
+        self.folder = folder
         self.nodes = list(given.nodes)
         self._stopped = set()
         self._serial = itertools.count(1)
@@ -61,12 +66,12 @@ class RealCluster(Cluster):
     def stop_node(self, node):
         """A power cut: returns at once, and Kubernetes notices about 16 s later. The node's /var/lib is kept."""
         self._stopped.add(node)
-        self._drive("stop-node", node)
+        self.plane.drive("stop-node", node)
 
     def start_node(self, node):
         """Returns once its kubelet reports again and the node takes pods."""
         heard = condition(self.get(NODES, node), "Ready")["lastHeartbeatTime"]
-        self._drive("start-node", node)
+        self.plane.drive("start-node", node)
         self._stopped.discard(node)
         wait_for(lambda: condition(self.get(NODES, node), "Ready")["lastHeartbeatTime"] > heard, f"{node} to report")
         self._wait_until_reachable(node)
@@ -83,13 +88,7 @@ class RealCluster(Cluster):
 
     def on_node(self, node, *command, check=True):
         """A command run on the node itself. Each has its own /var/lib, so host paths belong there."""
-        return self._drive("on-node", node, "--", *command, check=check)
-
-    def load_image(self, archive):
-        self._drive("load", archive)
-
-    def _drive(self, *arguments, check=True):
-        return run_program([*self.plane.driver, *arguments], check=check)
+        return self.plane.drive("on-node", node, "--", *command, check=check)
 
     def _wait_until_reachable(self, node):
         def probe():

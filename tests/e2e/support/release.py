@@ -3,6 +3,9 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -48,6 +51,16 @@ class Release:
         image = f"--set-string=image.repository={repository},image.tag={tag}"
         self.helm("upgrade", NAME, self._chart, "--install", "--reset-values", *_WAIT, *self._values, image, *flags)
         self.leader()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Install the chart if need be. The block fails if the operator logs a traceback or lacks a right."""
+        if not self.installed:
+            self.install()
+        self.leader()
+        since = datetime.now(UTC).isoformat()
+        yield
+        assert self.faults(since) == []
 
     def uninstall(self):
         self.helm("uninstall", NAME, "--ignore-not-found", *_WAIT)
