@@ -22,6 +22,9 @@ CONTROL_PLANE_TOLERATION = {
     "operator": "Exists",
     "effect": "NoSchedule",
 }
+# A pod is told to stop at the moment that it leaves its Services. Routers and kube-proxy learn of that later, Traefik
+# by up to 2 s, so a pod that takes requests serves this many seconds more.
+SHUTDOWN_DELAY = 5
 _OLD_VARIABLE_NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z][-._a-zA-Z0-9]*")
 _CREDENTIALS = re.compile(
     r"auth\.(?:basic|digest|users)|\.tls\.key$|(?:authorization|key|passw|secret|token)[^.]*$"

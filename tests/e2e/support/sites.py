@@ -16,9 +16,7 @@ def server(text: str, port: int = PORT) -> list[str]:
     return ["sh", "-c", f'trap "exit 0" TERM; ({serve}) & wait']
 
 
-def stack_service(
-    text: str, labels: Iterable[str] = (), *, port: int = PORT, **keys: object
-) -> Json:
+def stack_service(text: str, labels: Iterable[str] = (), *, port: int = PORT, **keys: object) -> Json:
     """Further arguments are keys of the service."""
     check = {"test": f"wget -q -O /dev/null http://127.0.0.1:{port}", "interval": f"{scaled(2)}s", "start_period": "2m"}
     deploy = {"labels": _no_variables(labels), "update_config": {"monitor": "1s"}}

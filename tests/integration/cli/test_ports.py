@@ -172,6 +172,7 @@ def test_a_stack_of_the_last_release_is_taken_over_with_its_addresses(cluster, o
     plan = stowage("plan", text, code=2)
     assert "default seccomp profile" in plan
     assert "their ports get names" in plan
+    assert "they serve a few seconds more" in plan
     with always(lambda: target_ports(cluster, "web-published", 80), "port 80 has endpoints"):
         stowage("stack deploy -c", text, cluster.namespace)
 

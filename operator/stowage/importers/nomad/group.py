@@ -56,6 +56,8 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
         container.configure(task, pod)
         storage.mount_all(task)
     registrations = services.register(pod, network, only_group)
+    for task in pod.tasks:
+        container.set_shutdown(task, pod, any(registration.ports for registration in registrations))
 
     blocks = [task.block for task in sorted(pod.tasks, key=lambda task: task.role != "main")]
     manifest = {

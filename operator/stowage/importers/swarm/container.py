@@ -5,7 +5,7 @@ import math
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.findings import Code
-from stowage.importers.pods import escape, is_image, put
+from stowage.importers.pods import SHUTDOWN_DELAY, escape, is_image, put
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, Reader, remove, section
 
@@ -16,6 +16,7 @@ _SAFE_SYSCTLS = (
     "net.ipv4.tcp_keepalive_intvl", "net.ipv4.tcp_keepalive_probes", "net.ipv4.tcp_keepalive_time",
     "net.ipv4.tcp_rmem", "net.ipv4.tcp_syncookies", "net.ipv4.tcp_wmem",
 )  # fmt: skip
+_KUBERNETES_GRACE_PERIOD = 30
 _HEALTH_KEYS = ("test", "interval", "timeout", "retries", "start_period", "start_interval", "disable")
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
@@ -148,7 +149,23 @@ def read_hostname(draft: Draft, entry: Entry) -> None:
 
 
 def read_stop_grace_period(draft: Draft, entry: Entry) -> None:
-    draft.pod["terminationGracePeriodSeconds"] = math.ceil(entry.seconds())
+    pre_stop = (draft.container.get("lifecycle") or {}).get("preStop") or {}
+    delay = (pre_stop.get("sleep") or {}).get("seconds", 0)  # Kubernetes counts it as part of the grace period.
+    draft.pod["terminationGracePeriodSeconds"] = delay + math.ceil(entry.seconds())
+
+
+def set_shutdown_delay(draft: Draft, takes_requests: bool) -> None:
+    """Have a service that takes requests serve on until none are sent to it. A hook of its own stays as it is."""
+    hooks, delay = section(draft.container, "lifecycle"), {"sleep": {"seconds": SHUTDOWN_DELAY}}
+    grace = draft.pod.get("terminationGracePeriodSeconds", _KUBERNETES_GRACE_PERIOD)
+    if takes_requests and "preStop" not in hooks:
+        hooks["preStop"] = delay
+        draft.pod["terminationGracePeriodSeconds"] = grace + SHUTDOWN_DELAY
+    elif not takes_requests and hooks.get("preStop") == delay:
+        del hooks["preStop"]
+        draft.pod["terminationGracePeriodSeconds"] = grace - SHUTDOWN_DELAY
+    if not hooks:
+        del draft.container["lifecycle"]
 
 
 def read_stop_signal(draft: Draft, entry: Entry) -> None:

@@ -14,7 +14,7 @@ from stowage.importers.options import ImportOptions
 from stowage.importers.pods import CONTROL_PLANE_TOLERATION, HOST_NETWORK
 from stowage.importers.report import Imported, Report
 from stowage.importers.secrets.generated import is_named_after
-from stowage.importers.swarm import deploy, ports, service
+from stowage.importers.swarm import container, deploy, ports, service
 from stowage.importers.swarm.compose.entry import Entry, entry_of
 from stowage.importers.swarm.draft import Draft, Stack, read_keys, remove
 from stowage.importers.swarm.flags import FLAGS, Flag
@@ -47,6 +47,7 @@ def create(name: str, mode: str, changes: Changes, options: ImportOptions) -> Im
     _put(document, "deploy.mode", Entry(mode, Place("--mode")))
     service.read_new_service(draft, document)
     ports.declare_published(draft)
+    container.set_shutdown_delay(draft, bool(draft.published))
     return _finish(draft, changes)
 
 
@@ -54,6 +55,7 @@ def update(current: Json, published: Sequence[Port], changes: Changes, options: 
     """Apply flags to a Service. What they do not name stays as it is, even in a hand-written Service."""
     stack = Stack(options, Report(options.allow_partial), options.environment)
     draft = Draft(stack, current, _NO_PLACE)
+    had_ports = bool(draft.container.get("ports"))
     draft.published = {port.key: ports.with_kind(draft, port) for port in published}
     for name, values in changes.removed.items():
         for value in values:
@@ -63,6 +65,8 @@ def update(current: Json, published: Sequence[Port], changes: Changes, options: 
     read_keys(draft, _document(stack, changes, "-add"), service.READERS)
     if changes.touches_ports or any(not rule.remembered_for for rule in options.publish):
         ports.declare_published(draft)
+    if (has_ports := bool(draft.container.get("ports"))) != had_ports:
+        container.set_shutdown_delay(draft, has_ports)
     return _finish(draft, changes)
 
 

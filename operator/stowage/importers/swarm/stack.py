@@ -11,7 +11,7 @@ from stowage.importers.naming import legal_name, legal_names
 from stowage.importers.options import ImportOptions
 from stowage.importers.pods import is_image
 from stowage.importers.report import Imported, Origins, Report
-from stowage.importers.swarm import dependencies, discovery, network, ports, service, skipping
+from stowage.importers.swarm import container, dependencies, discovery, network, ports, service, skipping
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.compose.files import ComposeLoader
 from stowage.importers.swarm.compose.variables import Variables
@@ -96,6 +96,7 @@ def _read_services(stack: Stack, services: dict[str, Entry]) -> dict[str, Draft]
 def _objects_of(draft: Draft, drafts: dict[str, Draft]) -> list[Json]:
     ports.declare_routed(draft)
     ports.declare_published(draft)
+    container.set_shutdown_delay(draft, bool(draft.routed or draft.published))
     main, *published = ports.core_services(draft)
     for name in (each["metadata"]["name"] for each in published):
         if any(other.name == name for other in drafts.values()):

@@ -25,6 +25,8 @@ def _reasons(old: Json, new: Json) -> Iterator[str]:
         old_names, new_names = ({port.get("name") for port in container_ports(each)} for each in (old, new))
         if new_names - old_names - {None}:
             yield "their ports get names, by which Services and routes find each pod's own port during a rollout"
+        if _values(new, "preStop", "sleep") and not _values(old, "preStop", "sleep"):
+            yield "they serve a few seconds more when they are told to stop, until routers send them no more requests"
     old_secrets, new_secrets = secret_names(old), secret_names(new)
     for name in sorted(new_secrets - old_secrets):
         stem = stem_of(name)

@@ -11,7 +11,7 @@ from stowage.importers.nomad.pod import lifecycle
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import is_constant
 from stowage.importers.options import ImportOptions
-from stowage.importers.pods import is_image, without_empty
+from stowage.importers.pods import SHUTDOWN_DELAY, is_image, without_empty
 from stowage.importers.routes.labels import is_route_label
 
 _DEFAULT_MHZ = 100
@@ -75,7 +75,6 @@ def configure(task: Task, pod: Pod) -> None:
     }
     task.container |= without_empty(fields)
     lifecycle.wrap_command(task)
-    _set_shutdown(task, pod)
     _report_identities(task.block)
     _set_pod_fields(task, pod)
 
@@ -159,9 +158,12 @@ def _report_identities(task: Block) -> None:
         identity.mark_reported()
 
 
-def _set_shutdown(task: Task, pod: Pod) -> None:
+def set_shutdown(task: Task, pod: Pod, takes_requests: bool) -> None:
     block = task.block
-    delay = math.ceil((block.seconds("shutdown_delay") or 0) + (pod.group.seconds("shutdown_delay") or 0))
+    written = [seconds for each in (block, pod.group) if (seconds := each.seconds("shutdown_delay")) is not None]
+    # A sidecar needs no delay of its own, since it is stopped after the main tasks.
+    usual = SHUTDOWN_DELAY if takes_requests and task.role in ("main", "follower") else 0
+    delay = math.ceil(sum(written)) if written else usual
     if delay and not task.runs_once:
         task.container["lifecycle"] = {"preStop": {"sleep": {"seconds": delay}}}
     timeout = block.seconds("kill_timeout")
