@@ -183,9 +183,11 @@ def _any_certificate() -> ssl.SSLContext:
 
 
 def write_image(archive: Path) -> None:
-    """Write an image as `docker save` does. Traefik is statically linked, so it is the only file."""
+    """Write an image as `docker save` does. Traefik needs no library, only glibc's loader."""
     layer = io.BytesIO()
-    with tarfile.open(fileobj=layer, mode="w") as files:
+    with tarfile.open(fileobj=layer, mode="w", dereference=True) as files:
+        for loader in Path("/").glob("lib*/ld-linux*"):
+            files.add(loader)
         files.add(packages.fetch("traefik") / "traefik", "traefik")
     config = {
         "os": "linux",
