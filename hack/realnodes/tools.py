@@ -11,6 +11,7 @@ def cluster_folders():
         packages.fetch(*packages.CONTROL_PLANE),
         packages.fetch("kubernetes-helm"),
         packages.fetch("kubernetes-node", "coredns"),
+        packages.fetch("traefik"),  # The tests run where there is no route out, so they cannot fetch it.
     ]
 
 

@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.one_node, pytest.mark.timeout(420)]
 every_form = pytest.mark.parametrize("form", FORMS)
 stack_and_job = pytest.mark.parametrize("site", ["stack", "job"])
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+PROJECT = Path(__file__).parents[2]
 LOGIN = "ada:open-sesame"
 USERS = "ada:$apr1$stowage$PWtRQQQpt6nsM41fO08/81"
 NOT_FOUND = Reply(404, "404 page not found")
@@ -89,15 +89,15 @@ def wait_for_reply(traefik: Traefik, expected: Reply, host: str, path: str = "/"
     wait_until_equal(lambda: traefik.get(host, path, **options), expected, f"a reply from {host}{path}")
 
 
-def test_the_example_goes_from_assess_to_its_url_and_gets_traefiks_own_kinds(
+def test_the_readmes_stack_goes_from_assess_to_its_url_and_gets_traefiks_own_kinds(
     cluster: RealCluster, operator: Release, traefik: Traefik, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    section = (EXAMPLES / "README.md").read_text().partition("## From a stack to its URL")[2]
-    steps = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", section.partition("\n## ")[0], re.MULTILINE)
+    session = (PROJECT / "README.md").read_text().partition("```console")[2].partition("```")[0]
+    steps = re.findall(r"^\$ (.*)\n([^$]*)", session, re.MULTILINE)
     (assess, assessed), (deploy, deployed), (curl, page) = ((shlex.split(line), shown) for line, shown in steps)
     # Only the image differs, since the nodes may be unable to pull any.
     (tmp_path / "examples/swarm").mkdir(parents=True)
-    text = (EXAMPLES / "swarm/shop.yml").read_text().replace("busybox:1.37", containers.IMAGE)
+    text = (PROJECT / "examples/swarm/shop.yml").read_text().replace("busybox:1.37", containers.IMAGE)
     (tmp_path / "examples/swarm/shop.yml").write_text(text)
     monkeypatch.chdir(tmp_path)
 

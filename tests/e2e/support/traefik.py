@@ -23,8 +23,7 @@ from tests.e2e.support.real_cluster import RealCluster
 from tests.support.live.cluster import condition, name_of
 from tests.support.live.waiting import scaled, wait_for
 
-VERSION = packages.VERSIONS["traefik"] = "3.7.1"
-IMAGE = f"traefik:e2e-{VERSION}"
+IMAGE = f"traefik:e2e-{packages.VERSIONS['traefik']}"
 FORMS = ("traefik", "ingress", "gateway")
 ENTRY_POINTS = {"web": 8000, "websecure": 8443, "tcp": 8100}
 
