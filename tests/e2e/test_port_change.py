@@ -106,4 +106,5 @@ def test_no_request_fails_through_a_canary_its_promotion_a_revert_and_a_failed_c
         for host, replies in routed.items()
     }
     counts = {client: Counter(replies) for client, replies in texts.items()}
+    print(counts)  # For pytest's -rP.
     assert {client: seen for client, seen in counts.items() if seen.keys() != {"8080", "9090"}} == {}
