@@ -8,7 +8,7 @@ from stowage.importers.findings import Code
 from stowage.importers.load import Source, load_sources
 from stowage.importers.options import ImportOptions
 from stowage.importers.settings import read_settings
-from tests.support.repository import calling, job, stack
+from tests.support.repository import calling, job, serving, stack
 
 DATA = "volumes:\n  data: {x-stowage: {size: 1G}}"
 CACHE = "  cache: {image: redis}"
@@ -70,8 +70,24 @@ LOSSES = [
     (job("a", group=PORT + CHECKED % "" + OTHER_TASK), Code.LOST, "out of all its Services"),
     (job("a", job='constraint { attribute = "${meta.a}" }'), Code.INVALID, "has no value"),
     (job("a", group='update { healthy_deadline = "20m" }'), Code.INVALID, "not less than progress_deadline"),
+    (stack("environment: {VIRTUAL_HOST: shop.example.com}"), Code.ROUTE, "nginx-proxy does not take its routes"),
+    (job("a", task='env { VIRTUAL_HOST = "shop.example.com" }'), Code.ROUTE, "its routes from VIRTUAL_HOST"),
+    (stack("deploy: {labels: {easyhaproxy.http.host: a.example.com}}"), Code.ROUTE, "EasyHAProxy does not take"),
+    (serving("a", 80, tags=["caddy.host=a.example.com"]), Code.ROUTE, "Caddy does not take"),
+    (serving("a", 80, tags=["lan.http.routers.a.rule=Host(`a`)"]), Code.ROUTE, "under the prefix lan"),
+    (stack("labels: {ofelia.job-exec.backup.schedule: '@daily'}"), Code.LOST, "Ofelia does not run here"),
+    (stack(image="127.0.0.1:5000/app"), Code.IMAGE, "pull the image from 127.0.0.1:5000"),
+    (job("a", image="registry.service.consul:5000/a"), Code.IMAGE, "from registry.service.consul:5000"),
+    (stack("environment: {DOCKER_HOST: 'tcp://192.0.2.1:2375'}"), Code.LOST, "Docker's API at 192.0.2.1"),
+    (job("a", task='env { NOMAD_ADDR = "http://192.0.2.1:4646" }'), Code.LOST, "Nomad's API at 192.0.2.1"),
+    (job("a", config='extra_hosts = ["db:172.17.0.1"]'), Code.NAME, "172.17.0.1 does not lead to the node"),
+    (stack("volumes: ['/etc/ssl/certs/shop.pem:/a.pem']"), Code.CLAIM, "shop.pem is a path on the node"),
+    (stack("volumes: ['/var/log/shop:/logs']"), Code.CLAIM, "/var/log/shop is a path on the node"),
 ]
 HARMLESS = [
+    stack("volumes: ['/var/log:/logs:ro', '/etc/ssl/certs/ca-certificates.crt:/ca.crt:ro']"),
+    stack("environment: {VIRTUAL_HOST: a.example.com}\nlabels: [traefik.port=80, 'traefik.frontend.rule=Host:a']"),
+    serving("a", 80, tags=["caddy", "haproxy"]),
     stack("environment: {POSTGRES_DB: any_cache, URL: 'redis://cache:6379'}", CACHE),
     stack("volumes: ['/etc/localtime:/etc/localtime:ro']"),
     stack(PINNED % 1, DATA),
@@ -104,10 +120,23 @@ def test_what_works_gets_no_warning(text):
     assert losses(text) == []
 
 
+def test_variables_that_pass_through_without_a_value_are_named():
+    source = Source(Path("file"), stack("environment: [SHOP_TOKEN, SHOP_MODE, SHOP_DEBUG]"))
+    (finding,) = load_sources([source], ImportOptions(variables={"SHOP_MODE": "live"})).findings
+    assert (finding.code, finding.place.line) == (Code.NOTE, 4)
+    assert finding.what.endswith(": SHOP_TOKEN, SHOP_DEBUG")
+
+
 def test_the_patch_that_a_warning_asks_for_ends_it(tmp_path):
     patch = "{spec: {template: {spec: {securityContext: {fsGroup: 999}}}}}"
     (path := tmp_path / "settings").write_text(f"patches: [{{target: {{kind: Service, name: web}}, patch: {patch}}}]")
     assert losses(stack("user: '999'\nvolumes: ['data:/data']", DATA), patches=read_settings(path).patches) == []
+
+
+def test_a_pull_secret_from_a_patch_stands_in_for_registry_credentials(tmp_path):
+    patch = "{spec: {groups: [{name: '*', template: {spec: {imagePullSecrets: [{name: registry}]}}}]}}"
+    (path := tmp_path / "settings").write_text(f"patches: [{{target: {{kind: Job, name: a}}, patch: {patch}}}]")
+    assert losses(job("a", config='auth { password = "hunter2" }'), patches=read_settings(path).patches) == []
 
 
 def test_secrets_that_merge_otherwise_than_in_swarm_are_reported():

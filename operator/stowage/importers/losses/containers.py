@@ -15,10 +15,14 @@ _NOT_ROOT = re.compile(
     r"(^|/)(bitnami(legacy)?/|prom/|prometheus/|grafana/|percona/|jenkins/|n8nio/|nodered/|sonatype/|mssql/)"
     r"|(^|/)(elasticsearch|opensearch|kibana|logstash|keycloak|sonarqube|pgadmin4|solr|nginx-unprivileged)([:@]|$)"
 )
-_DOCKER_HOSTS = ("host.docker.internal", "gateway.docker.internal", "host.containers.internal", "172.17.0.1")
+_BRIDGES = ("172.17.0.1", "172.26.64.1")  # The node's addresses on Docker's and Nomad's bridges.
+_DOCKER_HOSTS = ("host.docker.internal", "gateway.docker.internal", "host.containers.internal", *_BRIDGES)
+_API_PORTS = {2375: "Docker", 2376: "Docker", 4646: "Nomad"}
+_LOCAL_REGISTRY = re.compile(r"(localhost|127\.0\.0\.1|[\w.-]+\.consul)(:[0-9]+)?(?=/)")
 _DOCKER_DNS = "127.0.0.11"
 _SYSTEM_PATHS = re.compile(
-    r"/$|/(proc|sys|dev|lib/modules|var/log|run/udev|etc/(localtime|timezone|machine-id|hostname|ssl/certs))(/|$)"
+    r"/$|/(proc|sys|dev|lib/modules|var/log/(journal|pods|containers)|run/udev)(/|$)"
+    r"|/(var/log|etc/(localtime|timezone|machine-id|hostname|ssl/certs(/ca-(certificates|bundle)\.crt)?))/?$"
 )
 _DOCKER_PATHS = re.compile(r"/var/lib/docker(/containers|$)|(/var)?/run/docker(/|$)")
 _LOCAL_LOGS = ("json-file", "local", "none", "journald", "nomad")
@@ -50,7 +54,10 @@ def container_named(group: Json, name: str) -> Json | None:
 
 def check_hosts(converted: Converted, reported: Collection[str]) -> None:
     """Warn of hosts that only Docker or Consul knows, except for those that are reported elsewhere."""
-    for host, _, is_certain in converted.references():
+    for alias in converted.group["template"]["spec"].get("hostAliases", ()):
+        if alias["ip"] in _BRIDGES:
+            converted.warn_of_host(alias["ip"], "call a Service, or the node by its name", "does not lead to the node")
+    for host, port, is_certain in converted.references():
         if host in reported:
             continue
         if host in _DOCKER_HOSTS:
@@ -63,6 +70,17 @@ def check_hosts(converted: Converted, reported: Collection[str]) -> None:
             converted.warn_of_host(host, "call a Service, or forward Consul's zone in CoreDNS")
         elif is_certain and re.fullmatch(r"[\w-]*_[\w-]*|tasks\.[\w-]+", host):
             converted.warn_of_host(host, "write SERVICE, or SERVICE.STACK for a service of another stack")
+        elif is_certain and port in _API_PORTS and "." in host and host != "127.0.0.1":
+            what = f"it calls {_API_PORTS[port]}'s API at {host}, which knows nothing of pods"
+            converted.report.warn(converted.place_of(host), what, "use the program's Kubernetes mode")
+
+
+def check_image(converted: Converted) -> None:
+    """Warn of a registry that the nodes reached through Swarm's routing mesh, or by Consul's DNS."""
+    if registry := _LOCAL_REGISTRY.match(converted.container["image"]):
+        what = f"the nodes pull the image from {registry[0]}, which does not lead to a registry in the cluster"
+        instead = "push it to a registry that they can reach"
+        converted.report.warn(converted.place_of(registry[0]), what, instead, Code.IMAGE)
 
 
 def check_new_volumes(converted: Converted) -> None:

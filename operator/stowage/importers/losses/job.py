@@ -1,4 +1,4 @@
-"""Checks a converted job. It looks at blocks without marking their keys as read."""
+"""Checks a converted job. It marks no key as read that the importer has not."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,11 @@ from stowage.importers.losses import containers
 from stowage.importers.losses.containers import Converted
 from stowage.importers.losses.hosts import containers_of, texts_of
 from stowage.importers.losses.plumbing import CONNECT_GATEWAY, CSI_PLUGIN, Plumbing, plumbing_of, report_plumbing
+from stowage.importers.losses.routers import check_virtual_host
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.draft import Job, Pod, Task
 from stowage.importers.patches import apply_patches
+from stowage.importers.routes.labels import is_route_label
 
 _AGENT_PORTS = {4646: "Nomad", 8500: "Consul", 8501: "Consul", 8502: "Consul", 8600: "Consul"}
 # Nomad sets these variables and Stowage does not.
@@ -37,6 +39,9 @@ def check_job(job: Job, pods: Sequence[Pod], manifest: Json) -> None:
                 _check_task(task, converted)
                 _check_addresses(converted)
                 containers.check_new_volumes(converted)
+                containers.check_image(converted)
+                if not any(is_route_label(text) for text, _ in _texts(pod.group)):
+                    check_virtual_host(converted, task.name)
 
 
 def error_without_container(job: Block, what: str, instead: str) -> InputError:
@@ -74,6 +79,12 @@ def _plumbing(task: Block) -> Plumbing | None:
 
 def _check_task(task: Task, converted: Converted) -> None:
     container, report = converted.container, converted.report
+    if task.config.consume("auth"):
+        what = "registry credentials are not copied"
+        if converted.group["template"]["spec"].get("imagePullSecrets"):
+            task.config.warn("auth", f"{what}, and the pod's imagePullSecrets are used instead", code=Code.NOTE)
+        else:
+            task.config.refuse("auth", what, "add imagePullSecrets with a patch in a settings file", Code.SECRET)
     if container.get("command", [None])[0] == "":
         task.config.warn("entrypoint", "no container can start with an empty one", "name the program in it")
     if any(re.search(r":\$\{NOMAD_(HOST_)?IP_", text) for text in _strings(task.config.attributes.get("extra_hosts"))):

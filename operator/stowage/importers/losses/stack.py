@@ -8,6 +8,7 @@ from stowage.importers.losses import containers
 from stowage.importers.losses.containers import Converted
 from stowage.importers.losses.hosts import texts_of
 from stowage.importers.losses.plumbing import plumbing_of, report_plumbing
+from stowage.importers.losses.routers import check_virtual_host
 from stowage.importers.patches import apply_patches
 from stowage.importers.report import Report
 from stowage.importers.swarm.compose.entry import Entry
@@ -39,7 +40,10 @@ def check_stack(
             full_names = _check_full_names(converted, own, draft.networks, reported)
             containers.check_hosts(converted, reported | full_names)
             containers.check_new_volumes(converted)
+            containers.check_image(converted)
             _check_nginx(converted, drafts)
+            if not (draft.route_labels or draft.container_route_labels):
+                check_virtual_host(converted, draft.name)
     for document in documents:
         if "x-stowage" in document:
             stack.report.warn(Place(document.file, document.lines.get("x-stowage"), "x-stowage"), *_EXTENSION)

@@ -94,9 +94,6 @@ RESTART = {
 }
 UPDATE = {"stagger": _note("updates are paced by health, as in current Nomad", "use update.delay for a pause")}
 DRIVER = {
-    "auth": Loss(
-        "registry credentials are not copied", "use imagePullSecrets on the ServiceAccount", True, code=Code.SECRET
-    ),
     "load": Loss("an image cannot be loaded from a file", "push it to a registry", True, code=Code.IMAGE),
     "logging": _LOGS,
     "healthchecks": _note("Kubernetes never runs an image's HEALTHCHECK", "use a check"),

@@ -43,7 +43,7 @@ class RoutedService:
     name: str  # What a default rule calls it: `STACK_service`, or the name in the catalog.
     place: Place
     labels: tuple[Label, ...]
-    workload_kind: Literal["Service", "Job"]
+    workload_kind: str
     workload: str
     namespace: str | None = None
     backends: Mapping[WantedPort, Backend] = field(default_factory=dict)  # A port that was not found is missing.

@@ -31,6 +31,7 @@ _NODE_ATTRIBUTES = {
 
 
 def read_environment(draft: Draft, entry: Entry) -> None:
+    unset = []
     for name, value in entry.pairs().items():
         if value.value is not None:
             _set_variable(draft, name, value)
@@ -39,6 +40,11 @@ def read_environment(draft: Draft, entry: Entry) -> None:
             _set_variable(draft, name, value.holding(text))
         else:
             draft.stack.options.masks.use(name, "", value.place)
+            unset.append(name)
+    if unset and draft.stack.has_file:
+        # Such a variable may be optional, and an empty value is not the same as none.
+        what = f"what has no value is not set in the container, as in Swarm: {', '.join(unset)}"
+        draft.report.warn(entry.place, what, "pass --var NAME=VALUE, or --env-file", Code.NOTE)
 
 
 def read_env_files(draft: Draft, entry: Entry) -> None:

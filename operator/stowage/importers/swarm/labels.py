@@ -5,14 +5,13 @@ from collections.abc import Collection
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.importers.findings import Code
+from stowage.importers.losses.routers import check_label
 from stowage.importers.pods import holds_credentials
 from stowage.importers.routes.labels import is_route_label
 from stowage.importers.routes.sources import Label
 from stowage.importers.swarm.compose.entry import Entry
 from stowage.importers.swarm.draft import Draft, section
 from stowage.importers.swarm.environment import read_pairs_file
-
-_OTHER_ROUTERS = {"caddy": "Caddy", "com.docker.lb.": "Interlock", "com.df.": "Docker Flow Proxy"}
 
 
 def read_label_files(draft: Draft, entry: Entry) -> None:
@@ -54,12 +53,7 @@ def _without(entry: Entry, keys: Collection[str]) -> Entry:
 def _set_labels(draft: Draft, entry: Entry, metadata: Json, selectable: bool = True) -> None:
     """Set labels. One whose value Kubernetes would refuse becomes an annotation."""
     for key, value in entry.pairs().items():
-        router = next((name for prefix, name in _OTHER_ROUTERS.items() if key.startswith(prefix)), None)
-        if router:
-            what = f"{router} does not take its routes from labels on Kubernetes"
-            draft.report.warn(entry.place, what, f"write an Ingress or an HTTPRoute for {draft.name}", Code.ROUTE)
-        elif key.startswith("swarm.cronjob."):
-            draft.report.warn(entry.place, "swarm-cronjob does not run here", "use mode replicated-job with `periodic`")
+        check_label(key, draft.name, entry.place, draft.report)
         if not names.is_label_key(key) or key.partition("/")[0].endswith(names.GROUP):
             what = f"the label {key!r} is left out, since Kubernetes or Stowage forbids its key"
             draft.report.warn(value.place, what, code=Code.NOTE)

@@ -10,6 +10,7 @@ from stowage.importers.losses.hosts import containers_of
 from stowage.operations.repository.inputs import Result, groups_of, place_of
 
 _EXPRESSION = re.compile(r"\s*((?:node|engine)\.labels\.[^\s=!]+|node\.(?:hostname|id|ip))\s*==\s*(.*)", re.IGNORECASE)
+_MANAGER = re.compile(r"\s*node\.role\s*(==\s*manager|!=\s*worker)\s*", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"(?:\$\{)?(meta\.[^}]+|node\.(?:class|pool|datacenter|unique\.\w+)|attr\.unique\.hostname)")
 _MET_BY_ANY_NODE = ("!=", "not", "is_not_set", "distinct_hosts")
 _DEFAULTS = {"node.pool": "default", "node.datacenter": "dc1"}
@@ -40,6 +41,8 @@ def _rules(owner: Json) -> Iterator[tuple[str, str]]:
     for text in owner.get("placement", {}).get("constraints", ()):
         if match := _EXPRESSION.match(text):
             yield match[1], f"{match[1]} == {match[2]}"
+        elif _MANAGER.fullmatch(text):
+            yield "node.role", "node.role == manager, which a managed cluster lacks"
     for rule in owner.get("constraints", ()):
         match, operator = _ATTRIBUTE.match(rule.get("attribute", "")), rule.get("operator", "=")
         if match and operator not in _MET_BY_ANY_NODE and rule.get("value", "") != _DEFAULTS.get(match[1]):

@@ -22,6 +22,7 @@ _TITLES = {
     Code.INVALID: "Correct the errors",
 }
 _FLAG = re.compile(r"--[a-z][a-z-]+")
+_ONE_FORM = "--routes traefik"  # It settles all that the other forms cannot carry, so that is one step.
 # Fixes that start with the same words are one step, whatever names and numbers follow.
 _SAME_WORDS = 4
 
@@ -50,6 +51,8 @@ def plan_steps(files: Sequence[FileView]) -> list[Step]:
 def _key(finding: Finding) -> _Key:
     if finding.code in _TITLES:
         return finding.code, ""
+    if _ONE_FORM in finding.fix:
+        return Code.FLAG, _ONE_FORM
     if finding.code is Code.FLAG and (flag := _FLAG.search(finding.fix)):
         return finding.code, flag[0]
     advice = _advice(finding)
@@ -60,7 +63,7 @@ def _title(key: _Key, findings: list[Finding]) -> str:
     code, topic = key
     if code in _TITLES:
         return _TITLES[code]
-    if code is Code.FLAG and _FLAG.fullmatch(topic):
+    if code is Code.FLAG and _FLAG.match(topic):
         return f"Pass {topic}"
     if code is Code.PLUMBING:
         return f"Replace plumbing: {topic}"

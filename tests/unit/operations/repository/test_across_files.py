@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,53 @@ def test_stacks_find_each_other_only_with_the_namespace(repository):
     ]
     for path in ("short.yml", "swarm-name.yml"):
         assert [each["fix"][:13] for each in repository.findings(path)] == ["write db.data"]
+
+
+def configured(text):
+    return stack("configs: [site]", f"configs: {{site: {{content: '{text}'}}}}")
+
+
+CALLS = [
+    stack("command: [./wait-for-it.sh, 'other:5432', --, serve]"),
+    stack("environment: {KAFKA_ZOOKEEPER_CONNECT: 'other:2181'}"),
+    stack("environment: {DB_SERVER: other}"),
+    stack("environment: {DB: 'Server=other;Database=shop;User=sa'}"),
+    stack("environment: {DB: 'host=other dbname=shop'}"),
+    stack("environment: {DB: 'jdbc:sqlserver://other;databaseName=shop'}"),
+    stack("environment: {DB: 'postgresql+psycopg2://me:pw@other/shop'}"),
+    stack("environment: {DB: 'mongodb://web:27017,other:27017/shop'}"),
+    stack("environment: {CACHE: 'rediss://other/0'}"),
+    stack("healthcheck: {test: 'curl -f http://other/ || exit 1'}"),
+    configured("upstream app { server other; } server { location / { proxy_pass http://app; } }"),
+    configured("location ~ php { fastcgi_pass other:9000; }"),
+    configured("shop.example.com { reverse_proxy /api/* other:3000 }"),
+    configured('static_configs: [{targets: ["other:9100"]}]'),
+    configured('dns_sd_configs: [{names: ["tasks.other"], type: A}]'),
+]
+
+
+@pytest.mark.parametrize("text", CALLS, ids=range(len(CALLS)))
+def test_a_file_that_calls_a_missing_host_is_not_whole(repository, text):
+    assert repository.assess({"a.yml": text}) != {"a.yml": "whole"}
+    (finding,) = repository.findings("a.yml")
+    assert re.search(r"the host (tasks\.)?other\b", finding["message"])
+
+
+def test_words_that_only_look_like_calls_are_left_alone(repository):
+    keys = """
+        command: [celery, -A, tasks.app, --bind, "port:8080", --listen, "tcp:443"]
+        environment: {WEB_SERVER: nginx, OPTIONS: "server=gunicorn max_size:8080"}
+        healthcheck: {test: "curl -f http://localhost:4646/ http://web/"}
+    """
+    assert repository.assess({"a.yml": stack(keys)}) == {"a.yml": "whole"}
+
+
+@pytest.mark.parametrize("rule", ["node.role == manager", "node.role!=worker"])
+def test_a_manager_is_something_that_the_cluster_has_to_provide(repository, rule):
+    assert repository.assess({"a.yml": stack(f"deploy: {{placement: {{constraints: [{rule}]}}}}")}) == {
+        "a.yml": "needs"
+    }
+    assert [(each["code"], each["line"]) for each in repository.findings("a.yml")] == [("cluster", 4)]
 
 
 def test_text_that_is_no_host_of_the_cluster_is_left_alone(repository):

@@ -39,6 +39,24 @@ def test_the_first_step_is_the_one_that_unblocks_the_most_files(repository):
     assert "   stack0.yml:3, stack1.yml:3: image: the variable SHOP_TAG has no value\n" in repository.out
 
 
+def test_all_that_only_traefiks_form_carries_is_one_step(repository):
+    extras = {
+        "a": ["routers.a.entrypoints=lan"],
+        "b": ["routers.b.entrypoints=vpn"],
+        "c": ["services.c.loadbalancer.sticky.cookie=true"],
+        "d": ["routers.d.middlewares=m", "middlewares.m.basicauth.users=me:hash"],
+    }
+    files = {
+        f"{name}.nomad": serving(
+            name, 80, tags=[f"traefik.http.{tag}" for tag in (f"routers.{name}.rule=Host(`{name}.example.com`)", *tags)]
+        )
+        for name, tags in extras.items()
+    }
+    repository.assess(files | {f"stack{n}.yml": stack(image="nginx:${SHOP_TAG}") for n in range(2)})
+    steps = [(step["title"], len(step["unblocks"])) for step in repository.report["steps"]]
+    assert steps == [("Pass --routes traefik", 4), ("Give the variables their values", 2)]
+
+
 def test_a_job_is_judged_past_its_unset_variables(repository):
     types = {"tag": "string", "count": "number", "debug": "bool", "zones": "list(string)", "env": "map(string)"}
     top = "\n".join(f'variable "{name}" {{ type = {kind} }}' for name, kind in types.items())

@@ -56,6 +56,7 @@ def configure(task: Task, pod: Pod) -> None:
     config, environment = task.config, task.environment
     task.block.report_unsupported(unsupported.TASK)
     config.report_unsupported(unsupported.DRIVER)
+    config.consume("auth")  # It is judged with the patches, which may bring a pull secret.
 
     def words(key: str, texts: list[str]) -> list[str]:
         return [environment.word(text, config.at(key)) for text in texts]

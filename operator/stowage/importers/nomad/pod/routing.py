@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from stowage.importers.findings import Code, Place
+from stowage.importers.losses.routers import check_label
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.draft import Task
 from stowage.importers.nomad.pod.environment import is_constant
@@ -60,7 +61,9 @@ def from_docker_labels(task: Task, network: Network) -> Routing:
 def _labels(texts: Iterable[str], task: Task, place: Place) -> tuple[Label, ...]:
     labels = []
     for text in texts:
-        key, _, value = task.environment.expand_if_constant(text, place).partition("=")
+        key, has_value, value = task.environment.expand_if_constant(text, place).partition("=")
+        if has_value:  # A bare tag, such as `caddy`, only says what the service is.
+            check_label(key.strip(), task.block.name, place, task.block.report)
         if is_route_label(key):
             labels.append(Label(key, value, place))
             if not is_constant(task.environment.expand(text, place)):
