@@ -54,7 +54,7 @@ class Site:
 
     def plan(self, text, publish=None, others=(), **routes):
         self._path.write_text(text)
-        rules = (PublishRule.parse(publish),) if publish else ()
+        rules = tuple(map(PublishRule.parse, (publish or "").split()))
         files = Files([self._path, *others], ImportOptions(publish=rules, routes=RouteOptions(**routes)))
         return Deploy(files.for_snapshot(self._documents(), "default"), str(next(self._numbers)))
 

@@ -41,6 +41,8 @@ async def advance(
             for write in step.writes:
                 await send(partial(_write, client, write))
         except ApiError as error:
+            if step.may_be_early and error.code == 422:
+                return False  # The command tries again once it has pruned, and the last step does so in any case.
             if not error.outdated:
                 raise
     raise ApiError(409, "something else keeps changing its Services or routes")

@@ -9,7 +9,7 @@ from stowage.model.traffic.routes import Backend, backends_of, with_backends
 from stowage.model.traffic.transitions import Transition, applied_digest, held_fields, transition_of
 from stowage.operations.deploying.route_rules import Rule, counterparts, former_taker, rules_of
 from stowage.operations.manifests.merging import merged, patch_for
-from stowage.scheduler.traffic import services
+from stowage.scheduler.traffic import node_ports, services
 from stowage.scheduler.traffic.services import Ports
 
 PortNumber = tuple[int, str]  # With its protocol.
@@ -63,12 +63,10 @@ def hold_node_ports(manifest: Json, hold: Hold | None, taken: Container[int], de
     return Hold(transition, spec=spec | {"ports": ports})
 
 
-def node_ports_given_up(stored: Json, manifest: Json | None) -> set[int]:
-    """Return the node ports that a Service loses. Without a manifest, it is removed."""
-    live, spec = stored["spec"], manifest["spec"] if manifest else {}
-    if services.node_ports(spec) - services.node_ports(live):
-        return set()  # It may be waiting for the Service that would wait for it.
-    return services.node_ports(live) - services.node_ports(services.after_rollout(live, live, spec))
+def node_ports_given_up(changes: Iterable[tuple[Json, Json | None]]) -> set[int]:
+    """Return the node ports that stored Services lose to their manifests. One without a manifest is removed."""
+    specs = [(stored["spec"], manifest["spec"] if manifest else {}) for stored, manifest in changes]
+    return {number for at in node_ports.handover_order(specs) for number in node_ports.given_up(*specs[at])}
 
 
 def hold_route(

@@ -138,12 +138,11 @@ class Deploy:
 
     def _hold_services(self, objects: list[Json], live: list[Json]) -> None:
         closed, wanted = holding.closed_ports(objects), {identity_of(e): e for e in objects if e["kind"] == "Service"}
-        given_up = {
-            number
+        given_up = holding.node_ports_given_up(
+            (each, wanted.get(identity_of(each)))
             for each in (*live, *filter(is_traffic, self._pruned))
             if each["kind"] == "Service" and (identity_of(each) in wanted or identity_of(each) not in self._listed)
-            for number in holding.node_ports_given_up(each, wanted.get(identity_of(each)))
-        }
+        )
         for manifest in wanted.values():
             stored = self._inventory.stored(manifest)
             hold = holding.hold_service(manifest, stored, closed, self._name) if stored else None

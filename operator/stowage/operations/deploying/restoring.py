@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from stowage.api import names
 from stowage.api.names import Json
+from stowage.importers.swarm.ports import published_name
 from stowage.model.traffic.routes import Backend, is_route, with_backends
 from stowage.model.traffic.transitions import HELD_FIELDS
 from stowage.operations.deploying.earlier import Entry
@@ -14,7 +15,8 @@ from stowage.operations.deploying.options import options_of
 from stowage.operations.deploying.ownership import claimant, deployed_objects, kind_and_name
 from stowage.operations.deploying.route_rules import Rule, counterparts, rules_of
 from stowage.operations.manifests.merging import identity_of, label_of
-from stowage.scheduler.traffic.services import Ports
+from stowage.scheduler.traffic.node_ports import given_up
+from stowage.scheduler.traffic.services import Ports, node_ports
 
 
 def restored(workload: Json, entry: Entry, inventory: Inventory) -> Wanted:
@@ -94,9 +96,33 @@ def _published_as_today(then: Sequence[Json], today: Sequence[Json], closed_sinc
         elif is_open(spec):
             spec = _with_type(spec, None, ports.all)
         services.append(service | {"spec": spec})
-    known = {number for each in then for number in Ports(each["spec"]).by_number}
-    added = (each for each in current.values() if is_open(each["spec"]))
-    return services + [each for each in added if not known.isdisjoint(Ports(each["spec"]).by_number)]
+    added = [each for each in current.values() if any(_publishes_for(each, old) for old in then)]
+    return _without_taken_node_ports(services + added, today)
+
+
+def _publishes_for(service: Json, other: Json) -> bool:
+    """Whether a rule for single ports made this Service for the other. A renamed one may have the same ports too."""
+    stem = service["metadata"]["name"].removesuffix(f"-{service['spec'].get('type', '').lower()}")
+    shares_port = not Ports(service["spec"]).by_number.keys().isdisjoint(Ports(other["spec"]).by_number)
+    is_split_off = stem != service["metadata"]["name"] and other["metadata"]["name"] in (stem, published_name(stem))
+    return is_open(service["spec"]) and is_split_off and shares_port
+
+
+def _without_taken_node_ports(services: Sequence[Json], today: Sequence[Json]) -> list[Json]:
+    """Leave out each old port whose node port stays with the Service that publishes it today."""
+    specs = {identity_of(each): each["spec"] for each in services}
+    holders = {
+        number: identity_of(each)
+        for each in today
+        for number in node_ports(each["spec"]) - given_up(each["spec"], specs.get(identity_of(each), {}))
+    }
+    kept = []
+    for service in services:
+        key, ports = identity_of(service), service["spec"].get("ports") or []
+        own = [port for port in ports if holders.get(port.get("nodePort"), key) == key]
+        if own or not ports:
+            kept.append(service if own == ports else service | {"spec": service["spec"] | {"ports": own}})
+    return kept
 
 
 def _with_type(spec: Json, kind: str | None, ports: list[Json]) -> Json:

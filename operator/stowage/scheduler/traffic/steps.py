@@ -12,7 +12,7 @@ from stowage.api.names import Json
 from stowage.model.traffic.routes import Backend, backends_of, is_route, with_backends
 from stowage.model.traffic.transitions import Pending, Transition, owners_of, transition_of, workload_labelled
 from stowage.model.workloads.workload import Workload
-from stowage.scheduler.traffic import services
+from stowage.scheduler.traffic import node_ports, services
 from stowage.scheduler.traffic.servers import Server, Serving
 from stowage.scheduler.traffic.services import Ports
 
@@ -33,6 +33,7 @@ class Step(NamedTuple):
     writes: Sequence[Write]
     needs: frozenset[Endpoint] = frozenset()  # These ports must have endpoints first.
     after_pause: bool = False  # It takes something away, so proxies and routers must have caught up first.
+    may_be_early: bool = False  # It takes a node port, which a Service that is being pruned may still have.
 
 
 def in_transition(workload: Workload, pending: Pending, documents: Iterable[Json]) -> list[tuple[Json, Transition]]:
@@ -62,7 +63,7 @@ def next_step(workload: Workload, pending: Pending, state: Serving, documents: S
     leaving = [document for document, each in open_items if each.remove]
     reach = _Reach(documents, changing, state.servers)
     if not state.succeeded:
-        return _follow_pods(open_items, reach)
+        return _follow_pods(open_items, reach) or _take_node_ports(changing, documents)
 
     # 1. Give every port name that is about to be used its endpoints.
     wanted = [(document, services.with_new_names(document["spec"], each.spec_after)) for document, each in changing]
@@ -75,8 +76,8 @@ def next_step(workload: Workload, pending: Pending, state: Serving, documents: S
         needs = reach.endpoints(backend for _, each in routes for backend in each.backends_after)
         return Step(writes, needs, state.has_traffic)
     # 3. Remove the old ports and Services, and what only the old routes used.
-    # A Service that gets a node port comes last, since another may have to give it up first.
-    changing.sort(key=lambda item: not services.node_ports(item[1].spec_after) <= services.node_ports(item[0]["spec"]))
+    order = node_ports.handover_order([(document["spec"], each.spec_after) for document, each in changing])
+    changing = [changing[at] for at in dict.fromkeys([*order, *range(len(changing))])]
     writes = [Write(document) for document in leaving] + [_finished(*each) for each in changing]
     named = (Backend(_name(d), name) for d, each in changing for name in Ports(each.spec_after).by_name)
     return Step(writes, reach.endpoints(named), state.has_traffic) if writes else None
@@ -139,6 +140,17 @@ def _follow_pods(open_items: list[tuple[Json, Transition]], reach: _Reach) -> St
             writes.append(Write(route, [_turned(route, best)]))
             used += best
     return Step(writes, reach.endpoints(used)) if writes else None
+
+
+def _take_node_ports(changing: Iterable[tuple[Json, Transition]], documents: Iterable[Json]) -> Step | None:
+    """Give Services the node ports that others have already let go, which would be dead until the rollout's end."""
+    taken = {number for each in documents if each["kind"] == "Service" for number in services.node_ports(each["spec"])}
+    writes = [
+        Write(service, [{"spec": {"ports": ports}}])
+        for service, each in changing
+        if (ports := node_ports.with_free_ones(service["spec"], each.spec_before, each.spec_after, taken))
+    ]
+    return Step(writes, may_be_early=True) if writes else None
 
 
 def _update(wanted: Iterable[tuple[Json, Json]]) -> Step | None:
