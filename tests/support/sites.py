@@ -140,7 +140,8 @@ class Site:
         snapshot = self.world.snapshot
         for workload in snapshot.workloads.values():
             if pending := Pending.decode(workload.annotations.get(names.TRANSITION_ANNOTATION)):
-                state = serving(workload, pending, snapshot.revisions(workload), snapshot.pods_of(workload))
+                revisions, pods = snapshot.revisions(workload), snapshot.pods_of(workload)
+                state = serving(workload, pending, revisions, pods, self.world.now)
                 for _ in range(4):
                     own = [e for e in self._objects.values() if not is_workload(e) and _is_for(e, workload)]
                     if not (step := next_step(workload, pending, state, own)):

@@ -2,6 +2,8 @@
 
 import asyncio
 import io
+import math
+import time
 from contextlib import nullcontext, redirect_stdout
 from typing import Annotated
 
@@ -37,11 +39,12 @@ class Following(OptionGroup):
         if self.detach:
             return 0
         printer = ProgressPrinter(client.credentials.namespace)
+        deadline = time.time() + (self.seconds or math.inf)
         with redirect_stdout(io.StringIO()) if self.quiet else nullcontext():
             with printer.live() as show:
                 runs = (follow(client, each, show, self.seconds, wait, after_version, ignored) for each in workloads)
                 outcomes = await asyncio.gather(*runs)
-            await asyncio.gather(*(settle(client, outcome.workload, warn) for outcome in outcomes))
+            await asyncio.gather(*(settle(client, each.workload, warn, wait_until=deadline) for each in outcomes))
             for outcome in outcomes:
                 printer.conclude(outcome)
         codes = {outcome.exit_code for outcome in outcomes}

@@ -75,6 +75,7 @@ class Traefik:
             "image": IMAGE,
             "command": ["/traefik", *_ARGUMENTS],
             "ports": [{"containerPort": port, "hostPort": port} for port in ENTRY_POINTS.values()],
+            "resources": {"requests": {"cpu": "300m"}},  # Without a share, a busy machine makes it reload late.
             "readinessProbe": {"httpGet": {"path": "/ping", "port": 8080}, "periodSeconds": scaled(1)},
         }
         pod = cluster.run_pod("traefik", container, cluster.nodes[0], terminationGracePeriodSeconds=1)

@@ -102,17 +102,35 @@ def test_a_record_cannot_set_other_fields_of_a_service():
     assert "externalIPs" not in write.patches[0]["spec"]
 
 
-def test_a_spec_with_other_ports_than_were_deployed_never_counts_as_the_deploys_success():
-    def listening_on(number, image="app:1"):
-        pods = template(image)
-        pods["spec"]["containers"][0]["ports"] = [{"containerPort": number}]
-        return pods
+def listening_on(number, image="app:1"):
+    pods = template(image)
+    pods["spec"]["containers"][0]["ports"] = [{"containerPort": number}]
+    return pods
 
+
+@pytest.mark.parametrize(("number", "waits"), [(9090, True), (8080, False)])
+def test_success_waits_for_stopping_pods_that_have_other_ports_until_they_are_overdue(number, waits):
+    world = World(node("a"), service(template=listening_on(8080)))
+    world.settle()
+    old = world.pods()[0]._replace(deletion_asked=world.now, deletion_due=world.now + 30)
+    world.edit(template=listening_on(number, "app:2"))
+    world.settle()
+    pending = PENDING.model_copy(update={"ports": ports_digest(world.workload().spec)})
+
+    def state(pod, now):
+        return serving(world.workload(), pending, world.revisions(), [*world.pods(), pod], now)[1:]
+
+    assert state(old, old.deletion_due) == ((False, old.overdue_at) if waits else (True, None))
+    assert state(old, old.overdue_at) == (True, None)
+    assert state(old._replace(phase="Succeeded"), old.deletion_due) == (True, None)
+
+
+def test_a_spec_with_other_ports_than_were_deployed_never_counts_as_the_deploys_success():
     world = World(node("a"), service(template=listening_on(9090)))
     pending = PENDING.model_copy(update={"ports": ports_digest(world.workload().spec)})
 
     def succeeded():
-        return serving(world.workload(), pending, world.revisions(), world.pods()).succeeded
+        return serving(world.workload(), pending, world.revisions(), world.pods(), world.now).succeeded
 
     world.edit(template=listening_on(9090, "app:2"))
     assert not succeeded()

@@ -5,6 +5,7 @@ Nothing is watched for this. A workload without such a record costs one look at 
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from stowage.api import names
@@ -71,7 +72,7 @@ class TrafficReconciler:
                 if pending is None:
                     self._ended[uid] = record
                 elif last == (seen := (record, self._serving(workload, pending))):
-                    await wakeup.wait()
+                    await _wait(wakeup, seen[1].stopping_until)
                 else:
                     send = self._writer.for_namespace(workload.namespace).write
                     if await advance(self._writer.client, workload, pending, seen[1], send):
@@ -99,9 +100,15 @@ class TrafficReconciler:
                     await wakeup.wait()
 
     def _serving(self, workload: Workload, pending: Pending) -> Serving:
-        return serving(workload, pending, self._snapshot.revisions(workload), self._snapshot.pods_of(workload))
+        revisions, pods = self._snapshot.revisions(workload), self._snapshot.pods_of(workload)
+        return serving(workload, pending, revisions, pods, time.time())
 
     async def _report(self, workload: Workload, error: Exception) -> None:
         message = f"its Services and routes cannot follow the rollout: {error}"
         log.warning("%s %s/%s: %s", workload.kind, workload.namespace, workload.name, message)
         await self._events.post(workload, [Event("TransitionFailed", message, warning=True)])
+
+
+async def _wait(wakeup: asyncio.Event, until: float | None) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(wakeup.wait(), None if until is None else until - time.time())

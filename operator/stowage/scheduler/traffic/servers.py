@@ -30,17 +30,22 @@ class Server(NamedTuple):
 class Serving(NamedTuple):
     servers: Sequence[Server] = ()
     succeeded: bool = False  # The deployed spec has rolled out, and no other serves.
+    stopping_until: float | None = None  # Success waits only for old pods to stop, and no longer than this.
 
     @property
     def has_traffic(self) -> bool:
         return any(server.ready for server in self.servers)
 
 
-def serving(workload: Workload, pending: Pending, revisions: Sequence[Revision], pods: Iterable[Pod]) -> Serving:
-    ready = Counter[tuple[str, str]]()
-    for pod in pods:
-        if not (pod.finished or pod.deleting):
+def serving(
+    workload: Workload, pending: Pending, revisions: Sequence[Revision], pods: Iterable[Pod], now: float
+) -> Serving:
+    ready, stopping = Counter[tuple[str, str]](), list[Pod]()
+    for pod in (each for each in pods if not each.finished):
+        if not pod.deleting:
             ready[pod.record.group, pod.record.template] += pod.ready and not pod.canary
+        elif not pod.canary and pod.overdue_at > now:
+            stopping.append(pod)
     current = revisions[-1] if revisions else None
     new, running = (
         {(group.name, group.digest) for group in spec.groups} if spec else set()
@@ -54,7 +59,22 @@ def serving(workload: Workload, pending: Pending, revisions: Sequence[Revision],
                 del labels[names.INDEX_LABEL], labels[names.VERSION_LABEL]
                 servers[key] = Server(labels, _ports(group.template), ready[key], key in new, key in running)
     only_new = all(key in new for key, count in ready.items() if count)
-    return Serving(list(servers.values()), only_new and _rolled_out(workload, pending, current))
+    if not (only_new and _rolled_out(workload, pending, current)):
+        return Serving(list(servers.values()))
+    until = _stopping_until(stopping, revisions)
+    return Serving(list(servers.values()), succeeded=until is None, stopping_until=until)
+
+
+def _stopping_until(stopping: Iterable[Pod], revisions: Sequence[Revision]) -> float | None:
+    """Say when to stop waiting for the pods with other ports than the latest version's. None if there are none.
+
+    Such pods are in an EndpointSlice of their own. When a Service's ports change, Kubernetes rewrites its slices one by
+    one and may swap their pods, so for a moment the Service can have only those that stop.
+    """
+    ports = {(group.name, group.digest): _ports(group.template) for each in revisions for group in each.spec.groups}
+    latest = [ports[group.name, group.digest] for group in revisions[-1].spec.groups]
+    old = (pod for pod in stopping if ports.get((pod.record.group, pod.record.template)) not in latest)
+    return max((pod.overdue_at for pod in old), default=None)
 
 
 def _ports(template: Json) -> dict[tuple[int | str, str], int]:
