@@ -275,3 +275,12 @@ def test_a_node_port_moves_to_another_service_once_the_first_has_given_it_up(clu
 
     stowage("run", renamed, "--publish=cluster", "--publish=store:http=nodeport")
     wait_until_equal(lambda: ports_of(cluster, "store-nodeport", "nodePort"), [(30017,)], "the node port")
+
+
+def test_a_plan_names_only_the_node_ports_that_will_be_used(cluster, stowage):
+    stowage("run", nomad_job({"shop": ("http", 8080)}), "--detach")
+
+    opened = stowage("plan", nomad_job({"shop": ("http", 8080)}), "--publish=nodeport", code=2)
+    assert '"NodePort"' in opened
+    assert ".nodePort" not in opened
+    assert ".nodePort: 30018" in stowage("plan", nomad_job({"shop": ("http", 30018)}), "--publish=nodeport", code=2)

@@ -12,6 +12,7 @@ from stowage.operations.manifests.merging import in_order, is_workload
 from stowage.operations.planning.changes import Change, applied_to, overlay, workload_in
 from stowage.operations.planning.cluster_state import ClusterState, read_cluster
 from stowage.scheduler.evaluate import factories_to_dry_run
+from stowage.scheduler.traffic.services import node_ports
 
 
 async def prepare(client: Client, deploy: Deploy) -> tuple[ClusterState, Snapshot, list[Change]]:
@@ -64,7 +65,9 @@ async def _change(client: Client, applier: Applier, manifest: Json, others: list
     """Work out the result of applying by a dry run. For a user who may not write, merge locally instead."""
     try:
         if applied := await applier.dry_run(manifest, others):
-            return Change(applied.before, final_form(applied.document))
+            return Change(
+                applied.before, _without_drawn_node_ports(final_form(applied.document), manifest, applied.before)
+            )
     except ApiError as error:
         if not _is_rbac_denial(error):
             raise
@@ -77,6 +80,15 @@ async def _change(client: Client, applier: Applier, manifest: Json, others: list
         if error.code != 403 or is_workload(manifest):
             raise
         return Change(None, manifest, known=False)
+
+
+def _without_drawn_node_ports(after: Json, manifest: Json, before: Json | None) -> Json:
+    """Leave out the node ports that a dry run has picked, since applying will pick others."""
+    if (after["apiVersion"], after["kind"]) != ("v1", "Service") or not after["spec"].get("ports"):
+        return after
+    known = {number for each in (manifest, before or {}) for number in node_ports(each.get("spec") or {})}
+    ports = [{k: v for k, v in port.items() if k != "nodePort" or v in known} for port in after["spec"]["ports"]]
+    return after | {"spec": after["spec"] | {"ports": ports}}
 
 
 def _is_rbac_denial(error: ApiError) -> bool:
