@@ -13,7 +13,7 @@ from stowage.api.names import Json
 from stowage.cli.app import OptionGroup
 from stowage.cli.options import parse_seconds
 from stowage.cli.render.progress import ProgressPrinter
-from stowage.cli.render.text import warn
+from stowage.cli.render.text import say, warn
 from stowage.kube.client import Client
 from stowage.operations.workloads.following import follow
 from stowage.operations.workloads.progress import State
@@ -44,7 +44,8 @@ class Following(OptionGroup):
             with printer.live() as show:
                 runs = (follow(client, each, show, self.seconds, wait, after_version, ignored) for each in workloads)
                 outcomes = await asyncio.gather(*runs)
-            await asyncio.gather(*(settle(client, each.workload, warn, wait_until=deadline) for each in outcomes))
+            ends = (settle(client, each.workload, warn, wait_until=deadline, on_wait=say) for each in outcomes)
+            await asyncio.gather(*ends)
             for outcome in outcomes:
                 printer.conclude(outcome)
         codes = {outcome.exit_code for outcome in outcomes}

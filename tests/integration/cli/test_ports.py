@@ -284,3 +284,13 @@ def test_a_plan_names_only_the_node_ports_that_will_be_used(cluster, stowage):
     assert '"NodePort"' in opened
     assert ".nodePort" not in opened
     assert ".nodePort: 30018" in stowage("plan", nomad_job({"shop": ("http", 30018)}), "--publish=nodeport", code=2)
+
+
+def test_a_command_says_that_it_waits_for_the_pods_with_the_old_port(cluster, operator, stowage):
+    cluster.add_node("a")
+    before, after = (nomad_job({"shop": ("http", n)}, "canary = 1\nauto_promote = true", count=1) for n in (8080, 9090))
+    assert "old ports" not in stowage("run", before)
+    cluster.kubectl("annotate", "pods", "--all", "sandbox.stowage.dev/stop-after=8s")
+
+    assert stowage("run", after).count("job/shop: waiting for the pods with the old ports to stop") == 1
+    assert ports_of(cluster, "shop", "port") == [(9090,)]

@@ -20,11 +20,16 @@ _POLL_INTERVAL = 0.5
 
 
 async def settle(
-    client: Client, workload: Json, warn: OnMessage, never_ran: bool = False, wait_until: float = 0.0
+    client: Client,
+    workload: Json,
+    warn: OnMessage,
+    never_ran: bool = False,
+    wait_until: float = 0.0,
+    on_wait: OnMessage | None = None,
 ) -> bool:
     """Make the changes that are due, and return whether none is left. With `never_ran`, all are due.
 
-    If they wait only for old pods to stop, so does this, until the time `wait_until`.
+    If they wait only for old pods to stop, so does this, until the time `wait_until`, and tells `on_wait` once.
     """
     if not annotation_of(workload, names.TRANSITION_ANNOTATION):
         return True
@@ -40,6 +45,9 @@ async def settle(
             ended = await advance(client, current, pending, state)
             if ended or state.stopping_until is None or time.time() >= wait_until:
                 return ended
+            if on_wait:
+                on_wait(f"{reference_of(workload)}: waiting for the pods with the old ports to stop")
+                on_wait = None
             await asyncio.sleep(_POLL_INTERVAL)
     except ApiError as error:
         if error.code not in (403, 404):  # Without the rights, it is left to the operator.
