@@ -142,7 +142,7 @@ class Site:
             if pending := Pending.decode(workload.annotations.get(names.TRANSITION_ANNOTATION)):
                 revisions, pods = snapshot.revisions(workload), snapshot.pods_of(workload)
                 state = serving(workload, pending, revisions, pods, self.world.now)
-                for _ in range(4):
+                for _ in range(5):
                     own = [e for e in self._objects.values() if not is_workload(e) and _is_for(e, workload)]
                     if not (step := next_step(workload, pending, state, own)):
                         break

@@ -19,7 +19,7 @@ from stowage.scheduler.traffic.steps import Endpoint, Write, in_transition, next
 Send = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
-_MOST_STEPS = 10  # Three are enough, unless something else undoes the writes.
+_MOST_STEPS = 10  # Four are enough, unless something else undoes the writes.
 _LONGEST_WAIT = 5.0
 # Seconds for the nodes' proxies and for a router to follow a change. Traefik reloads at most every two.
 _PROXY_DELAY = 1.0

@@ -52,7 +52,7 @@ def test_a_port_gets_the_target_at_which_most_pods_answer(old_target, old_ports,
     assert [port["targetPort"] for port in during["ports"]] == [expected]
 
 
-def test_a_new_port_name_gets_endpoints_before_it_replaces_the_old_one():
+def test_a_new_port_name_gets_endpoints_before_it_replaces_the_old_one_which_goes_last():
     before, after = spec("udp-80", 80, 8080), spec("web", 80, "web")
     document, state = (
         core_service(before, spec_before=before, spec_after=after),
@@ -64,7 +64,26 @@ def test_a_new_port_name_gets_endpoints_before_it_replaces_the_old_one():
         document = merged(document, step.writes[0].patches[0])
         steps.append((step.needs, [(port["name"], port["port"]) for port in document["spec"]["ports"]]))
 
-    assert steps == [(set(), [("udp-80", 80), ("web", 65535)]), ({("web", "web")}, [("web", 80)])]
+    assert steps == [
+        (set(), [("udp-80", 80), ("web", 65535)]),
+        ({("web", "web")}, [("web", 80), ("udp-80", 65535)]),
+        ({("web", "web")}, [("web", 80)]),
+    ]
+
+
+def test_a_number_that_stays_never_loses_the_endpoints_of_its_earlier_name_in_the_same_write():
+    before, after = spec("web", 8080, "web"), spec("web", 9090, "web")
+    state = Serving([server({"web": 9090}, 1, True)], True)
+    live = services.during_rollout(before, before, after, state.servers)
+    document = core_service(live, spec_before=before, spec_after=after)
+
+    seen = []
+    while step := next_step(WORKLOAD, PENDING, state, [document]):
+        assert step.after_pause
+        document = merged(document, step.writes[0].patches[0])
+        seen.append({port["port"]: port["name"] for port in document["spec"]["ports"]})
+
+    assert seen == [{8080: "tcp-9090", 9090: "web"}, {9090: "web"}]
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,22 @@ def with_new_names(live: Json, after: Json) -> Json:
     return _assembled(held_fields(live), live.get("selector") or {}, now.all + spares, live)
 
 
+def with_swapped_names(live: Json, after: Json) -> Json:
+    """Give each number that stays its new name, and its old name to the leaving number that had the new one.
+
+    A proxy may learn of a Service's change after that of its endpoints, so the old name must outlast the change.
+    """
+    now, new = Ports(live), Ports(after)
+    for number, wanted in new.by_number.items():
+        port, holder = now.by_number.get(number), now.by_name.get(wanted["name"])
+        if not (port and holder) or port["name"] in new.by_name or _number(holder) in new.by_number:
+            continue
+        if holder["protocol"] == port["protocol"]:
+            holder.update(name=port["name"], targetPort=port["targetPort"])
+            port.update(name=wanted["name"], targetPort=wanted["targetPort"])
+    return _assembled(held_fields(live), live.get("selector") or {}, now.all, live)
+
+
 def after_rollout(live: Json, before: Json, after: Json) -> Json:
     """Return the held fields as deployed. Each port keeps the node port that it had, even under another number."""
     now, old, new = Ports(live), Ports(before), Ports(after)

@@ -75,12 +75,17 @@ def next_step(workload: Workload, pending: Pending, state: Serving, documents: S
     if writes:
         needs = reach.endpoints(backend for _, each in routes for backend in each.backends_after)
         return Step(writes, needs, state.has_traffic)
-    # 3. Remove the old ports and Services, and what only the old routes used.
+    named = (Backend(_name(d), name) for d, each in changing for name in Ports(each.spec_after).by_name)
+    needs = reach.endpoints(named)
+    # 3. Move the new names to the numbers that stay.
+    wanted = [(d, services.with_swapped_names(d["spec"], each.spec_after)) for d, each in changing]
+    if state.has_traffic and (step := _update(wanted)):
+        return Step(step.writes, needs, after_pause=True)
+    # 4. Remove the old ports and Services, and what only the old routes used.
     order = node_ports.handover_order([(document["spec"], each.spec_after) for document, each in changing])
     changing = [changing[at] for at in dict.fromkeys([*order, *range(len(changing))])]
     writes = [Write(document) for document in leaving] + [_finished(*each) for each in changing]
-    named = (Backend(_name(d), name) for d, each in changing for name in Ports(each.spec_after).by_name)
-    return Step(writes, reach.endpoints(named), state.has_traffic) if writes else None
+    return Step(writes, needs, state.has_traffic) if writes else None
 
 
 class _Reach:
