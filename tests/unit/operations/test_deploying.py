@@ -194,6 +194,24 @@ def test_jobs_that_remember_different_domains_need_the_flag(site, tmp_path):
         site.plan(nomad_job({"east": ("http", 80)}, name="east"), others=[tmp_path / "west"])
 
 
+@pytest.mark.parametrize("kind", ["nodeport", "loadbalancer", "hostport"])
+def test_a_remembered_rule_does_not_open_a_port_whose_service_block_is_removed(site, kind):
+    both = nomad_job(V1 | {"metrics": ("metrics", 9102)})
+    one = nomad_job(V1).replace("network {", 'network {\n port "metrics" { to = 9102 }')
+    site.deploy(both, publish=f"shop={kind}")
+
+    with pytest.raises(StowageError, match="the port metrics of job/shop is no longer in service/metrics"):
+        site.deploy(one)
+
+    site.plan(one, publish=f"shop:metrics={kind}")
+    site.deploy(one, publish="shop:metrics=cluster")
+    site.deploy(one)
+    holders = [
+        each["spec"] for each in site.named("Service").values() if site.ports_reached(each["metadata"]["name"], 9102)
+    ]
+    assert [spec.get("type", "ClusterIP") for spec in holders] == ["ClusterIP"]
+
+
 def test_a_remembered_rule_opens_no_service_that_is_added_later(site):
     site.deploy(stack(web={"ports": ["80:8080"]}), publish="nodeport")
 

@@ -14,6 +14,7 @@ from stowage.importers.report import Imported
 from stowage.model.traffic.routes import is_route
 from stowage.model.traffic.transitions import workload_labelled
 from stowage.operations.deploying.checks import problem_in
+from stowage.operations.deploying.exposure import check_moved_ports
 from stowage.operations.deploying.holding import is_open
 from stowage.operations.deploying.inventory import (
     Inventory,
@@ -113,6 +114,8 @@ class Files:
             wanted.complete[key] = to_store.model_copy(update=update)
             if kept := _kept_open(imported, self._first, key):
                 wanted.notes.append(f"{reference_of(workload)} keeps {kept}; --publish cluster closes its ports")
+                if before := inventory.stored(workload):
+                    check_moved_ports(before, inventory, wanted.manifests, self.objects)
         if routed and route_flags:
             wanted.notes.append(f"The routes keep {' '.join(route_flags)}.")
         wanted.withheld = _withheld(imported)
