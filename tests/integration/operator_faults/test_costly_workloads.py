@@ -1,6 +1,6 @@
 """No workload can cost the operator its Lease, or keep it from other namespaces."""
 
-from tests.support.live.cluster import condition
+from tests.support.live.cluster import condition, name_of
 from tests.support.live.rollouts import wait_for_reason
 from tests.support.live.waiting import wait_for
 from tests.support.objects import group, job, service, template
@@ -23,6 +23,11 @@ def test_a_global_service_with_two_thousand_host_ports_runs_on_every_node(cluste
     wait_for(lambda: cluster.get("stsvc", "turn")["status"]["ready"] == 30, "a pod on each node", 120)
     assert operator.running
     assert "set aside" not in operator.log
+
+    # Each of these takes the API server a second to delete, so all at once would outlast a request's time limit.
+    operator.kill()
+    for each in cluster.pods("turn"):
+        cluster.delete("pods", name_of(each), force=True)
 
 
 def test_a_workload_that_is_too_costly_is_set_aside_by_name_until_it_is_edited(cluster, start_operator):
