@@ -123,7 +123,7 @@ class Leader:
     async def _execute(self, request: Request, plan: Plan, binder: Binder, now: float, cooldown: float) -> None:
         """Write the plan, then tell the queue when the workload may be, or must be, evaluated again."""
         uid, retry_in = request.uid, None
-        executor = PlanExecutor(self._writer, binder, self._events, self._spawn, plan)
+        executor = PlanExecutor(self._writer, binder, self._traffic, self._events, self._spawn, plan)
         try:
             outcome = await executor.execute(Outcome(request.trigger, now), edited="workload" in request.triggers)
             result = outcome.state(plan)

@@ -36,7 +36,7 @@ async def advance(
             return not in_transition(workload, pending, documents)
         await _until_served(client, workload.namespace, step.needs)
         if step.after_pause:
-            await pause_for(each.document for each in step.writes)
+            await pause_for(each.document["kind"] for each in step.writes)
         try:
             for write in step.writes:
                 await send(partial(_write, client, write))
@@ -48,9 +48,9 @@ async def advance(
     raise ApiError(409, "something else keeps changing its Services or routes")
 
 
-async def pause_for(documents: Iterable[Json]) -> None:
-    """Wait until whatever serves these objects has seen the last change. Nothing reports when it has."""
-    await asyncio.sleep(_PROXY_DELAY if all(each["kind"] == "Service" for each in documents) else _ROUTER_DELAY)
+async def pause_for(kinds: Iterable[str]) -> None:
+    """Wait until whatever serves objects of these kinds has seen the last change. Nothing reports when it has."""
+    await asyncio.sleep(_PROXY_DELAY if all(each == "Service" for each in kinds) else _ROUTER_DELAY)
 
 
 async def _objects_of(client: Client, workload: Workload, kinds: list[str]) -> list[Json]:

@@ -7,11 +7,13 @@ import pytest
 import yaml
 
 from stowage.api.names import API_VERSION, LAST_APPLIED
+from stowage.model.traffic.routes import backends_of
 from tests.support.live.cluster import name_of
 from tests.support.live.commands import Commands
 from tests.support.live.rollouts import wait_for_reason
 from tests.support.live.traffic import always, route_target_ports, target_ports
 from tests.support.live.waiting import wait_for, wait_until_equal
+from tests.support.recording import recorded
 from tests.support.sites import nomad_job
 
 RULE = "traefik.http.routers.shop.rule=Host(`shop.example.com`)"
@@ -38,6 +40,14 @@ def stowage(cli, tmp_path):
 def ports_of(cluster, service, *keys):
     ports = cluster.get("svc", service)["spec"].get("ports", ())
     return [tuple(port.get(key) for key in keys) for port in ports if port["protocol"] == "TCP"]
+
+
+def services_behind(routes):
+    return {backend.service for route in routes for backend in backends_of(route | {"kind": "Ingress"})}
+
+
+def write_number(document):
+    return int(document["metadata"]["resourceVersion"])
 
 
 def names(cluster, kind):
@@ -114,9 +124,17 @@ def test_a_route_follows_the_pods_to_a_new_service_and_back_when_the_rollout_fai
         assert served_on() == {8080}
         cli.ok("deployment", "promote", "shop", "--detach")
         wait_until_equal(served_on, {9090}, "the route to turn")
-        cli.run("deployment", "fail", "shop")
-        wait_until_equal(served_on, {8080}, "the route to turn back")
+        (new,) = cluster.list("pods", "stowage.dev/version=2")
+        with recorded(cluster, "pods") as pods, recorded(cluster, "ingresses") as routes:
+            cli.run("deployment", "fail", "shop")
+            wait_until_equal(served_on, {8080}, "the route to turn back")
+            wait_for(lambda: name_of(new) not in map(name_of, pods[-1]), "the new pod to go")
+            wait_until_equal(lambda: services_behind(routes[-1]), {"shop"}, "the watch to catch up")
     assert names(cluster, "svc") == ["shop", "store"]
+    # Both kinds are in one etcd, so their resource versions give the order of the writes.
+    turned = max(map(write_number, next(each for each in routes if services_behind(each) == {"shop"})))
+    stopping = (pod for each in pods for pod in each if "deletionTimestamp" in pod["metadata"])
+    assert turned < min(write_number(pod) for pod in stopping if name_of(pod) == name_of(new))
 
 
 def test_a_service_loses_its_cluster_ip_with_its_last_port_and_gets_one_back(cluster, operator, stowage):

@@ -16,7 +16,7 @@ def first_plan(**spec):
 
 
 def executor(plan):
-    return PlanExecutor(offline_writer(None), binder=None, events=None, spawn=None, plan=plan)
+    return PlanExecutor(offline_writer(None), binder=None, traffic=None, events=None, spawn=None, plan=plan)
 
 
 def names(steps):
@@ -60,7 +60,7 @@ def test_victims_are_stopped_with_the_plans_own_pods_but_a_reservation_is_never_
     plan = Plan(placed.workload, stop=[own, Stop(reserved, "", "")], preempt=[victim], patches=[PodPatch(reserved)])
     steps = executor(plan).pod_steps()
     assert names(steps) == ["stop pod"]
-    assert items(steps, "stop pod") == [own, victim]
+    assert items(steps, "stop pod") == [[own, victim]]
 
 
 def test_a_workload_is_confirmed_before_anything_is_made_for_it_unless_it_was_just_edited():

@@ -12,6 +12,7 @@ from stowage.controller.apply.binder import Binder
 from stowage.controller.apply.events import Events
 from stowage.controller.apply.handover import handed_over
 from stowage.controller.apply.reporter import Outcome
+from stowage.controller.reconcilers.traffic import TrafficReconciler
 from stowage.controller.telemetry import logs, metrics
 from stowage.controller.writer import Outdated, Writer, is_budget_refusal
 from stowage.errors import StowageError
@@ -40,9 +41,11 @@ class Step(NamedTuple):
 
 
 class PlanExecutor:
-    def __init__(self, writer: Writer, binder: Binder, events: Events, spawn: Spawn, plan: Plan) -> None:
+    def __init__(
+        self, writer: Writer, binder: Binder, traffic: TrafficReconciler, events: Events, spawn: Spawn, plan: Plan
+    ) -> None:
         self._writer, self._cache = writer.for_namespace(plan.workload.namespace), writer.cache
-        self._binder, self._events, self._spawn = binder, events, spawn
+        self._binder, self._traffic, self._events, self._spawn = binder, traffic, events, spawn
         self._plan, self._workload = plan, plan.workload
         self._stopped = 0
         self.deferred: list[str] = []  # Why some of the plan must be tried again.
@@ -92,13 +95,14 @@ class PlanExecutor:
         plan, writer, namespace = self._plan, self._writer, self._workload.namespace
         stops = [stop for stop in (*plan.stop, *plan.preempt) if stop.pod.uid]  # A reservation has no UID.
         handovers = [stop for stop in stops if stop.successor]
+        direct = [stop for stop in stops if not stop.successor]
         bindings = [(binding, placement.node) for placement in plan.place for binding in placement.bindings]
         return [
             Step("adopt pod", lambda pod: pods.adopt(writer, pod, plan.workload), plan.adopt),
             Step("patch pod", lambda patch: pods.patch(writer, patch), [p for p in plan.patches if p.pod.uid]),
             Step("adopt claim", self._adopt_claim, plan.adopt_claims),
             Step("create claim", self._create_claim, plan.claims),
-            Step("stop pod", self._stop_pod, [stop for stop in stops if not stop.successor]),
+            Step("stop pod", self._stop_pods, [direct] if direct else []),
             Step("hand over traffic", self._hand_over, [handovers] if handovers else []),
             Step("create and bind pods", Binder.bind_all, [self._binder] if plan.place else []),
             Step("keep pod pending", self._keep_pending, plan.waiting),
@@ -179,6 +183,11 @@ class PlanExecutor:
     async def _delete_deployment(self, deployment: Deployment) -> None:
         await self._writer.delete_cached(DEPLOYMENTS.kind, (deployment.namespace, deployment.name), deployment.uid)
 
+    async def _stop_pods(self, stops: list[Stop]) -> None:
+        certain = (stop.pod for stop in stops if not stop.evict)  # A budget may refuse an eviction.
+        async with self._traffic.turned_away_from(self._workload, certain):
+            await self._writer.each(stops, self._stop_pod)
+
     async def _stop_pod(self, stop: Stop) -> None:
         pod = stop.pod
         if not stop.evict:
@@ -201,7 +210,7 @@ class PlanExecutor:
 
     async def _hand_over(self, stops: list[Stop]) -> None:
         ready = await handed_over(self._writer.client, self._cache.snapshot, stops)
-        await self._writer.each(ready, self._stop_pod)
+        await self._stop_pods(ready)
         if len(ready) < len(stops):
             self.deferred.append("old pods stay until their successors are endpoints of the same Services")
             # The plan counted on these stops when it let the next replacements start.

@@ -6,14 +6,16 @@ Nothing is watched for this. A workload without such a record costs one look at 
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 
 from stowage.api import names
 from stowage.cluster.store import Change
 from stowage.controller.apply.events import Events
 from stowage.controller.writer import Writer
 from stowage.kube.lease import LeadershipLost
-from stowage.kube.transitions import advance
+from stowage.kube.transitions import advance, pause_for
+from stowage.model.pod import Pod
 from stowage.model.traffic.transitions import Pending
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.plan import Event
@@ -32,6 +34,7 @@ class TrafficReconciler:
         # By the workload's UID.
         self._wakeups: dict[str, asyncio.Event] = {}  # Of those that are being followed.
         self._ended: dict[str, str] = {}  # The last record that left nothing to do.
+        self._leaving: dict[str, dict[str, Pod]] = {}  # The pods that are about to be stopped, as they will be, by UID.
 
     async def run(self) -> None:
         for uid in list(self._snapshot.workloads):
@@ -45,6 +48,33 @@ class TrafficReconciler:
                 self._wake(item.uid)
                 if change.new is None:
                     self._ended.pop(item.uid, None)
+
+    @asynccontextmanager
+    async def turned_away_from(self, workload: Workload, pods: Iterable[Pod]) -> AsyncIterator[None]:
+        """Lead Services and routes away from pods that the block stops, if those are the last of their template."""
+        pending = Pending.decode(self._record(workload.uid))
+        if pending is None:
+            yield
+            return
+        before, now = self._serving(workload, pending), time.time()
+        self._leaving[workload.uid] = {pod.uid: pod._replace(deletion_asked=now, deletion_due=now) for pod in pods}
+        try:
+            if (after := self._serving(workload, pending)).loses_template(before):
+                await self._turn(workload, pending, after)
+            yield
+        finally:
+            del self._leaving[workload.uid]
+            self._wake(workload.uid)
+
+    async def _turn(self, workload: Workload, pending: Pending, state: Serving) -> None:
+        send = self._writer.for_namespace(workload.namespace).write
+        try:
+            if not await advance(self._writer.client, workload, pending, state, send):
+                await pause_for(pending.kinds)
+        except LeadershipLost:
+            raise
+        except Exception as error:
+            await self._report(workload, error)  # The rollout goes on, since a record must not be able to block it.
 
     def _wake(self, uid: str) -> None:
         if uid in self._wakeups:
@@ -100,8 +130,9 @@ class TrafficReconciler:
                     await wakeup.wait()
 
     def _serving(self, workload: Workload, pending: Pending) -> Serving:
-        revisions, pods = self._snapshot.revisions(workload), self._snapshot.pods_of(workload)
-        return serving(workload, pending, revisions, pods, time.time())
+        leaving = self._leaving.get(workload.uid, {})
+        pods = (leaving.get(pod.uid, pod) for pod in self._snapshot.pods_of(workload))
+        return serving(workload, pending, self._snapshot.revisions(workload), pods, time.time())
 
     async def _report(self, workload: Workload, error: Exception) -> None:
         message = f"its Services and routes cannot follow the rollout: {error}"

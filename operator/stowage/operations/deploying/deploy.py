@@ -115,7 +115,7 @@ async def _conclude(
     now = [each.document for each in deploy.removals if each.when == "now"]
     is_replaced = any(is_route(each) and not deploy.wanted.inventory.stored(each) for each in deploy.manifests)
     if is_replaced and (routes := list(filter(is_route, now))):
-        await pause_for(routes)  # The router has to see the routes that replace them first.
+        await pause_for(each["kind"] for each in routes)  # The router has to see the routes that replace them first.
     # Routes go before their Services, and workloads before their Secrets.
     for stored in sorted(now, key=lambda each: (not is_route(each), not is_workload(each))):
         try:

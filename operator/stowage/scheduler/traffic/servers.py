@@ -36,6 +36,11 @@ class Serving(NamedTuple):
     def has_traffic(self) -> bool:
         return any(server.ready for server in self.servers)
 
+    def loses_template(self, before: "Serving") -> bool:
+        """Whether the last ready pods of some template have gone, and others are there to take their requests."""
+        now, then = (sum(server.ready > 0 for server in each.servers) for each in (self, before))
+        return 0 < now < then
+
 
 def serving(
     workload: Workload, pending: Pending, revisions: Sequence[Revision], pods: Iterable[Pod], now: float
