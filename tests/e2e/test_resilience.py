@@ -41,7 +41,8 @@ def test_draining_the_node_of_a_one_replica_service_loses_no_request(cluster, op
             lambda: condition(cluster.get("stnode", node_of(old)), "Drained")["status"], "True", "the drain"
         )
 
-    [new] = cluster.pods("web")
+    # A node is drained once its pods have exited. The kubelet removes their objects a little later.
+    [new] = [pod for pod in cluster.pods("web") if pod["status"]["phase"] != "Succeeded"]
     assert node_of(new) != node_of(old)
     assert NO_REPLY not in replies
     assert (replies[0], replies[-1]) == (containers.reply_of(old), containers.reply_of(new))
