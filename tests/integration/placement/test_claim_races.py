@@ -29,7 +29,8 @@ def add_volumes(cluster, *nodes):
         cluster.add_node(name, wait=False)
         cluster.create(volume(f"on-{name}", name))
     cluster.wait_for_nodes()
-    wait_for(lambda: all(each["status"]["phase"] == "Available" for each in cluster.list("pv")), "free volumes")
+    # A workload that is already waiting may have bound one by now.
+    wait_for(lambda: all(each["status"]["phase"] in ("Available", "Bound") for each in cluster.list("pv")), "volumes")
 
 
 def test_workloads_that_are_evaluated_together_share_neither_a_volume_nor_a_claim(cluster, start_operator):
