@@ -61,6 +61,7 @@ def test_an_idle_operator_writes_nothing_but_its_lease_even_after_a_restart(clus
         lambda: [d["status"]["state"] for d in cluster.list("stdeploy")], ["running", "successful"], "rest"
     )
     wait_for(lambda: condition(cluster.get("stsvc", "web"), "Ready")["status"] == "True", "readiness")
+    wait_until_equal(lambda: cluster.get("stsvc", "huge")["status"]["replicas"], 2, "the pending pods to be counted")
     wait_for(lambda: cluster.get("stnode", "a")["status"]["nodes"], "the NodeLabel's status")
     operator.stop()
     before, events = writes_so_far(cluster), len(cluster.list("events"))
