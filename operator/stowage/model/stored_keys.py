@@ -51,9 +51,10 @@ ROLLOUT = {
     "analysis": "analysis",
     "zones": "zones",
     "zone_slots": "zoneSlots",
+    "series": "series",
 }
 # These are left out while they are empty, so a rollout that uses none of them is stored as it always was.
-OPTIONAL_IN_ROLLOUT = ("steps", "approvedStep", "analysis", "zones", "zoneSlots")
+OPTIONAL_IN_ROLLOUT = ("steps", "approvedStep", "analysis", "zones", "zoneSlots", "series")
 # Settings, inside a Rollout. The schedule is [expression or list of crons, time zone, allow overlap].
 SETTINGS = {"counts": "counts", "stop": "stop", "schedule": "schedule", "auto_rebalance": "rebalance"}
 # SchedulerConfig, in stowage.dev/tuning on the operator's Lease.

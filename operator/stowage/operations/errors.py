@@ -23,6 +23,10 @@ class Refused(StowageError):
     """The request cannot be carried out in the cluster's present state."""
 
 
+class Changed(Refused):
+    """The cluster is no longer as it was when the change was planned."""
+
+
 class TimedOut(StowageError):
     """The change is stored, but the operation stopped waiting for its result."""
 

@@ -9,14 +9,14 @@ import pytest
 
 from stowage.console.server import serving
 from stowage.errors import StowageError
-from stowage.operations.map.cluster_map import ClusterMap
+from stowage.operations.overview.cluster import Overview
 from tests.support.maps import allocation
 from tests.support.objects import node
 
 
 def with_server(body, **options):
     async def run():
-        cluster_map = ClusterMap("test", **options)
+        cluster_map = Overview("test", **options)
         for document in (node("a"), node("b"), allocation("p", "a")):
             cluster_map.put(document)
         async with serving(cluster_map, 0) as address, aiohttp.ClientSession() as session:

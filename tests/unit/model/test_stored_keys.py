@@ -16,7 +16,7 @@ from stowage.model.disks import DiskUse, Grant, read_disk_lease
 from stowage.model.record import Record, decode_record
 from stowage.model.scheduler_config import SchedulerConfig, decode_scheduler_config
 from stowage.model.selectors import Requirement
-from stowage.model.workloads.analysis import AnalysisState, Verdict
+from stowage.model.workloads.analysis import AnalysisState, Point, Verdict
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.revision import Rollout, StepState, read_revision, revision_manifest
 from stowage.model.workloads.runs import Run, ScheduleStatus, read_schedule_status
@@ -79,6 +79,7 @@ PROGRESSIVE = {
     },
     "zones": {"node.datacenter": ("a",)},
     "zone_slots": {"api": "0-1"},
+    "series": {"api/a": (Point(3.5, "pass", 0.5, 4.5),)},
 }
 CONFIG = SchedulerConfig(
     max_waiting_pods=1,
@@ -147,6 +148,7 @@ def test_steps_and_zones_are_stored_under_these_keys():
         "analysis": {"api": [1, 1.5, "step 2", 2.5, {"a": ["pass", "m", "step 1", 3.5, 0.5, 4.5, 2]}, 5.5]},
         "zones": {"node.datacenter": ["a"]},
         "zoneSlots": {"api": "0-1"},
+        "series": {"api/a": [[3.5, "pass", 0.5, 4.5]]},
     }
 
     assert json.loads(rollout.encode()) == json.loads(Rollout().encode()) | keys

@@ -11,6 +11,8 @@ from stowage.api.units import parse_duration
 
 QUERY_SECONDS = 10.0  # The time limit of one query.
 _LONGEST_MESSAGE = 300
+_POINTS_PER_ANALYSIS = 30
+_POINTS_PER_ROLLOUT = 300  # They share an annotation with the rest of its state.
 
 Result = Literal["pending", "pass", "breach", "unknown"]
 
@@ -83,7 +85,7 @@ class Measurement(NamedTuple):
     samples: tuple[Sample, ...]
 
 
-# Running clusters hold the next two as JSON arrays, so a new field goes at the end and needs a default.
+# Running clusters hold the next three as JSON arrays, so a new field goes at the end and needs a default.
 class Verdict(NamedTuple):
     result: Result = "pending"
     message: str = "not measured yet"
@@ -103,6 +105,29 @@ class AnalysisState(NamedTuple):
     ready_since: float = 0.0  # Since when the stage's pods are all healthy. 0 while they are not.
     verdicts: Mapping[str, Verdict] = {}
     old_time: float = 0.0  # When the old version was about to be replaced.
+
+
+class Point(NamedTuple):
+    """An earlier verdict. These are kept to be plotted, and nothing is decided by them."""
+
+    at: float
+    result: Result
+    value: float | None
+    baseline: float | None
+
+
+Series = Mapping[str, tuple[Point, ...]]  # By GROUP/ANALYSIS, oldest first.
+
+
+def with_new_verdicts(series: Series, states: Mapping[str, AnalysisState]) -> Series:
+    """Add each verdict that is not in its series yet, and drop the oldest points beyond the limit."""
+    verdicts = {f"{group}/{name}": each for group, state in states.items() for name, each in state.verdicts.items()}
+    most, result = min(_POINTS_PER_ANALYSIS, _POINTS_PER_ROLLOUT // max(1, len(verdicts))), dict(series)
+    for key, verdict in verdicts.items():
+        points, point = series.get(key, ()), Point(verdict.at, verdict.result, verdict.value, verdict.baseline)
+        if verdict.result != "pending" and points[-1:] != (point,):
+            result[key] = (*points, point)[-most:]
+    return result
 
 
 def queries_of(analysis: Analysis, new: Subject, old_version: int, has_old_pods: bool, old_time: float) -> list[Query]:

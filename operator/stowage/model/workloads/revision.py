@@ -12,7 +12,7 @@ from stowage.api.base import InvalidSpec
 from stowage.api.names import Json
 from stowage.model import stored_keys
 from stowage.model.times import parse_time
-from stowage.model.workloads.analysis import AnalysisState
+from stowage.model.workloads.analysis import AnalysisState, Series
 from stowage.model.workloads.settings import Settings
 from stowage.model.workloads.spec import Spec
 from stowage.model.workloads.translate import translate
@@ -50,6 +50,7 @@ class Rollout:
     analysis: Mapping[str, AnalysisState] = field(default_factory=dict)  # Per group that is judged.
     zones: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Per attribute: the values reached, in order.
     zone_slots: Mapping[str, str] = field(default_factory=dict)  # Per group: its slots in those zones.
+    series: Series = field(default_factory=dict)
 
     @property
     def active(self) -> bool:

@@ -1,6 +1,7 @@
 """Reads a task's log, signals a task, and stops an allocation."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
 from typing import NamedTuple
 
 from stowage.api.base import suggestion
@@ -26,6 +27,14 @@ class LogOptions(NamedTuple):
 async def read_log(
     client: Client, container: Container, options: LogOptions, write: Callable[[bytes], None], warn: OnMessage
 ) -> None:
+    async with aclosing(log_chunks(client, container, options, warn)) as chunks:
+        async for chunk in chunks:
+            write(chunk)
+
+
+async def log_chunks(
+    client: Client, container: Container, options: LogOptions, warn: OnMessage
+) -> AsyncGenerator[bytes, None]:
     path = PODS.path(container.namespace, container.pod, "log")
     query = {name: "true" for name in ("follow", "previous", "timestamps") if getattr(options, name)}
     query["container"] = container.name
@@ -37,7 +46,7 @@ async def read_log(
         warn("this cluster serves both streams as one log (the feature PodLogsQuerySplitStreams is off)")
     async with client.stream("GET", path, params=query) as reply:
         async for chunk in reply.content.iter_any():
-            write(chunk)
+            yield chunk
 
 
 async def _splits_streams(client: Client, path: str, container: Container) -> bool:

@@ -136,11 +136,11 @@ async def read_allocations(client: Client, documents: Sequence[Json]) -> list[Al
             causes = await start_failures(client, namespace)
             snapshot.memory.start_failures |= {pod.uid: causes[pod.uid] for pod in starting if pod.uid in causes}
     statuses = PodStatuses(snapshot, time.time(), nodes_known=nodes is not None)
-    pods.sort(key=lambda pair: _order(pair[1]))
-    return [_view(document, pod, statuses.of(pod), snapshot.nodes.get(pod.node)) for document, pod in pods]
+    pods.sort(key=lambda pair: allocation_order(pair[1]))
+    return [allocation_view(document, pod, statuses.of(pod), snapshot.nodes.get(pod.node)) for document, pod in pods]
 
 
-def _view(document: Json, pod: Pod, status: PodStatus, node: Node | None) -> AllocationView:
+def allocation_view(document: Json, pod: Pod, status: PodStatus, node: Node | None) -> AllocationView:
     return AllocationView(
         **pod_fields(pod) | {"pod": pod, "node": pod.node or None},
         id=pod.name,
@@ -195,7 +195,7 @@ def _why_waiting(document: Json) -> str:
     return next((f"{task.name}: {task.note}" for task in tasks if task.reason not in ("", *_STARTING)), "")
 
 
-def _order(pod: Pod) -> tuple[object, ...]:
+def allocation_order(pod: Pod) -> tuple[object, ...]:
     return pod.namespace, pod.workload_name, pod.record.group, pod.record.index, pod.record.node, pod.created, pod.name
 
 

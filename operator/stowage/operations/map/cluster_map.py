@@ -13,6 +13,7 @@ from stowage.model.node import Node
 from stowage.model.pod import Key
 from stowage.model.scheduler_config import SchedulerConfig
 from stowage.operations.map.pods import PodEntry, read_entry
+from stowage.operations.wording import format_taint
 from stowage.scheduler.status.pods import PodStatuses
 
 DEFAULT_RACK_LABEL = "rack"
@@ -40,6 +41,7 @@ class ClusterMap(Snapshot):
         self.missing: list[str] = []  # What the map lacks, in sentences.
         self.unread: list[str] = []  # Other kinds that the scheduler reads and the user may not.
         self.stale: list[str] = []  # Kinds whose watch has stopped.
+        self.stale_since: float | None = None
         self.changes = 0
         self.entries: dict[Key, PodEntry] = {}
         self._waiting: dict[Key, PodEntry] = {}
@@ -66,12 +68,10 @@ class ClusterMap(Snapshot):
 
     def view(self) -> Json:
         """Return the map as JSON. Callers must not change it, because later views share its parts."""
-        statuses = self.statuses(self.taken_at or time.time())
-        nodes = [self._node(name, statuses) for name in self.nodes.keys() | self.pods.used.keys()]
+        statuses = self.statuses(self.now())
+        nodes = [self.node_view(name, statuses) for name in self.node_names()]
         nodes.sort(key=lambda node: [_natural(node[key]) for key in ("datacenter", "rack", "name")])
         stale = f"this may be out of date: the watch of {', '.join(self.stale)} has stopped, and is being retried"
-        racks = self.rack_label == DEFAULT_RACK_LABEL or not self.nodes or any(node["rack"] for node in nodes)
-        no_racks = [] if racks else [f"no node has the label {self.rack_label!r}, so there are no racks"]
         return {
             "source": self.source,
             "snapshot": self.taken_at is not None,
@@ -80,8 +80,21 @@ class ClusterMap(Snapshot):
             "nodes": nodes,
             "rollouts": [rollout for key, rollout in sorted(self._rollouts.items()) if self.shows(key[0])],
             "blocked": self._blocked(statuses),
-            "warnings": [*self.missing, *no_racks, *([stale] if self.stale else [])],
+            "warnings": [*self.warnings(), *([stale] if self.stale else [])],
         }
+
+    def warnings(self) -> list[str]:
+        racks = (node.attribute(LABEL + self.rack_label) for node in self.nodes.values())
+        if self.rack_label == DEFAULT_RACK_LABEL or not self.nodes or any(racks):
+            return self.missing
+        return [*self.missing, f"no node has the label {self.rack_label!r}, so there are no racks"]
+
+    def node_names(self) -> set[str]:
+        """Return the nodes, including those that are known only because a pod names them."""
+        return self.nodes.keys() | self.pods.used.keys()
+
+    def now(self) -> float:
+        return self.taken_at or time.time()
 
     def statuses(self, now: float) -> PodStatuses:
         return PodStatuses(self, now, self.nodes_known)
@@ -105,7 +118,7 @@ class ClusterMap(Snapshot):
         for name in outdated:
             self._node_views.pop(name, None)
 
-    def _node(self, name: str, statuses: PodStatuses) -> Json:
+    def node_view(self, name: str, statuses: PodStatuses) -> Json:
         if name not in self._node_views:
             node, used = self.nodes.get(name), self.pods.used.get(name, {})
             entries = [self.entries[pod.key] for pod in self.pods.on_node(name) if self.shows(pod.namespace)]
@@ -118,6 +131,8 @@ class ClusterMap(Snapshot):
                 "state": _state(node) if node else "gone" if self.nodes_known else "unknown",
                 "simulated": bool(node and node.simulated),
                 **{key: _gauge(key, used.get(key, 0), offered.get(key, 0)) for key in _GAUGES},
+                "podCapacity": _pod_capacity(len(self.pods.on_node(name)), offered.get("pods", 0)),
+                "taints": [format_taint(taint) for taint in node.taints] if node else [],
                 "pods": [entry.to_json(statuses.of(entry.pod)) for entry in entries],
             }
         return self._node_views[name]
@@ -170,6 +185,11 @@ def _gauge(resource: str, requested: int, allocatable: int) -> Json:
         "allocatable": format_quantity(resource, allocatable) if allocatable else None,
         "percent": round(100 * requested / allocatable) if allocatable else None,
     }
+
+
+def _pod_capacity(used: int, allocatable: int) -> Json:
+    percent = round(100 * used / allocatable) if allocatable else None
+    return {"used": used, "allocatable": allocatable or None, "percent": percent}
 
 
 def _natural(name: str | None) -> tuple[bool, str, str]:

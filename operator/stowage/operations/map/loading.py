@@ -6,12 +6,13 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from stowage.api import names
 from stowage.api.names import Json
 from stowage.cluster.store import is_read
 from stowage.kube.client import Client
+from stowage.kube.freshness import STREAM_SECONDS
 from stowage.kube.resources import DEPLOYMENTS, JOBS, LEASES, NAMESPACES, NODE_LABELS, NODES, PODS, SERVICES, Resource
 from stowage.kube.store import Store
 from stowage.kube.watch import Watcher
@@ -22,6 +23,8 @@ from stowage.operations.errors import Forbidden, InvalidInput
 from stowage.operations.map.cluster_map import ClusterMap
 from stowage.operations.planning.cluster_state import ClusterState, put_unvalidated, read_snapshot_file
 from stowage.tasks import Tasks
+
+Map = TypeVar("Map", bound=ClusterMap)
 
 # What the map lacks if the user may not list a kind.
 _MISSING_WITHOUT = {
@@ -35,11 +38,13 @@ _MISSING_WITHOUT = {
 MAP_KINDS = tuple(_MISSING_WITHOUT)
 _PROBES_AT_ONCE = 16
 _FRAME_SECONDS = 0.5
+# A connection that hangs is noticed when its stream does not end on time, so these kinds get short streams.
+_MAP_STREAM_SECONDS = 3
 
 
-def map_of_file(path: Path, rack_label: str, namespace: str | None) -> ClusterMap:
+def map_of_file(kind: type[Map], path: Path, rack_label: str, namespace: str | None) -> Map:
     found = read_snapshot_file(path)
-    cluster_map = ClusterMap(found.source, rack_label, namespace or "", found.scheduler_config())
+    cluster_map = kind(found.source, rack_label, namespace or "", found.scheduler_config())
     cluster_map.taken_at = found.now
     for document in filter(is_read, found.documents):
         put_unvalidated(cluster_map, document, found.source)
@@ -52,9 +57,9 @@ def map_of_file(path: Path, rack_label: str, namespace: str | None) -> ClusterMa
 
 
 def empty_map(
-    client: Client, rack_label: str, namespace: str | None, config: SchedulerConfig | None = None
-) -> ClusterMap:
-    return ClusterMap(without_credentials(client.credentials.server), rack_label, namespace or "", config)
+    kind: type[Map], client: Client, rack_label: str, namespace: str | None, config: SchedulerConfig | None = None
+) -> Map:
+    return kind(without_credentials(client.credentials.server), rack_label, namespace or "", config)
 
 
 async def read_scheduler_config(client: Client) -> SchedulerConfig:
@@ -78,7 +83,11 @@ class MapLoader:
         """Run `show` once the map is filled, and keep the map up to date for as long as it runs."""
         # The view reports a watch that has stopped. A log line for each retry would scroll the map away.
         logging.getLogger(Watcher.__module__).setLevel(logging.ERROR)
-        watchers = [Watcher(self._client, store) for store in await self._stores()]
+        shown = {kind.kind for kind in MAP_KINDS}
+        watchers = [
+            Watcher(self._client, store, _MAP_STREAM_SECONDS if store.resource.kind in shown else STREAM_SECONDS)
+            for store in await self._stores()
+        ]
 
         async def show_when_full() -> None:
             while not all(watcher.store.synced for watcher in watchers):
@@ -91,7 +100,11 @@ class MapLoader:
     async def _mark_stale_watches(self, watchers: list[Watcher]) -> None:
         while True:
             await asyncio.sleep(_FRAME_SECONDS)
-            stale = sorted({each.store.resource.plural for each in watchers if each.store.synced and not each.fresh})
+            stopped = [each for each in watchers if each.store.synced and not each.fresh]
+            stale = sorted({each.store.resource.plural for each in stopped})
+            since = min((each.freshness.active_at for each in stopped), default=None)
+            # Kinds with longer streams are noticed later, and must not move the time.
+            self._map.stale_since = since and (self._map.stale_since or since)
             if stale != self._map.stale:
                 self._map.stale = stale
                 self._map.changes += 1

@@ -1,6 +1,5 @@
 """Explains one pod of the map: why it is on its node, or on none."""
 
-import time
 from contextlib import suppress
 
 from stowage.api.names import Json
@@ -25,7 +24,7 @@ async def describe_pod(cluster_map: ClusterMap, namespace: str, name: str, clien
     if client and is_starting(entry.pod):
         with suppress(ApiError):  # The user may have no right to list events, and the rest is still useful.
             cause = (await start_failures(client, namespace)).get(entry.pod.uid, "")
-    details = explain(cluster_map, entry, cluster_map.taken_at or time.time())
+    details = explain(cluster_map, entry, cluster_map.now())
     return details | {"reason": "; ".join(filter(None, (details["reason"], cause)))}
 
 

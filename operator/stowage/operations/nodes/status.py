@@ -20,7 +20,7 @@ from stowage.model.times import format_time
 from stowage.operations.allocations.status import AllocationView, read_allocations
 from stowage.operations.errors import NotFound
 from stowage.operations.views import Internal, View
-from stowage.operations.wording import node_title
+from stowage.operations.wording import format_taint, node_title
 
 _SHORTEST_ID = 4
 _OWN_FIELDS = (names.DATACENTER_LABEL, names.CLASS_LABEL, names.POOL_LABEL, names.ROLE_LABEL)
@@ -84,16 +84,20 @@ async def describe_node(client: Client, reference: str, namespace: str | None) -
     """Describe a node. `namespace` narrows its allocations, but every pod counts toward its resources."""
     view = await find_node(client, reference)
     documents = await pods_on(client, view.name)
-    pods, requested = [read_pod(pod) for pod in documents], Counter[str]()
+    pods = [read_pod(pod) for pod in documents]
+    if view.drain:
+        view.drain["remaining"] = len(pods_to_drain(view, pods))
+    resources = resource_use(view.node, pods)
+    shown = [pod for pod in documents if namespace in (None, pod["metadata"]["namespace"])]
+    return NodeDetails(**dict(view), resources=resources, allocations=await read_allocations(client, shown))
+
+
+def resource_use(node: Node, pods: Sequence[Pod]) -> list[ResourceUse]:
+    requested = Counter[str]()
     for pod in pods:
         if pod.holds_room:
             requested.update({**pod.shape.requests, "pods": 1})
-    if view.drain:
-        view.drain["remaining"] = len(pods_to_drain(view, pods))
-    offered = sorted(view.node.allocatable.items())
-    resources = [_use(name, requested[name], amount) for name, amount in offered if amount]
-    shown = [pod for pod in documents if namespace in (None, pod["metadata"]["namespace"])]
-    return NodeDetails(**dict(view), resources=resources, allocations=await read_allocations(client, shown))
+    return [_use(name, requested[name], amount) for name, amount in sorted(node.allocatable.items()) if amount]
 
 
 async def pods_on(client: Client, node: str) -> list[Json]:
@@ -118,11 +122,11 @@ async def _views(client: Client, documents: Sequence[Json]) -> list[NodeView]:
     for document in documents:
         node = read_node(document)
         covering = [each for each in (named.get(node.name), *selecting) if each and each.covers(node)]
-        views.append(_view(document, combine(node, covering), covering))
+        views.append(node_view(document, combine(node, covering), covering))
     return views
 
 
-def _view(document: Json, node: Node, covering: list[NodeLabel]) -> NodeView:
+def node_view(document: Json, node: Node, covering: list[NodeLabel]) -> NodeView:
     labels = {key.removeprefix(LABEL): value for key, value in sorted(node.attributes.items()) if key.startswith(LABEL)}
     deadline = node.drain_deadline(time.time()) if node.drain_started else None
     drain = {"deadline": format_time(deadline) if deadline else None}
@@ -140,7 +144,7 @@ def _view(document: Json, node: Node, covering: list[NodeLabel]) -> NodeView:
         pool=node.attributes["node.pool"],
         address=node.attribute("node.ip"),
         labels={key: value for key, value in labels.items() if key not in _OWN_FIELDS},
-        taints=[f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}" for taint in node.taints],
+        taints=[format_taint(taint) for taint in node.taints],
         node_labels=[each.name for each in covering],
         document=document,
         node=node,

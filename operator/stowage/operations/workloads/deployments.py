@@ -169,10 +169,13 @@ async def wait_until_failed(client: Client, deployment: DeploymentView) -> Deplo
     return ended
 
 
+async def request_pause(client: Client, reference: str) -> DeploymentView:
+    return await _patch_spec(client, await _find_active(client, reference, "pause"), paused=True)
+
+
 async def pause(client: Client, reference: str) -> DeploymentView:
     """Pause a deployment, and wait until the operator has acted."""
-    found = await _patch_spec(client, await _find_active(client, reference, "pause"), paused=True)
-    found = await _wait(client, found, lambda now, _: now.state != "running")
+    found = await _wait(client, await request_pause(client, reference), lambda now, _: now.state != "running")
     if found.state != "paused":
         raise Refused(f"too late: {found.id} is {found.state}")
     return found
@@ -200,7 +203,7 @@ async def retry(client: Client, reference: str) -> Retry:
     found = await find(client, reference)
     workload = await workload_of(client, found)
     latest = await latest_revision(client, workload)
-    failed = latest.revert.of if latest.revert else latest.number if latest.rollout.state == "failed" else None
+    failed = failed_version(latest)
     if found.version not in (failed, latest.number):
         again = f"stowage revert {reference_of(workload)} {found.version}"
         raise Refused(f"cannot retry {found.id}: the spec has changed since; `{again}` brings it back")
@@ -208,6 +211,11 @@ async def retry(client: Client, reference: str) -> Retry:
         raise Refused(f"cannot retry {found.id}: it is {latest.rollout.state}, not failed")
     metadata = {"uid": workload["metadata"]["uid"], "annotations": {names.RETRY_ANNOTATION: str(failed)}}
     return Retry(await client.patch(lookup.workload_path(workload), {"metadata": metadata}), failed, latest.number)
+
+
+def failed_version(latest: Revision) -> int | None:
+    """Return the version that a retry would roll out again, given the latest one."""
+    return latest.revert.of if latest.revert else latest.number if latest.rollout.state == "failed" else None
 
 
 async def workload_of(client: Client, deployment: DeploymentView) -> Json:

@@ -30,7 +30,10 @@ class VersionView(View):
 
 async def list_versions(client: Client, workload: Json, only: int | None, diffs: bool) -> list[VersionView]:
     """Return the versions, the latest first."""
-    revisions = await revisions_of(client, workload)
+    return versions_of(workload, await revisions_of(client, workload), only, diffs)
+
+
+def versions_of(workload: Json, revisions: list[Revision], only: int | None, diffs: bool) -> list[VersionView]:
     wanted = revisions if only is None else [find_revision(workload, revisions, only)]
     return [
         _view(workload, revision, earlier if diffs else None, current=revision is revisions[-1])

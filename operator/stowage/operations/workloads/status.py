@@ -1,5 +1,7 @@
 """Lists workloads, and gathers all that is known about one."""
 
+import time
+
 from stowage.api.dispatch import PARENT_LABEL
 from stowage.api.names import Json
 from stowage.api.workloads import TYPE_OF_MODE
@@ -9,6 +11,7 @@ from stowage.operations.allocations.status import AllocationView, allocations_of
 from stowage.operations.events import EventView, events_of
 from stowage.operations.lookup import all_workloads, dispatch_id_of, find_workload, key_of
 from stowage.operations.views import View
+from stowage.operations.workloads.attention import Attention, attention_of
 from stowage.operations.workloads.deployments import DeploymentView
 from stowage.operations.workloads.evaluations import EvaluationView, evaluations_of
 from stowage.operations.workloads.progress import State, assess, deployment_of
@@ -25,6 +28,7 @@ class WorkloadSummary(View):
     ready: int = 0
     status: State
     message: str
+    attention: Attention | None
     created: str
 
 
@@ -50,9 +54,13 @@ async def list_workloads(client: Client, namespace: str) -> list[WorkloadSummary
     workloads = await all_workloads(client, namespace)
     deployments = {key_of(each): each for each in await client.items(DEPLOYMENTS.path(namespace))}
     return [
-        WorkloadSummary(**_summary(each, deployments.get((key_of(each)[0], each.get("status", {}).get("deployment")))))
+        summarize(each, deployments.get((key_of(each)[0], each.get("status", {}).get("deployment"))), time.time())
         for each in sorted(workloads, key=key_of)
     ]
+
+
+def summarize(workload: Json, deployment: Json | None, now: float) -> WorkloadSummary:
+    return WorkloadSummary(**_summary(workload, deployment, now))
 
 
 async def describe_workload(client: Client, reference: str) -> WorkloadDetails:
@@ -67,17 +75,17 @@ async def describe_workload(client: Client, reference: str) -> WorkloadDetails:
         "dispatched": await _dispatched_from(client, workload) if "parameterized" in workload["spec"] else [],
         "parent": (workload["metadata"].get("labels") or {}).get(PARENT_LABEL),
     }
-    return WorkloadDetails(**_summary(workload, deployment) | details)
+    return WorkloadDetails(**_summary(workload, deployment, time.time()) | details)
 
 
 async def _dispatched_from(client: Client, parent: Json) -> list[DispatchSummary]:
     namespace, name = key_of(parent)
     jobs = await client.items(JOBS.path(namespace), {"labelSelector": f"{PARENT_LABEL}={name}"})
-    views = (DispatchSummary(**_summary(job, None), id=dispatch_id_of(job)) for job in jobs)
+    views = (DispatchSummary(**_summary(job, None, time.time()), id=dispatch_id_of(job)) for job in jobs)
     return sorted(views, key=lambda view: view.created)
 
 
-def _summary(workload: Json, deployment: Json | None) -> Json:
+def _summary(workload: Json, deployment: Json | None, now: float) -> Json:
     spec, outcome = workload["spec"], assess(workload, deployment)
     return {
         **workload["metadata"],
@@ -87,5 +95,6 @@ def _summary(workload: Json, deployment: Json | None) -> Json:
         "priority": spec.get("priority"),
         "status": outcome.state,
         "message": outcome.message,
+        "attention": attention_of(workload, deployment, now),
         "created": workload["metadata"]["creationTimestamp"],
     }

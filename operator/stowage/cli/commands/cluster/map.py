@@ -22,7 +22,7 @@ from stowage.kube.client import Client
 from stowage.kube.resources import SNAPSHOT_KINDS
 from stowage.operations.connection import check_namespace
 from stowage.operations.map.cluster_map import ClusterMap
-from stowage.operations.map.loading import MapLoader, empty_map, map_of_file, read_scheduler_config, views
+from stowage.operations.map.loading import Map, MapLoader, empty_map, map_of_file, read_scheduler_config, views
 
 app, ui_app = App(), App()
 
@@ -39,10 +39,10 @@ OnlyNamespace = Annotated[
 class MapCluster(Cluster):
     namespace: OnlyNamespace = None
 
-    def read_file(self, path: Path, rack_label: str) -> ClusterMap:
+    def read_file(self, kind: type[Map], path: Path, rack_label: str) -> Map:
         check_namespace(self.namespace)
         warn(*self.offline_warnings())
-        return map_of_file(path, rack_label, self.namespace)
+        return map_of_file(kind, path, rack_label, self.namespace)
 
 
 @app.command("map")
@@ -62,7 +62,7 @@ def draw(
         raise StowageError("--compact is a form of the text; leave it out with -o json")
 
     async def draw_live(client: Client) -> None:
-        cluster_map = empty_map(client, rack_label, cluster.namespace)
+        cluster_map = empty_map(ClusterMap, client, rack_label, cluster.namespace)
         if watch:
             await MapLoader(client, cluster_map).follow(lambda: _follow(cluster_map, compact, as_json))
         else:
@@ -70,7 +70,7 @@ def draw(
             _print(cluster_map.view(), compact, as_json)
 
     if snapshot:
-        _print(cluster.read_file(snapshot, rack_label).view(), compact, as_json)
+        _print(cluster.read_file(ClusterMap, snapshot, rack_label).view(), compact, as_json)
     else:
         cluster.call(draw_live)
 
@@ -81,26 +81,32 @@ def ui(
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="On 127.0.0.1; 0 is any that is free.")] = 0,
     rack_label: RackLabel = "rack",
     snapshot: MapSnapshot = None,
+    allow_changes: Annotated[
+        bool, typer.Option("--allow-changes", help="Let the page steer rollouts, scale, stop and drain, as you.")
+    ] = False,
 ) -> None:
-    """Serve the map as a read-only web page, with rollouts and the reason for each pod's place."""
+    """Serve the console: workloads, rollouts, logs and the map, in a browser."""
+    from stowage.console.server import serving  # `stowage map` need not import a web server and the scheduler.
+    from stowage.operations.overview.cluster import Overview
+
+    if snapshot and allow_changes:
+        raise StowageError("a snapshot cannot be changed; leave out --allow-changes or --cluster")
+
+    async def serve(overview: Overview, client: Client | None = None) -> None:
+        async with serving(overview, port, client, allow_changes) as address:
+            warn(*overview.missing)
+            can = "sees what you may see" + ", and can make changes as you" * allow_changes
+            say(f"{address}\nWhoever has this address {can}. Ctrl-C stops it.")
+            await asyncio.Event().wait()
 
     async def serve_live(client: Client) -> None:
-        cluster_map = empty_map(client, rack_label, cluster.namespace, await read_scheduler_config(client))
-        await MapLoader(client, cluster_map, SNAPSHOT_KINDS).follow(lambda: _serve(cluster_map, port, client))
+        overview = empty_map(Overview, client, rack_label, cluster.namespace, await read_scheduler_config(client))
+        await MapLoader(client, overview, SNAPSHOT_KINDS).follow(lambda: serve(overview, client))
 
     if snapshot:
-        asyncio.run(_serve(cluster.read_file(snapshot, rack_label), port))
+        asyncio.run(serve(cluster.read_file(Overview, snapshot, rack_label)))
     else:
         cluster.call(serve_live)
-
-
-async def _serve(cluster_map: ClusterMap, port: int, client: Client | None = None) -> None:
-    from stowage.console.server import serving  # `stowage map` need not import a web server and the scheduler.
-
-    async with serving(cluster_map, port, client) as address:
-        warn(*cluster_map.missing)
-        say(f"{address}\nWhoever has this address sees what you may see. Ctrl-C stops it.")
-        await asyncio.Event().wait()
 
 
 def _print(view: Json, compact: bool, as_json: bool) -> None:

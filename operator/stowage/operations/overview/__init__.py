@@ -1,0 +1,1 @@
+"""What the console shows, answered from watched objects with the same functions that the commands use."""
