@@ -8,17 +8,19 @@ import aiohttp
 from stowage.kube.resources import Resource
 
 # A stream that ends on time is the only proof that a quiet watch is alive, so streams are short.
-_STREAM_SECONDS = 10
+STREAM_SECONDS = 10
 _SHORTEST_STREAM = 0.9  # One that was cut shorter proves nothing.
-_LONGEST_SILENCE = _STREAM_SECONDS + 5.0
+_LONGEST_SILENCE = 1.5  # In lengths of a stream.
 _GRACE_AFTER_ERROR = 2.0
 
 
 class Freshness:
     """Says until when one kind's watch can be trusted."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: int = STREAM_SECONDS) -> None:
         self.failures = 0  # Since the last stream that ended on time.
+        self.active_at = 0.0  # When it last showed that it works, by the wall clock.
+        self._seconds = seconds
         self._trusted_until = 0.0
 
     @property
@@ -28,10 +30,10 @@ class Freshness:
     @property
     def stream_seconds(self) -> int:
         """Return how long the next stream should last. After a failure a short one shows recovery soonest."""
-        return 1 if self.failures else _STREAM_SECONDS
+        return 1 if self.failures else self._seconds
 
     def note_activity(self) -> None:
-        self._trusted_until = time.monotonic() + _LONGEST_SILENCE
+        self._trusted_until, self.active_at = time.monotonic() + _LONGEST_SILENCE * self._seconds, time.time()
 
     def note_end(self, opened: float) -> bool:
         """Record the end of a stream, and return whether it lasted long enough to count."""

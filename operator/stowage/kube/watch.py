@@ -5,7 +5,7 @@ import logging
 import time
 
 from stowage.kube.client import ApiError, Client
-from stowage.kube.freshness import Freshness
+from stowage.kube.freshness import STREAM_SECONDS, Freshness
 from stowage.kube.store import Store
 
 log = logging.getLogger(__name__)
@@ -14,17 +14,17 @@ _LONGEST_BACKOFF = 2.0
 
 
 class Watcher:
-    def __init__(self, client: Client, store: Store) -> None:
+    def __init__(self, client: Client, store: Store, stream_seconds: int = STREAM_SECONDS) -> None:
         self.store = store
         self._client = client
-        self._freshness = Freshness()
+        self.freshness = Freshness(stream_seconds)
 
     @property
     def fresh(self) -> bool:
-        return self.store.synced and self._freshness.fresh
+        return self.store.synced and self.freshness.fresh
 
     async def run(self) -> None:
-        version, freshness, resource = "", self._freshness, self.store.resource
+        version, freshness, resource = "", self.freshness, self.store.resource
         while True:
             try:
                 if not version:

@@ -19,6 +19,7 @@ from stowage.model.workloads.analysis import (
     Verdict,
     judge,
     queries_of,
+    with_new_verdicts,
 )
 from stowage.model.workloads.revision import Revision, Rollout
 from stowage.scheduler.rollout import analysis_pods, steps, zones
@@ -61,7 +62,7 @@ def advance(rollout: Rollout, groups: list[Progress]) -> Rollout:
         doubt = _doubt(progress, state)
         progress.halts_updates = bool(doubt)
         progress.held_by = progress.held_by or doubt or _why_held(rollout, progress, state)
-    return replace(rollout, analysis=states)
+    return replace(rollout, analysis=states, series=with_new_verdicts(rollout.series, states))
 
 
 def failure(rollout: Rollout, group: GroupState) -> str:
