@@ -43,8 +43,7 @@ class TriggerDriver:
         self._snapshot = snapshot
         self._triggers, self._queue = real_triggers(snapshot)
         self._namespaces = set()
-        self._known, self._queued = self._objects(), set()
-        self._triggers.on_new_leader()
+        self._known, self._queued = self._objects(), set(self._triggers.on_new_leader())
         self._needs_flush = True  # Running the event loop for nothing would slow every test down.
 
     def put(self, document):

@@ -12,6 +12,7 @@ from stowage.controller.apply.binder import Binder
 from stowage.controller.apply.events import Events
 from stowage.controller.apply.executor import PlanExecutor
 from stowage.controller.apply.reporter import Outcome
+from stowage.controller.queue.backlog import Backlog
 from stowage.controller.queue.dry_runs import DryRuns
 from stowage.controller.queue.evaluations import EvaluationQueue, Request
 from stowage.controller.queue.failures import Failures
@@ -54,13 +55,14 @@ class Leader:
         self._measurer = Measurer(writer, prometheus, spawn, lambda uid: self._queue.add(uid, "analysis"))
         self._dry_runs, self._time_limit = DryRuns(writer), TimeLimit(settings.evaluation_seconds)
         self._failures = Failures(writer, self._queue, self._triggers, self._events)
+        self._backlog = Backlog(self._queue)
 
     async def run(self) -> None:
         self._cache.on_change = self._on_change
         metrics.QUEUE_DEPTH.set_function(self._queue.__len__)
         metrics.BLOCKED.set_function(self._triggers.blocked_pods)
         metrics.WORKLOADS.snapshot = self._snapshot
-        self._triggers.on_new_leader()
+        self._spawn(self._backlog.run(self._triggers.on_new_leader()))
         for reconciler in (self._nodes, self._finalizers, self._garbage, self._disks, self._pod_events, self._traffic):
             self._spawn(reconciler.run())
         self._spawn(ExpiryReconciler(self._writer).run())
@@ -151,6 +153,7 @@ class Leader:
             result, retry_in = "failed", await self._failures.on_error(request, error)
         binder.abandon()
         metrics.EVALUATIONS.labels(request.trigger, result).inc()
+        self._backlog.on_evaluated(uid)
         self._dry_runs.expire_refusals(uid, retry_in)
         self._queue.add_later(uid, "retry", retry_in)
         # A failed plan's own writes queue the workload again at once, so only the cooldown keeps it from spinning.

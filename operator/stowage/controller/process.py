@@ -14,7 +14,7 @@ import kopf
 from stowage import __version__
 from stowage.api import names
 from stowage.api.units import parse_duration
-from stowage.controller import handlers
+from stowage.controller import handlers, takeover
 from stowage.controller.analysis import prometheus
 from stowage.controller.cache import Cache
 from stowage.controller.leader import Leader
@@ -124,10 +124,10 @@ class _Operator:
         taken_over = await self._election.acquire()
         log.info("leading")
         spawn(self._election.keep_renewing())
+        writer = Writer(self._client, self._cache, self._election, self._settings.write_concurrency)
         # Watches may lag behind the last leader's writes, unless nobody has led since before the first listing.
         if not released_version or taken_over != released_version:
-            await self._cache.catch_up()
-        writer = Writer(self._client, self._cache, self._election, self._settings.write_concurrency)
+            await takeover.catch_up(writer)
         async with prometheus.connect(self._settings.prometheus_url) as queries:
             await Leader(writer, self._settings, spawn, queries).run()
 

@@ -33,8 +33,7 @@ class Watcher:
                 opened = time.monotonic()
                 async for event in self._client.watch(resource.path(), version, seconds=freshness.stream_seconds):
                     version = event["object"]["metadata"]["resourceVersion"]
-                    if event["type"] != "BOOKMARK":
-                        await self.store.apply_event(event)
+                    await self.store.apply_next(event)
                     freshness.note_activity()
                 if not freshness.note_end(opened):
                     await asyncio.sleep(0.1)

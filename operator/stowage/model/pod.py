@@ -12,7 +12,8 @@ from stowage.api.pod_annotations import dynamic_ports
 from stowage.model.failures import read_failure
 from stowage.model.record import Record, decode_record
 from stowage.model.selectors import Labels, Selector
-from stowage.model.shape import Shape, read_shape
+from stowage.model.shape import Shape
+from stowage.model.shared_shapes import shared_shape
 from stowage.model.times import parse_time
 from stowage.model.workloads.dynamic_ports import without_ports
 from stowage.model.workloads.naming import pod_suffix
@@ -104,7 +105,7 @@ def read_pod(document: Json) -> Pod:
     namespace = sys.intern(metadata.get("namespace", "default"))
     controller: Json = next((ref for ref in metadata.get("ownerReferences") or () if ref.get("controller")), {})
     due = parse_time(metadata.get("deletionTimestamp"))
-    shape = read_shape(spec, status, namespace, metadata["name"])
+    shape = shared_shape(spec, status, namespace, metadata["name"])
     labels = {sys.intern(key): sys.intern(value) for key, value in (metadata.get("labels") or {}).items()}
     own: Json = {"daemon": controller.get("kind") in ("DaemonSet", "Node")}
     if not spec.get("nodeName"):
@@ -112,12 +113,13 @@ def read_pod(document: Json) -> Pod:
     if spec.get("schedulerName") == names.SCHEDULER_NAME:
         record = _record(metadata, labels)
         shape = without_copied_rules(shape, record.copied_rules)
+        controller_uid = sys.intern(controller.get("uid", ""))
         own = _read_progress(status, restarts_asked(metadata)) | {
             "ours": True,
             "failure": read_failure(status, spec, halted=bool(record.failed_at)),
             "daemon": own["daemon"] or bool(record.node),
-            "owner": controller["uid"] if controller.get("apiVersion", "").startswith(f"{names.GROUP}/") else "",
-            "controller": controller.get("uid", ""),
+            "owner": controller_uid if controller.get("apiVersion", "").startswith(f"{names.GROUP}/") else "",
+            "controller": controller_uid,
             "record": record,
             "created": parse_time(metadata.get("creationTimestamp")) or 0.0,
             "has_finalizer": names.RESULT_FINALIZER in (metadata.get("finalizers") or ()),
@@ -131,7 +133,7 @@ def read_pod(document: Json) -> Pod:
         if not own["owner"] and names.RECORD_ANNOTATION not in annotations:
             # The namespace is included, so that a forged owner reference cannot reach into another one.
             owner_key = f"{namespace}/{controller.get('uid') or metadata.get('uid') or metadata['name']}"
-            own |= {"controller": owner_key, "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
+            own |= {"controller": sys.intern(owner_key), "guest": annotations.get(names.PLACEMENT_ANNOTATION, "")}
     elif controller.get("apiVersion", "").startswith(f"{names.GROUP}/"):
         # A copy of one of our pods has its record too, but not the name that follows from the record.
         record, version = _record(metadata, labels), _whole_number(labels.get(names.VERSION_LABEL, ""))
@@ -188,8 +190,10 @@ def _whole_number(text: str) -> int:
 
 def restarts_asked(metadata: Json) -> dict[str, int]:
     """Return how often each container was restarted on request. Those exits are no failures."""
+    if not (text := (metadata.get("annotations") or {}).get(names.RESTARTS_ASKED_ANNOTATION)):
+        return {}
     try:
-        asked = orjson.loads((metadata.get("annotations") or {}).get(names.RESTARTS_ASKED_ANNOTATION, "{}"))
+        asked = orjson.loads(text)
         return {name: count for name, count in asked.items() if isinstance(count, int) and count > 0}
     except (ValueError, AttributeError):
         return {}
@@ -224,7 +228,8 @@ def _read_progress(status: Json, asked: dict[str, int]) -> Json:
 
 
 def _time_of(container: Json, state: str, moment: str, which: str = "state") -> float:
-    return parse_time(((container.get(which) or {}).get(state) or {}).get(moment)) or 0.0
+    states = container.get(which)
+    return (states and states.get(state) and parse_time(states[state].get(moment))) or 0.0
 
 
 def _exits(container: Json) -> int:

@@ -3,6 +3,7 @@
 Every pod's record is read and written on a hot path, so this is a plain tuple and not a pydantic model.
 """
 
+import sys
 from typing import Any, NamedTuple
 
 import orjson
@@ -66,7 +67,7 @@ def _checked(key: str, value: Any) -> Any:
     if key in ("retries", "avoid"):
         return tuple(map(_number if key == "retries" else str, value))
     kind: Any = type(_FIELDS[key][1])
-    return str(value) if kind is str else kind(_number(value))
+    return sys.intern(str(value)) if kind is str else kind(_number(value))
 
 
 def _number(value: Any) -> float:

@@ -80,7 +80,7 @@ class ClaimUse(NamedTuple):
     ephemeral: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Shape:
     requests: Resources = field(default_factory=dict)  # They include `pods: 1`.
     limits: Resources = field(default_factory=dict)

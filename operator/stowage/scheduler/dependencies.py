@@ -16,23 +16,44 @@ def check_dependencies(context: Context) -> tuple[Wait | None, tuple[_Name, ...]
         return None, ()
     if context.stopped:
         return Wait("Stopped", "spec.stop is set"), ()
-    unmet = [problem for other in workload.depends_on if (problem := _unmet(snapshot, workload.namespace, other))]
+    direct = [(each.kind, each.name) for each in workload.depends_on]
+    others = (snapshot.workload(kind, workload.namespace, name) for kind, name in direct)
+    unmet = list(filter(None, map(_unmet, workload.depends_on, others)))
     if not unmet:
         return None, ()
-    reached, cycle = _follow(snapshot, workload)
+    _, cycle = _follow(snapshot, workload)
+    waits_on = tuple(dict.fromkeys(direct + cycle))
     if cycle:
         path = " -> ".join(f"{kind} {name}" for kind, name in cycle)
-        return Wait("DependencyCycle", f"these wait for each other, so none can start: {path}"), reached
-    return Wait("WaitingForDependencies", f"waiting for {'; '.join(unmet)}"), reached
+        return Wait("DependencyCycle", f"these wait for each other, so none can start: {path}"), waits_on
+    return Wait("WaitingForDependencies", f"waiting for {'; '.join(unmet)}"), waits_on
+
+
+def could_change_wait(snapshot: Snapshot, waiter: Workload, old: Workload | None, new: Workload | None) -> bool:
+    """Whether the change to a workload that the waiter's plan named could end its wait, or alter the reason."""
+    if not (old and new) or old.depends_on != new.depends_on or _has_started(snapshot, waiter):
+        return True
+    direct = [each for each in waiter.depends_on if (each.kind, each.name) == (new.kind, new.name)]
+    if not direct:
+        return _has_started(snapshot, new)  # That breaks the cycle which they share.
+    return any(_unmet(each, old) != _unmet(each, new) for each in direct)
+
+
+def on_new_cycle(snapshot: Snapshot, old: Workload | None, new: Workload) -> list[Workload]:
+    """Return at least the workloads on any cycle that this change to `dependsOn` has closed."""
+    if (old and old.depends_on == new.depends_on) or not new.depends_on or _has_started(snapshot, new):
+        return []
+    waiting, cycle = _follow(snapshot, new)
+    return waiting if cycle else []
 
 
 def _has_started(snapshot: Snapshot, workload: Workload) -> bool:
     return bool(snapshot.revisions(workload) or snapshot.pods_of(workload))
 
 
-def _unmet(snapshot: Snapshot, namespace: str, dependency: Dependency) -> str:
+def _unmet(dependency: Dependency, other: Workload | None) -> str:
     kind, name, wanted = dependency
-    other, what = snapshot.workload(kind, namespace, name), f"{kind} {name} to be {wanted}"
+    what = f"{kind} {name} to be {wanted}"
     if other is None or other.deleting:
         return f"{what} (it does not exist)"
     if wanted == "Complete" and other.spec and not other.spec.to_completion:
@@ -43,8 +64,8 @@ def _unmet(snapshot: Snapshot, namespace: str, dependency: Dependency) -> str:
     return what
 
 
-def _follow(snapshot: Snapshot, workload: Workload) -> tuple[tuple[_Name, ...], list[_Name]]:
-    """Return all that the workload waits for, directly or not, and the shortest cycle back to it if there is one."""
+def _follow(snapshot: Snapshot, workload: Workload) -> tuple[list[Workload], list[_Name]]:
+    """Return the unstarted workloads that this one waits for, directly or not, and the shortest cycle back to it."""
     start = workload.kind, workload.name
     reached_from: dict[_Name, _Name] = {}
     queue = [workload]
@@ -58,4 +79,4 @@ def _follow(snapshot: Snapshot, workload: Workload) -> tuple[tuple[_Name, ...], 
     cycle = [start, reached_from[start]] if start in reached_from else []
     while cycle and cycle[-1] != start:
         cycle.append(reached_from[cycle[-1]])
-    return tuple(reached_from), cycle[::-1]
+    return queue[1:], cycle[::-1]

@@ -56,6 +56,33 @@ class ChangedNodes:
         return bool(suits.any())
 
 
+class ArrivedPods:
+    """Pods that have got a node or new labels. Those that look alike to a selector are kept only once."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._pods: dict[tuple[str, frozenset[tuple[str, str]]], Pod] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._pods)
+
+    def add(self, pod: Pod) -> None:
+        labels = frozenset(label for label in pod.labels.items() if label[0] not in _PER_POD_LABELS)
+        self._pods[pod.namespace, labels] = pod
+
+    def could_help(self, blocked: Blocked) -> bool:
+        pods = self._pods.values()
+        if "pod-affinity" in blocked.codes and any(self._attracts(blocked, pod) for pod in pods):
+            return True
+        return "topology-spread" in blocked.codes and any(_counts_for_spread(blocked, pod) for pod in pods)
+
+    def _attracts(self, blocked: Blocked, pod: Pod) -> bool:
+        return all(
+            reaches(self._snapshot, term, pod.namespace) and _may_match(term.selector, pod.labels)
+            for term in blocked.shape.affinity
+        )
+
+
 class FreedRoom:
     """Room that has come free on a node, because the pod `gone` has left or else because a hold has ended."""
 
@@ -109,10 +136,6 @@ def depends_on_other_pods(blocked: Blocked) -> bool:
     return _rejected_for(blocked, *_BY_OTHER_PODS, *_BY_STORAGE, "cap", "port")
 
 
-def new_pod_could_help(blocked: Blocked) -> bool:
-    return _rejected_for(blocked, "pod-affinity", "topology-spread")
-
-
 def topology_could_help(blocked: Blocked) -> bool:
     """Whether a change to any node or namespace could help, by moving the counts of a topology domain."""
     return _rejected_for(blocked, *_BY_OTHER_PODS, "cap")
@@ -164,8 +187,13 @@ def _was_in_the_way(snapshot: Snapshot, blocked: Blocked, gone: Pod) -> bool:
     terms += [(term, namespace, labels) for term in gone.shape.anti_affinity]
     if any(reaches(snapshot, term, where) and _may_match(term.selector, whose) for term, where, whose in terms):
         return True
-    spreads = (rule for rule in shape.topology_spreads if rule.required and gone.namespace == namespace)
-    return any(_may_match(rule.selector, gone.labels) for rule in spreads)
+    return _counts_for_spread(blocked, gone)
+
+
+def _counts_for_spread(blocked: Blocked, pod: Pod) -> bool:
+    return pod.namespace == blocked.factory.workload.namespace and any(
+        rule.required and _may_match(rule.selector, pod.labels) for rule in blocked.shape.topology_spreads
+    )
 
 
 def _may_match(selector: Selector, labels: Labels) -> bool:

@@ -17,7 +17,7 @@ from stowage.model.node import NodeLabel
 from stowage.model.pod import Pod
 from stowage.model.selectors import matches
 from stowage.model.workloads.workload import Deployment, Workload
-from stowage.scheduler import wakeups
+from stowage.scheduler import dependencies, wakeups
 from stowage.scheduler.blocked_index import BlockedIndex, BlockedWorkload
 from stowage.scheduler.plan import Blocked, Plan
 from stowage.scheduler.state.allocation import silent_majority
@@ -39,23 +39,28 @@ class Triggers:
         # Gathered until `flush`, since changes come in bursts and checking them takes a table of all nodes.
         self._changed_nodes: set[str] = set()
         self._freed: list[tuple[str, Pod | None]] = []
-        self._pods_arrived = False
+        self._arrived = wakeups.ArrivedPods(snapshot)
 
     def blocked_pods(self) -> int:
         return sum(item.count for _, blocked in self._blocked.all() for item in blocked)
 
-    def on_new_leader(self) -> None:
-        self._changed_nodes.update(self._snapshot.nodes)
-        self._nodes.refresh_statuses()
+    def on_new_leader(self) -> list[str]:
+        """Queue all unfinished work. Return the settled workloads, which need an evaluation too, but no prompt one."""
+        self._nodes.sync_soon(self._snapshot.nodes)
+        self._update_silent_nodes()
         self._finalizers.check_all()
-        workloads = self._snapshot.workloads.values()
-        for workload in sorted(workloads, key=lambda each: (_is_settled(self._snapshot, each), each.created)):
-            self._queue.add(workload.uid, "leader")
+        settled = []
+        for workload in sorted(self._snapshot.workloads.values(), key=lambda each: each.created):
+            if _is_settled(self._snapshot, workload):
+                settled.append(workload)
+            else:
+                self._queue.add(workload.uid, "leader")
         for pod in self._snapshot.pods:
             if pod.diverted:
                 self._finalizers.check(pod)
             if pod.guest is not None and not pod.node:
                 self._queue.add(pod.controller, "leader")
+        return [workload.uid for workload in sorted(settled, key=_may_have_timers, reverse=True)]
 
     def on_plan(self, plan: Plan) -> None:
         """Record what the plan asks others to respect, and wake those whom an earlier plan held back."""
@@ -140,12 +145,21 @@ class Triggers:
             if was_blocked:
                 self._wake_namespace(old.namespace, "quota")
             self._queue.wakeup.set()
-        if changed := new or old:
-            for uid, dependencies in self._waiting_on.items():
-                if uid != changed.uid and (changed.kind, changed.namespace, changed.name) in dependencies:
-                    self._queue.add(uid, "dependency")
+        self._wake_dependents(old, new)
         if old and new and old.spec and new.spec and (priority := new.spec.priority) < old.spec.priority:
             self._wake(lambda blocked: wakeups.preemption_could_help(self._snapshot, blocked, priority), "capacity")
+
+    def _wake_dependents(self, old: Workload | None, new: Workload | None) -> None:
+        snapshot, changed = self._snapshot, new or old
+        if changed is None:
+            return
+        for uid, awaited in self._waiting_on.items():
+            if uid != changed.uid and (changed.kind, changed.namespace, changed.name) in awaited:
+                waiter = snapshot.workloads.get(uid)
+                if waiter and dependencies.could_change_wait(snapshot, waiter, old, new):
+                    self._queue.add(uid, "dependency")
+        for waiter in dependencies.on_new_cycle(snapshot, old, new) if new else ():
+            self._queue.add(waiter.uid, "dependency")
 
     def on_node_label(self, old: NodeLabel | None, new: NodeLabel | None) -> None:
         """Mark the covered nodes as changed. `flush` then updates them, and evaluates the workloads concerned."""
@@ -176,9 +190,9 @@ class Triggers:
             needs = [need async for need in paced(self._blocked.needs()) if any(room.may_meet(need) for room in rooms)]
             concerned = self._blocked.concerned_by(rooms, needs)
             await self._wake_paced(concerned, lambda b: any(room.could_help(b) for room in rooms), "capacity")
-        if self._pods_arrived:
-            self._pods_arrived = False
-            await self._wake_paced(self._blocked.dependent_on_other_pods(), wakeups.new_pod_could_help, "pod")
+        if arrived := self._arrived:
+            self._arrived = wakeups.ArrivedPods(snapshot)
+            await self._wake_paced(self._blocked.dependent_on_other_pods(), arrived.could_help, "pod")
 
     def _on_budget(self, namespace: str, old: Budget | None, new: Budget | None) -> None:
         if not (old and new and old.terms == new.terms):
@@ -222,8 +236,9 @@ class Triggers:
             if left and (node := self._snapshot.nodes.get(old.node)) and node.drain:
                 self._nodes.refresh_statuses()
                 self._wake_owners_on(old.node, only_per_node=True)
-        if new and new.holds_room and (not old or not old.holds_room or not old.uid or old.labels != new.labels):
-            self._pods_arrived = True
+        was_there = old and new and old.holds_room and old.uid and old.labels == new.labels
+        if new and new.holds_room and not was_there and self._blocked:
+            self._arrived.add(new)
 
     def _adopting_workload(self, pod: Pod) -> Workload | None:
         kind = pod.labels.get(names.KIND_LABEL, "")
@@ -232,14 +247,17 @@ class Triggers:
     def _on_nodes(self, changed: set[str]) -> None:
         snapshot = self._snapshot
         self._nodes.sync_soon(changed)
-        silent = silent_majority(snapshot.table)
-        metrics.LOST_NODE_HOLD.set(bool(silent))
-        everyone, self._silent = silent != self._silent, silent
-        for uid in snapshot.workloads if everyone else self._node_watchers:
+        for uid in snapshot.workloads if self._update_silent_nodes() else self._node_watchers:
             self._queue.add(uid, "node")
         for name in changed:
             self._wake_owners_on(name)
         self._wake_holders_on(changed, "node")
+
+    def _update_silent_nodes(self) -> bool:
+        """Note which nodes are held back from being lost, and return whether that has changed."""
+        before, self._silent = self._silent, silent_majority(self._snapshot.table)
+        metrics.LOST_NODE_HOLD.set(bool(self._silent))
+        return self._silent != before
 
     def _wake_holders_on(self, nodes: set[str], trigger: str) -> None:
         for uid, holds in self._snapshot.memory.holds.items():
@@ -289,11 +307,19 @@ def _as_others_see(pod: Pod | None) -> object:
 def _is_settled(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether the workload still has all its pods placed. It will ask for no room, so others can go first."""
     status, pods = workload.status, snapshot.pods_of(workload)
-    conditions = {each.get("type"): each.get("status") for each in status.get("conditions") or ()}
-    was_placed = status.get("observedGeneration") == workload.generation and conditions.get("Placed") == "True"
+    was_placed = status.get("observedGeneration") == workload.generation and _is_true(workload, "Placed")
     has_them = len(pods) == sum(group.get("placed", 0) for group in status.get("groups") or ())
     nodes = (snapshot.nodes.get(pod.node) if pod.holds_room and not pod.deleting else None for pod in pods)
     return was_placed and has_them and all(node and node.ready and node.available for node in nodes)
+
+
+def _may_have_timers(workload: Workload) -> bool:
+    return workload.schedule is not None or not _is_true(workload, "Ready")
+
+
+def _is_true(workload: Workload, condition: str) -> bool:
+    conditions = workload.status.get("conditions") or ()
+    return any((each.get("type"), each.get("status")) == (condition, "True") for each in conditions)
 
 
 def _allows_more(old: Quota, new: Quota) -> bool:

@@ -123,7 +123,9 @@ def test_new_pods_storage_and_victims_help_only_those_that_lack_them():
     snapshot = cluster(node("a"))
     kinds = [app(pod=attracted(selecting("db"))), app(pod=mounting("none")), app(cpu="5")]
     blocked = [blocked_in(snapshot, document) for document in kinds]
-    assert [wakeups.new_pod_could_help(each) for each in blocked] == [True, False, False]
+    arrived = wakeups.ArrivedPods(snapshot)
+    arrived.add(snapshot.put(foreign_pod("db", "a", labels={"app": "db"})).new)
+    assert [arrived.could_help(each) for each in blocked] == [True, False, False]
     assert [wakeups.storage_could_help(each) for each in blocked] == [False, True, False]
     assert [wakeups.preemption_could_help(snapshot, each, 40) for each in blocked] == [False, False, True]
     assert not wakeups.preemption_could_help(snapshot, blocked[2], 41)
