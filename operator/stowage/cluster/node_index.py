@@ -5,14 +5,26 @@ from collections.abc import Mapping
 from stowage.cluster.node_table import NodeTable
 from stowage.cluster.store import set_or_remove
 from stowage.model.node import Node, NodeLabel, NodeObject, combine
+from stowage.model.requests import Resources
+
+_MOST_CHANGES = 100  # With more, a new table is cheaper, as it makes only the columns that are asked for.
 
 
 class NodeIndex:
     def __init__(self, objects: Mapping[str, NodeObject], node_labels: Mapping[str, NodeLabel]) -> None:
         self.nodes: dict[str, Node] = {}
-        self.table: NodeTable | None = None  # Dropped when a node changes. The snapshot builds it on demand.
+        self._table: NodeTable | None = None
+        self._changed: set[str] = set()  # The nodes that differ from the table's.
         self._objects, self._node_labels = objects, node_labels
         self._with_selector: dict[str, NodeLabel] = {}
+
+    def table(self, used: Mapping[str, Resources]) -> NodeTable:
+        if self._table is None:
+            self._table = NodeTable(self.nodes.values(), used)
+        elif self._changed:
+            self._table = self._table.changed(self._changed, self.nodes)
+        self._changed.clear()
+        return self._table
 
     def covered_by(self, *node_labels: NodeLabel | None) -> set[str]:
         covered: set[str] = set()
@@ -28,7 +40,10 @@ class NodeIndex:
         candidates = self._with_selector | ({name: named} if named else {})
         new = combine(node, candidates.values()) if node else None
         if set_or_remove(self.nodes, name, new) != new:
-            self.table = None
+            self._changed.add(name)
+            if not self._table or len(self._changed) > _MOST_CHANGES:
+                self._table = None
+                self._changed.clear()
 
     def on_node_label(self, name: str, old: NodeLabel | None, new: NodeLabel | None) -> None:
         set_or_remove(self._with_selector, name, new if new and new.selector is not None else None)
@@ -36,5 +51,5 @@ class NodeIndex:
             self.on_node(node)
 
     def on_use(self, node: str, resource: str) -> None:
-        if self.table is not None:
-            self.table.refresh_use(node, resource)
+        if self._table is not None:
+            self._table.refresh_use(node, resource)

@@ -1,6 +1,6 @@
 """The third step of an evaluation: gives each wanted pod a node, a hold or a preemption, or reports it as blocked."""
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -9,6 +9,7 @@ from stowage.cluster.memory import Hold
 from stowage.cluster.node_table import Mask
 from stowage.model.pod import Key, Pod
 from stowage.model.shape import Shape
+from stowage.model.workloads.spec import Group
 from stowage.scheduler.context import Context
 from stowage.scheduler.disks import node_with_disk
 from stowage.scheduler.explanation import Explanation, counted
@@ -23,6 +24,7 @@ from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.placement.preemption import Preemptor
 from stowage.scheduler.placement.quota import QuotaLeft
 from stowage.scheduler.placement.result import Placements
+from stowage.scheduler.placement.series import is_plain, place_series
 from stowage.scheduler.plan import Order, PendingPod, Placement, PlanWarning, Stop, WantedPod
 
 # One evaluation holds up everything else in the operator. Most placements take 0.1 ms, but those that search all
@@ -33,7 +35,7 @@ MOST_SLOW_PLACEMENTS = 5000
 def allocate(context: Context, draft: Draft, wants: list[WantedPod]) -> Placements:
     """Place the pods that can be bound now, then hold room for those that fit once other pods have gone."""
     allocator = _Allocator(context, draft)
-    later = [want for want in wants if not allocator.place_now(want)]
+    later = allocator.place_all_now(wants)
     if allocator.improve_spreads():
         later = [want for want in later if not allocator.place_now(want)]
     # A pod may have waited for a pod that came later in the list.
@@ -57,6 +59,7 @@ class _Allocator:
         self.quota_left = QuotaLeft(context.snapshot.quotas(context.workload.namespace))
         self._placer: Placer | None = None
         self._placer_key: tuple[object, ...] = ()
+        self._spreads_compete = False  # In any group so far.
         self._placers = 0  # How many there have been.
         self._slow = 0
         self._time_to_keep = context.time_left() / 2  # For the rest of the evaluation.
@@ -84,6 +87,28 @@ class _Allocator:
         shape = self._shape(want)
         return bool(shape.affinity or shape.topology_spreads)
 
+    def place_all_now(self, wants: list[WantedPod]) -> list[WantedPod]:
+        """Place the pods that can be bound now, and return the others."""
+        later, waiting = [], deque(wants)
+        while waiting:
+            if not self.place_now(want := waiting.popleft()):
+                later.append(want)
+            elif waiting and is_plain(want) and not self.is_out_of_budget():
+                self._place_series(want, waiting)
+        return later
+
+    def _place_series(self, first: WantedPod, waiting: deque[WantedPod]) -> None:
+        """Place the plain pods that follow `first` and are like it. What they share was checked for that one."""
+        factory, placer = first.factory, self.placer_for(first)
+        has_storage = has_claims(first, self._shape(first)) or factory.workload.keeps_disks_of(factory.group)
+        if has_storage or placer.reads_labels:
+            return
+        for placement in place_series(placer, self.result.place[-1], waiting, self.quota_left):
+            self.result.place.append(placement)
+            self._slow += placer.searches_all_nodes()
+            if self.is_out_of_budget():
+                break
+
     def place_now(self, want: WantedPod) -> bool:
         if want.order is Order.STOP_FIRST or self.is_out_of_budget():
             return False
@@ -107,6 +132,8 @@ class _Allocator:
     def improve_spreads(self) -> bool:
         """Swap placements so that lower-weight spreads are met too. Return whether any has changed."""
         placements, changed = self.result.place, False
+        if not self._spreads_compete:
+            return False
         movable = [position for position, placement in enumerate(placements) if _may_be_exchanged(placement)]
         # A pod that was placed by affinity or topology spread depends on where the others are.
         if not movable or any(self.depends_on_other_pods(placement.want) for placement in placements):
@@ -187,6 +214,7 @@ class _Allocator:
             sample = self._pod(want, self._shape(want), "")
             placer = Placer(self._draft, factory.group, sample, self._draft.counts[factory.group.name])
             self._placer, self._placer_key, self._placers = placer, key, self._placers + 1
+            self._spreads_compete |= _has_competing_spreads(factory.group)
         return placer
 
     def volumes_of(self, want: WantedPod) -> Volumes | None:
@@ -273,8 +301,7 @@ class _Allocator:
             self.result.stop.append(Stop(want.pod, "stale", STALE))
             want = want.recreated()
         pod = self._pod(want, replace(shape, claims=volumes.uses) if volumes else shape, node)
-        placer.account(pod, 1)
-        placer.move_slot(want.slot, node)
+        placer.add(pod, want.slot)
         self._slow += bool(volumes or self.result.preempt) or placer.searches_all_nodes()
         if waits_for:
             self._held.setdefault(node, []).append(pod)
@@ -316,9 +343,12 @@ class _Allocator:
         )
 
 
+def _has_competing_spreads(group: Group) -> bool:
+    return len(group.spreads) > 1 and len(group.spreads[-1].path) == 1  # Nested ones never compete.
+
+
 def _may_be_exchanged(placement: Placement) -> bool:
-    spreads = placement.want.factory.group.spreads
-    if len(spreads) < 2 or len(spreads[-1].path) > 1:  # Nested ones never compete.
+    if not _has_competing_spreads(placement.want.factory.group):
         return False
     tied = placement.explanation.note or placement.want.record.avoid or placement.waits_for
     return not (tied or has_claims(placement.want, placement.pod.shape))

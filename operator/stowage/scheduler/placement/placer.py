@@ -15,7 +15,7 @@ from stowage.scheduler.placement.filters import eligibility
 from stowage.scheduler.placement.filters.capacity import CapUse, PortUse, ResourceFit
 from stowage.scheduler.placement.filters.eligibility import Filter, passing
 from stowage.scheduler.placement.filters.inter_pod import InterPodRules
-from stowage.scheduler.placement.scoring.ranking import INFEASIBLE, Ranking
+from stowage.scheduler.placement.scoring.ranking import INFEASIBLE, Entry, Ranking
 from stowage.scheduler.placement.scoring.scores import POINTS, Scorer, Scores, Terms, points
 from stowage.scheduler.placement.scoring.spreads import SpreadCounts
 
@@ -47,10 +47,11 @@ class Placer:
 
         self._slots = draft.slots.setdefault(group.name, {})
         rows = [table.row_of[node] for node in self._slots.values() if node in table.row_of]
-        self._replicas = np.bincount(np.array(rows, np.intp), minlength=len(table))
+        replicas = np.bincount(np.array(rows, np.intp), minlength=len(table))
+        self._replicas = replicas.data
         self.spreads = [SpreadCounts(table, spread, count, rows) for spread in group.spreads]
         self._spread_names = tuple(counts.name for counts in self.spreads)
-        self._scorer = Scorer(draft, group, shape, count, self._replicas)
+        self._scorer = Scorer(draft, group, shape, count, replicas)
 
         has_room = passing(table, self._fit.filters())
         self._own_points: Scores = np.where(self.eligible & has_room, self._scorer.all_points(), INFEASIBLE)
@@ -68,13 +69,26 @@ class Placer:
             self._stale_rows.add(row)
             self._count(pod, row, sign)
 
+    def add(self, pod: Pod, slot: SlotId) -> None:
+        """Put a pod on its node, as the one that stays in a slot which has none."""
+        self.draft.account(pod, 1)
+        row = self._table.row_of[pod.node]
+        self._count(pod, row, 1)
+        self._slots[slot] = pod.node
+        self._count_slot(row, 1)
+
+    def has_slot(self, slot: SlotId) -> bool:
+        return slot in self._slots
+
     def move_slot(self, slot: SlotId, node: str | None) -> str | None:
         """Move a slot's share of the spreads to a node, or to none. Returns where it was."""
-        if (before := self._slots.pop(slot, None)) is not None:
-            self._count_slot(before, -1)
+        row_of = self._table.row_of
+        if (before := self._slots.pop(slot, None)) is not None and before in row_of:
+            self._count_slot(row_of[before], -1)
         if node is not None:
             self._slots[slot] = node
-            self._count_slot(node, 1)
+            if node in row_of:
+                self._count_slot(row_of[node], 1)
         return before
 
     def set_outgoing(self, pod: Pod, outgoing: bool) -> None:
@@ -105,7 +119,9 @@ class Placer:
 
     def try_node(self, name: str) -> Explanation | None:
         row, ranking = self._table.row_of.get(name), self._ranked()
-        return self._explain(ranking, [row]) if row is not None and ranking.score(row) > INFEASIBLE else None
+        if row is None or (score := ranking.scores[row]) == INFEASIBLE:
+            return None
+        return self._explain(ranking, [(-score, row, 0)])
 
     def rejections(self, more: Sequence[Filter] = (), among: Mask | None = None) -> tuple[Rejection, ...]:
         filters = [*self._node_filters, *more, *self._fit.filters(), *self._shared_filters()]
@@ -129,19 +145,18 @@ class Placer:
             if rule.account(pod, row, sign):
                 self._ranking = None
 
-    def _count_slot(self, node: str, sign: int) -> None:
-        if (row := self._table.row_of.get(node)) is not None:
-            self._replicas[row] += sign
-            self._stale_rows.add(row)
-            for counts in self.spreads:
-                counts.account(row, sign)
+    def _count_slot(self, row: int, sign: int) -> None:
+        self._replicas[row] += sign
+        self._stale_rows.add(row)
+        for counts in self.spreads:
+            counts.account(row, sign)
 
     def _ranked(self) -> Ranking:
         while self._stale_rows:
             row = self._stale_rows.pop()
-            self._own_terms.pop(row, None)
-            feasible = self.eligible.item(row) and self._fit.fits(row)
-            own = self._own_points[row] = points(self._terms(row)) if feasible else INFEASIBLE
+            terms = self._own_terms[row] = self._scorer.terms(row)
+            own = points(terms) if self.eligible.item(row) and self._fit.fits(row) else INFEASIBLE
+            self._own_points[row] = own
             if self._ranking:
                 self._ranking.update(row, own + self._shared_points.item(row))
         if self._ranking is None:
@@ -151,17 +166,14 @@ class Placer:
             self._ranking = Ranking(self._table, self.spreads, self._own_points + self._shared_points)
         return self._ranking
 
-    def _terms(self, row: int) -> Terms:
-        if row not in self._own_terms:
-            self._own_terms[row] = self._scorer.terms(row)
-        return self._own_terms[row]
-
-    def _explain(self, ranking: Ranking, rows: list[int]) -> Explanation:
-        candidates = []
-        for row in rows:
-            terms = self._terms(row)
+    def _explain(self, ranking: Ranking, entries: list[Entry]) -> Explanation:
+        candidates, nodes = [], self._table.nodes
+        for negated, row, _ in entries:
+            terms = self._own_terms.get(row) or self._own_terms.setdefault(row, self._scorer.terms(row))
             if self._shared_terms:
                 terms = terms + [(name, values.item(row)) for name, values in self._shared_terms]
-            spreads = tuple([counts.value_and_count(row) for counts in self.spreads])
-            candidates.append(Candidate(self._table.nodes[row].name, ranking.score(row) / POINTS, terms, spreads))
-        return Explanation(len(self._table), ranking.feasible, self._spread_names, candidates)
+            spreads: tuple[tuple[str | None, int], ...] = ()
+            for counts in self.spreads:
+                spreads += (counts.value_and_count(row),)
+            candidates.append(Candidate(nodes[row].name, -negated / POINTS, terms, spreads))
+        return Explanation(len(nodes), ranking.feasible, self._spread_names, candidates)

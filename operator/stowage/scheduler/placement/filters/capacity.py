@@ -28,9 +28,13 @@ class ResourceFit:
             resource: (draft.table.allocatable(resource) - amount, draft.used(resource))
             for resource, amount in sorted(shape.requests.items())
         }
+        self._by_row = [(limit.data, used.data) for limit, used in self._limits.values()]
 
     def fits(self, row: int) -> bool:
-        return all(used.item(row) <= limit.item(row) for limit, used in self._limits.values())
+        for limit, used in self._by_row:  # noqa: SIM110 (`all` takes three times as long)
+            if used[row] > limit[row]:
+                return False
+        return True
 
     def filters(self) -> Iterator[Filter]:
         for resource, (limit, used) in self._limits.items():

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from stowage.api.placement.attributes import Attribute
 from stowage.api.placement.comparisons import Comparison
-from stowage.cluster.node_table import Column, Mask, NodeTable, column_of
+from stowage.cluster.node_table import Mask, NodeTable
 from stowage.model.selectors import Requirement, Selector
 from stowage.model.shape import Shape, Taint
 from stowage.model.workloads.spec import Group
@@ -51,17 +52,15 @@ def node_filters(table: NodeTable, group: Group, shape: Shape) -> list[Filter]:
 
 
 def state_filters(table: NodeTable) -> list[Filter]:
-    return table.cached(
-        "state",
-        lambda: [
-            Filter("not-ready", f"{NODES} not ready", np.array([node.ready for node in table.nodes], bool)),
-            Filter(
-                "unavailable",
-                f"{NODES} not available for new pods",
-                np.array([node.available for node in table.nodes], bool),
-            ),
-        ],
-    )
+    states = table.column("state", attrgetter("ready", "available"))
+
+    def compute() -> list[Filter]:
+        return [
+            Filter("not-ready", f"{NODES} not ready", states.where(itemgetter(0))),
+            Filter("unavailable", f"{NODES} not available for new pods", states.where(itemgetter(1))),
+        ]
+
+    return table.cached("filters", compute, states)
 
 
 def rule_filters(table: NodeTable, group: Group, shape: Shape) -> Iterator[Filter]:
@@ -97,33 +96,30 @@ def taint_filters(table: NodeTable, shape: Shape) -> Iterator[Filter]:
 
 
 def untolerated(table: NodeTable, shape: Shape) -> Iterator[tuple[Taint, Mask]]:
-    def tainted_nodes() -> list[tuple[Taint, Mask]]:
-        masks: dict[Taint, Mask] = {}
-        for row, node in enumerate(table.nodes):
-            for taint in node.taints:
-                if taint not in masks:
-                    masks[taint] = np.zeros(len(table), bool)
-                masks[taint][row] = True
-        return sorted(masks.items(), key=lambda item: item[0])
+    taints = table.column("taints", attrgetter("taints"))
 
-    for taint, mask in table.cached("taints", tainted_nodes):
+    def tainted_nodes() -> list[tuple[Taint, Mask]]:
+        holders: dict[Taint, list[tuple[Taint, ...]]] = {}
+        for of_node in taints.values:
+            for taint in of_node:
+                holders.setdefault(taint, []).append(of_node)
+        return [(taint, taints.among(holders[taint])) for taint in sorted(holders)]
+
+    for taint, mask in table.cached("masks", tainted_nodes, taints):
         if not any(toleration.tolerates(taint) for toleration in shape.tolerations):
             yield taint, mask
 
 
 def comparison_mask(table: NodeTable, rule: Comparison) -> Mask:
-    def side(operand: Attribute | str) -> Column:
-        return table.attribute(operand.key) if isinstance(operand, Attribute) else column_of([operand] * len(table))
-
-    def compute() -> Mask:
-        left = side(rule.left)
-        if isinstance(literal := rule.right, str):
-            return left.where(lambda value: rule.holds(value, literal))
-        right = side(rule.right)
-        pairs = column_of(zip(left.codes.tolist(), right.codes.tolist(), strict=True))
-        return pairs.where(lambda pair: rule.holds(left.values[pair[0]], right.values[pair[1]]))
-
-    return table.cached(rule, compute)
+    if isinstance(rule.left, Attribute) and isinstance(literal := rule.right, str):
+        values = table.attribute(rule.left.key)
+        return table.cached(rule, lambda: values.where(lambda value: rule.holds(value, literal)), values)
+    sides = rule.left, rule.right
+    pairs = table.column(
+        ("sides", sides),
+        lambda node: tuple(node.attribute(side.key) if isinstance(side, Attribute) else side for side in sides),
+    )
+    return table.cached(rule, lambda: pairs.where(lambda pair: rule.holds(*pair)), pairs)
 
 
 def selector_mask(table: NodeTable, selector: Selector) -> Mask:
@@ -147,7 +143,7 @@ def _requirement_mask(table: NodeTable, requirement: Requirement) -> Mask:
         return column.among(requirement.values)
     if requirement.operator == "NotIn":
         return ~column.among(requirement.values)
-    return table.cached(("requirement", requirement), lambda: column.where(requirement.accepts))
+    return table.cached(("requirement", requirement), lambda: column.where(requirement.accepts), column)
 
 
 def _comparison_hint(table: NodeTable, rule: Comparison, _removed: Mask) -> str:

@@ -51,7 +51,7 @@ def _no_such_label(table: NodeTable, label: str) -> str:
 
 
 def suggest_label(table: NodeTable, label: str) -> str:
-    keys = table.cached("attribute keys", lambda: {key for node in table.nodes for key in node.attributes})
+    keys = {key for of_node in table.column("keys", lambda node: frozenset(node.attributes)).values for key in of_node}
     others = {key.removeprefix(LABEL) for key in keys if key.startswith(LABEL)} - {label}
     return suggestion(label, others)
 

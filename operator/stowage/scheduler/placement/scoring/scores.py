@@ -1,7 +1,7 @@
 """Scores feasible nodes as a sum of named terms. Spreads are not among the terms, as they rank before any score."""
 
 from collections.abc import Callable
-from operator import methodcaller
+from math import log
 from typing import Any
 
 import numpy as np
@@ -30,64 +30,80 @@ _PER_POD = 0.00001
 
 class Scorer:
     def __init__(self, draft: Draft, group: Group, shape: Shape, count: int, own: Amounts) -> None:
-        table = draft.table
-        self._group, self._count, self._own = group, max(count, 1), own
-        self._pods, self._occupants = draft.used("pods"), draft.used(NON_DAEMON_PODS)
+        inputs = draft, group, shape, count, own, _fixed_terms(draft.table, group, shape)
+        self._of_all = _Formula(*inputs, view=np.asarray, power_of_ten=lambda power: np.exp(power * log(10)))
+        self.terms = _Formula(*inputs, view=memoryview, power_of_ten=(10.0).__pow__).terms
 
-        def load(resource: str) -> tuple[Amounts, int, Amounts]:
-            size = table.cached(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
-            return draft.used(resource), shape.requests.get(resource, 0), size
+    def all_points(self) -> Scores:
+        unrounded = sum(values for _, values in self._of_all.terms(slice(None))) * POINTS
+        scores: Scores = np.rint(unrounded)
+        # `exp` is three times as quick as a power, but its last digit may differ, and so round the other way.
+        for row in np.flatnonzero(np.abs(unrounded - scores) > 0.49999).tolist():
+            scores[row] = points(self.terms(row))
+        return scores
+
+
+class _Formula:
+    """The terms of the score. It reads columns through `view`: as arrays for all nodes, or as memoryviews for one."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        group: Group,
+        shape: Shape,
+        count: int,
+        own: Amounts,
+        fixed: Terms,
+        view: Callable[[Any], Any],
+        power_of_ten: Callable[[Any], Any],
+    ) -> None:
+        table = draft.table
+        self._group, self._count, self._own, self._power_of_ten = group, max(count, 1), view(own), power_of_ten
+        self._pods, self._occupants = view(draft.used("pods")), view(draft.used(NON_DAEMON_PODS))
+
+        def load(resource: str) -> tuple[Any, int, Any]:
+            return view(draft.used(resource)), shape.requests.get(resource, 0), view(_divisor(table, resource))
 
         self._loads = [load("cpu"), load("memory")]
         devices = _device_kinds(table) if group.strategy == "binpack" else []
-        # With how much smaller each node is than the largest: from 0 to -1, which is a node without any.
-        sizes = [table.allocatable(kind) for kind in devices]
-        self._devices = [(*load(kind), size / size.max() - 1) for kind, size in zip(devices, sizes, strict=True)]
-        self._fixed = _fixed_terms(table, group, shape)
+        self._devices = [(*load(kind), view(_smallness(table, kind))) for kind in devices]
+        self._fixed = [(name, view(values)) for name, values in fixed]
 
-    def all_points(self) -> Scores:
-        scores: Scores = points(self._terms(lambda column: column))
-        return scores
-
-    def terms(self, row: int) -> Terms:
-        return self._terms(methodcaller("item", row))
-
-    def _terms(self, read: Callable[[NDArray[Any]], Any]) -> Terms:
-        """Return the terms of the score. `read` picks all nodes' values from a column, or one node's."""
+    def terms(self, rows: int | slice) -> Terms:
         group = self._group
         terms: Terms
         if group.strategy == "even":
-            terms = [("replicas", -_PER_REPLICA * read(self._own)), ("pods", -_PER_POD * read(self._pods))]
+            terms = [("replicas", -_PER_REPLICA * self._own[rows]), ("pods", -_PER_POD * self._pods[rows])]
         else:
             # From 0 on an empty node to 1 on a full one, rising fastest at first.
             fullness = 20 / 18
             for used, asked, size in self._loads:
-                fullness = fullness - 10 ** (1 - (read(used) + asked) / read(size)) / 18
+                fullness = fullness - self._power_of_ten(1 - (used[rows] + asked) / size[rows]) / 18
             if group.strategy == "spread":
-                terms = [("emptiness", 1 - fullness), ("pods", -_PER_POD * read(self._pods))]
+                terms = [("emptiness", 1 - fullness), ("pods", -_PER_POD * self._pods[rows])]
             elif group.avoid_colocation:
                 terms = [("binpack", fullness)]
             else:
-                terms = [("binpack", fullness), ("inUse", _IN_USE_BONUS * (read(self._occupants) > 0))]
+                terms = [("binpack", fullness), ("inUse", _IN_USE_BONUS * (self._occupants[rows] > 0))]
         if self._devices:
-            terms.append(("devices", self._device_term(read)))
+            terms.append(("devices", self._device_term(rows)))
         if group.avoid_colocation:
-            own = read(self._own)
+            own = self._own[rows]
             terms.append(("colocation", (own > 0) * (-(own + 1) / self._count)))
         for name, values in self._fixed:
-            terms.append((name, read(values)))
+            terms.append((name, values[rows]))
         return terms
 
-    def _device_term(self, read: Callable[[NDArray[Any]], Any]) -> Any:
+    def _device_term(self, rows: int | slice) -> Any:
         """Pack GPUs and the like, opening the nodes with most first, and keep other work from stranding idle ones."""
         total: Any = 0.0
-        occupants = read(self._occupants)
+        occupants = self._occupants[rows]
         for used, asked, size, smallness in self._devices:
-            share = (read(used) + asked) / read(size)
+            share = (used[rows] + asked) / size[rows]
             if asked:
-                total = total + (occupants > 0) * share + (occupants == 0) * read(smallness)
+                total = total + (occupants > 0) * share + (occupants == 0) * smallness[rows]
             else:
-                total = total - _IDLE_DEVICE_PENALTY * (1 - share) * (read(smallness) > -1)
+                total = total - _IDLE_DEVICE_PENALTY * (1 - share) * (smallness[rows] > -1)
         return total / len(self._devices)
 
 
@@ -98,11 +114,19 @@ def points(terms: Terms) -> Any:
     return float(round(total * POINTS)) if isinstance(total, float) else np.rint(total * POINTS)
 
 
+def _divisor(table: NodeTable, resource: str) -> Amounts:
+    return table.cached("divisor", lambda: np.maximum(table.allocatable(resource), 1), table.sizes(resource))
+
+
+def _smallness(table: NodeTable, device: str) -> Scores:
+    """Return how much smaller each node is than the largest: from 0 to -1, which is a node without the device."""
+    size = table.allocatable(device)
+    return table.cached("smallness", lambda: size / size.max() - 1, table.sizes(device))
+
+
 def _device_kinds(table: NodeTable) -> list[str]:
-    return table.cached(
-        "devices",
-        lambda: sorted({kind for n in table.nodes for kind, amount in n.allocatable.items() if amount and "/" in kind}),
-    )
+    kinds = table.column("devices", lambda node: frozenset(k for k, n in node.allocatable.items() if n and "/" in k))
+    return sorted({kind for of_node in kinds.values for kind in of_node})
 
 
 def _fixed_terms(table: NodeTable, group: Group, shape: Shape) -> Terms:

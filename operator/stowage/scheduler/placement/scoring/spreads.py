@@ -1,11 +1,10 @@
 """Exact spreads: each pod goes to the value that is furthest below its share."""
 
-from collections.abc import Iterable
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stowage.api.placement.comparisons import literal_for
-from stowage.cluster.node_table import Amounts, Column, Mask, NodeTable, column_of
+from stowage.cluster.node_table import Amounts, Column, Mask, NodeTable
 from stowage.model.workloads.spec import Spread
 
 _OTHERS = "*"
@@ -18,10 +17,7 @@ _NO_VALUE = 1 << 46
 
 def domains_of(table: NodeTable, spread: Spread) -> Column:
     """Return each node's domain: its value of the attribute, together with those of the levels above it."""
-    return table.cached(
-        ("domains", spread.path),
-        lambda: column_of(tuple(node.attribute(level.key) for level in spread.path) for node in table.nodes),
-    )
+    return table.attributes(tuple(level.key for level in spread.path))
 
 
 class SpreadCounts:
@@ -31,26 +27,29 @@ class SpreadCounts:
     and among them the one with the fewest pods ranks first.
     """
 
-    def __init__(self, table: NodeTable, spread: Spread, count: int, rows: Iterable[int]) -> None:
+    def __init__(self, table: NodeTable, spread: Spread, count: int, rows: ArrayLike) -> None:
         self.path, self.name = spread.path, str(spread.path[-1])
         self.domains = domains_of(table, spread)
-        self._pods = np.bincount(self.domains.codes[list(rows)], minlength=len(self.domains.values))
+        pods = np.bincount(self.domains.codes[np.asarray(rows, np.intp)], minlength=len(self.domains.values))
         key = "shares", spread, count
-        base, self._others = table.cached(key, lambda: _shares(self.domains, spread, count))
-        pooled = self._pods[self._others].sum() * _POD + self._pods
-        self.ranks: Amounts = base + np.where(self._others, pooled, self._pods * _POD)
+        base, self._others = table.cached(key, lambda: _shares(self.domains, spread, count), self.domains)
+        pooled = pods[self._others].sum() * _POD + pods
+        self.ranks: Amounts = base + np.where(self._others, pooled, pods * _POD)
+        # Single values are several times quicker to reach through memoryviews.
+        self._codes, self._pods, self._ranks = self.domains.codes.data, pods.data, self.ranks.data
+        self._is_other = self._others.data
 
     def account(self, row: int, sign: int) -> None:
-        code = self.domains.codes.item(row)
+        code = self._codes[row]
         self._pods[code] += sign
-        if self._others.item(code):
+        if self._is_other[code]:
             self.ranks += self._others * (sign * _POD)
-            self.ranks[code] += sign
+            self._ranks[code] += sign
         else:
-            self.ranks[code] += sign * _POD
+            self._ranks[code] += sign * _POD
 
     def rank_of(self, row: int) -> int:
-        return self.ranks.item(self.domains.codes.item(row))
+        return self._ranks[self._codes[row]]
 
     def ranks_without(self, row: int) -> Amounts:
         """Return the ranks as they would be with one pod fewer on this node."""
@@ -60,8 +59,8 @@ class SpreadCounts:
         return ranks
 
     def value_and_count(self, row: int) -> tuple[str | None, int]:
-        code = self.domains.codes.item(row)
-        return self.domains.values[code][-1], self._pods.item(code)
+        code = self._codes[row]
+        return self.domains.values[code][-1], self._pods[code]
 
 
 def _shares(domains: Column, spread: Spread, count: int) -> tuple[Amounts, Mask]:
