@@ -83,9 +83,7 @@ class Snapshot:
 
     @property
     def table(self) -> NodeTable:
-        if self._node_index.table is None:
-            self._node_index.table = NodeTable(self.nodes.values(), self.pods.used)
-        return self._node_index.table
+        return self._node_index.table(self.pods.used)
 
     def nodes_covered(self, *node_labels: NodeLabel | None) -> set[str]:
         return self._node_index.covered_by(*node_labels)

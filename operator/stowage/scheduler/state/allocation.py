@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from math import inf
 
-from stowage.cluster.node_table import NodeTable
+from stowage.cluster.node_table import Column, NodeTable
 from stowage.model.node import Node
 from stowage.model.pod import Pod
 from stowage.model.record import Record
@@ -138,7 +138,7 @@ def _lost_at(context: Context, spec: Spec, group: Group, node: Node | None) -> f
 
 def _counted_from(table: NodeTable, down_since: float) -> float:
     """Return when `lostAfter` starts. After an outage of most nodes, it starts again as each of the others returns."""
-    up = table.cached("up since", lambda: sorted(node.up_since for node in table.nodes if node.ready))
+    up = table.cached("up since", lambda: sorted(node.up_since for node in table.nodes if node.ready), _health(table))
     stayed_up = bisect_right(up, down_since)
     return up[-1] if stayed_up < len(up) and len(table) > 2 * stayed_up else down_since
 
@@ -161,4 +161,8 @@ def silent_majority(table: NodeTable) -> frozenset[str]:
                 return frozenset(name for _, name in silent[first:])
         return frozenset()
 
-    return table.cached("silent majority", find)
+    return table.cached("silent majority", find, _health(table))
+
+
+def _health(table: NodeTable) -> Column:
+    return table.column("health", lambda node: (node.readiness, node.down_since, node.up_since, node.taints))
