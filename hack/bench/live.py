@@ -17,7 +17,7 @@ from stowage.model.times import format_time
 from stowage.sandbox.control_plane import CONTROLLER_MANAGER
 
 CHURN_ROUNDS_A_SECOND = 10
-_PAUSE_BETWEEN_PODS = 0.5  # Seconds. Long enough for the status writes that follow a pod.
+_PAUSE_BETWEEN_PODS = 0.25  # Seconds. Long enough for the status writes that follow a pod.
 
 
 def ceiling(nodes, pods):

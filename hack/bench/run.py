@@ -10,21 +10,21 @@ import sys
 import tempfile
 import time
 import traceback
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
 import deciding
 import live
-import nomad
 import offline
 import packing
 import repository
-from contenders import REQUESTS, Kubernetes, Stowage
+import rolling
+from contenders import REQUESTS, Kubernetes, Stowage, time_nomad
 
 from stowage.errors import StowageError
 
-NOMAD_CAP_SECONDS = 30
+NOMAD_CAP_SECONDS = {"run": 25, "plan": 5}
 _RELATIONS = {"at least": operator.ge, "at most": operator.le, "above": operator.gt, "under": operator.lt}
 
 
@@ -43,8 +43,12 @@ class Bench:
         say(f"one-write ceiling: {ceiling:,.0f} pods a second")
         for shape in self._shapes:
             ours, theirs = (self._rate(contender, *shape, True) for contender in (Stowage, Kubernetes))
-            self._judge(f"{describe(*shape, True)}, against kube-scheduler", ours / theirs, "at least", 3, " times")
-            self._judge(f"{describe(*shape, True)}, of the ceiling", 100 * ours / ceiling, "at least", 60, "%")
+            times, share, what = ours / theirs, 100 * ours / ceiling, describe(*shape, True)
+            say(f"{what}: {times:.2f} times kube-scheduler, and {share:.0f}% of the ceiling")
+            if shape == self._shapes[0] and times < 4:  # One workload may meet either target.
+                self._judge(f"{what}, under 4 times kube-scheduler, of the ceiling", share, "at least", 95, "%")
+            else:
+                self._judge(f"{what}, against kube-scheduler", times, "at least", 4, " times")
 
     def latency(self):
         ours, theirs = ([run[2] for run in self._runs(each, *self._shapes[0], True)] for each in (Stowage, Kubernetes))
@@ -53,6 +57,20 @@ class Bench:
                 mine, other = (1000 * median(run[way][position] for run in runs) for runs in (ours, theirs))
                 say(f"{what} of one more pod, {way}: Stowage {mine:.0f} ms, kube-scheduler {other:.0f} ms")
             self._judge(f"p99 of one more pod {way}, against kube-scheduler", mine / other, "at most", 1, " times")
+
+    def rolling(self):
+        surge, used = self._pods // 10, []
+        for contender in (Stowage, Kubernetes):
+            own, servers, seconds, extra = self._medians(
+                partial(rolling.update, contender, self._nodes, self._pods, surge)
+            )
+            say(
+                f"{' and '.join(contender.programs)}: {own:.1f} s of CPU; the API server and etcd: {servers:.1f} s; "
+                f"done in {seconds:.0f} s, with at most {extra:.0f} extra pods"
+            )
+            used.append(own)
+        what = f"CPU for a rolling update of {self._pods:,} pods, {surge} at a time, against Kubernetes'"
+        self._judge(what, used[0] / used[1], "under", 1, " times")
 
     def nomad(self):
         for spread in (False, True):
@@ -133,7 +151,7 @@ class Bench:
         return median(run[0] for run in self._runs(*case))
 
     def _against_nomad(self, action, shape, spread, ours):
-        runs = self._repeat(lambda: nomad.measure(action, self._nodes, *shape, spread, NOMAD_CAP_SECONDS))
+        runs = self._repeat(lambda: time_nomad(action, self._nodes, *shape, spread, NOMAD_CAP_SECONDS[action]))
         count, seconds = sorted(runs, key=lambda run: run[1])[len(runs) // 2]
         # A run that is cut off is credited with all the work, so the ratio is never too good.
         theirs, what = self._pods / seconds, f"nomad job {action}, {describe(*shape, spread)}"

@@ -22,12 +22,11 @@ NAMESPACE = "default"
 ZONE = "topology.kubernetes.io/zone"
 IN_FLIGHT = 32
 _BOUND = {"fieldSelector": "spec.nodeName!="}
-_STALL_SECONDS = 120
+STALL_SECONDS = 120
 _LIFTED = ["--kube-api-qps=5000", "--kube-api-burst=5000"]
 _FLAGS = {
     # Nothing may taint a node for its lack of a kubelet.
     API_SERVER: ["--disable-admission-plugins=TaintNodesByCondition"],
-    CONTROLLER_MANAGER: [*_LIFTED, "--controllers=serviceaccount-controller,replicaset-controller"],
     SCHEDULER: _LIFTED,
 }
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -48,10 +47,12 @@ async def in_parallel(call, items):
 
 
 @contextmanager
-def fresh_stage(nodes):
+def fresh_stage(nodes, controllers=("replicaset",)):
+    enabled = ",".join(f"{name}-controller" for name in ("serviceaccount", *controllers))
+    flags = _FLAGS | {CONTROLLER_MANAGER: [*_LIFTED, f"--controllers={enabled}"]}
     with (
         tempfile.TemporaryDirectory(prefix="stowage-bench-") as folder,
-        ControlPlane(Path(folder) / "state", flags=_FLAGS) as plane,
+        ControlPlane(Path(folder) / "state", flags=flags) as plane,
     ):
         yield Stage(plane, nodes)
 
@@ -61,6 +62,7 @@ class Stage:
         self.plane, self.client, self.run = plane, plane.api.client, plane.api.run
         self.nodes = nodes
         self.bound = {}  # For each pod, its node.
+        self.on_pod = lambda event, pod: None  # Called for each change to a bound pod.
         self._last_binding, self._news = 0.0, asyncio.Event()
         self.run(in_parallel(self._register, range(nodes)))
         version = self.run(self.client.get(PODS.path(NAMESPACE)))["metadata"]["resourceVersion"]
@@ -82,6 +84,7 @@ class Stage:
                     self._news.set()
                 elif event["type"] == "DELETED":
                     del self.bound[pod["metadata"]["name"]]
+                self.on_pod(event["type"], pod)
 
     async def until_bound(self, total):
         """Returns when the last of them was seen bound, on the monotonic clock."""
@@ -90,7 +93,8 @@ class Stage:
                 raise StowageError(f"the watch of pods failed: {self._watch.exception()}")
             self._news.clear()
             try:
-                await asyncio.wait_for(self._news.wait(), _STALL_SECONDS)
+                async with asyncio.timeout(STALL_SECONDS):
+                    await self._news.wait()
             except TimeoutError:
                 raise StowageError(f"only {len(self.bound):,} of {total:,} pods were bound") from None
         return self._last_binding
@@ -130,13 +134,13 @@ class Stage:
         def used():
             return sum(cpu_seconds(process) for process in self.plane.processes.values() if process.running)
 
-        deadline = time.monotonic() + _STALL_SECONDS
+        deadline = time.monotonic() + STALL_SECONDS
         while time.monotonic() < deadline:
             before = used()
             time.sleep(0.5)
             if used() - before < 0.1:
                 return
-        raise StowageError(f"the cluster was still busy after {_STALL_SECONDS} s")
+        raise StowageError(f"the cluster was still busy after {STALL_SECONDS} s")
 
 
 class Operator(Process):

@@ -17,7 +17,7 @@ from stowage.sandbox import packages
 from stowage.sandbox.processes import LOOPBACK, Process
 
 _INSIDE = "STOWAGE_ISOLATED_NOMAD"
-_HTTP_PORT = 4646
+HTTP_PORT = 4646
 _CONFIG = {
     "bind_addr": LOOPBACK,
     "advertise": dict.fromkeys(("http", "rpc", "serf"), LOOPBACK),
@@ -26,7 +26,8 @@ _CONFIG = {
     "consul": {"auto_advertise": False, "server_auto_join": False, "client_auto_join": False},
     # Without this, every job with a vault block is refused. A server never calls the address.
     "vault": {"enabled": True, "address": f"http://{LOOPBACK}:1", "default_identity": {"aud": ["vault"], "ttl": "1h"}},
-    "server": {"enabled": True, "bootstrap_expect": 1},
+    # The nodes that a benchmark registers send no heartbeats.
+    "server": {"enabled": True, "bootstrap_expect": 1, "min_heartbeat_ttl": "1h"},
 }
 
 
@@ -51,7 +52,7 @@ class Nomad:
         self.folder = folder
         self.zones = folder / "zones"  # Nomad looks here first for a time zone.
         self._program = program
-        self._connection = http.client.HTTPConnection(LOOPBACK, _HTTP_PORT, timeout=120)
+        self._connection = http.client.HTTPConnection(LOOPBACK, HTTP_PORT, timeout=120)
 
     def parse(self, text: str, with_defaults: bool = False) -> Any:
         """Return a job in the API's JSON. The server refuses the functions that read files."""

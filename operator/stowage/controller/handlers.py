@@ -63,10 +63,19 @@ def registry(client: Client, cache: Cache, start: Hook, stop: Hook) -> kopf.Oper
     return handlers
 
 
+class _NoDiffs(kopf.MultiDiffBaseStorage):
+    """Spares Kopf a deep copy of every event's object. It makes that for diffs, which `on.event` does not use."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+
 def kopf_settings(longest_shutdown: float) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
+    settings.persistence.diffbase_storage = _NoDiffs([])
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
     settings.networking.connect_timeout = 10
     settings.networking.request_timeout = 60
     settings.networking.error_backoffs = [0.2, 0.5, *[1.0] * 60]

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -12,16 +12,31 @@ from stowage.controller.cache import Cache
 from stowage.kube.client import MERGE_PATCH, ApiError, Client
 from stowage.kube.lease import Election, LeadershipLost
 from stowage.kube.store import Key
-from stowage.tasks import run_all
+from stowage.tasks import Task, end_all
 
 T = TypeVar("T")
 Reply = TypeVar("Reply", bound=Json | None)
 _ATTEMPTS = 4
 _NAMESPACE_SHARE = 7 / 8  # Of the writes in flight.
+_WORKERS_PER_SLOT = 8  # In all calls of `each` together.
 
 
 class Outdated(Exception):
     """The plan was made from a state that has changed since. The cache has the new state."""
+
+
+class _Share(asyncio.Semaphore):
+    """The write slots that one namespace may use."""
+
+    def __init__(self, slots: int) -> None:
+        super().__init__(slots)
+        self.unlocked = asyncio.Event()  # Wakes its waiters whenever a slot comes free that no write waits for.
+
+    def release(self) -> None:
+        super().release()
+        if not self.locked():
+            self.unlocked.set()
+            self.unlocked.clear()
 
 
 class Writer:
@@ -29,14 +44,22 @@ class Writer:
         self.client, self.cache = client, cache
         self._election, self._concurrency = election, concurrency
         self._slots = asyncio.Semaphore(concurrency)
-        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._share: asyncio.Semaphore | None = None
+        self._shares: WeakValueDictionary[str, _Share] = WeakValueDictionary()
+        self._share: _Share | None = None
+        self._batches: set[object] = set()  # One for each running call of `each`.
 
     def for_namespace(self, namespace: str) -> "Writer":
         """Return a writer that leaves some slots to other namespaces, as a slow webhook here may hold each for long."""
         limited, slots = copy.copy(self), max(1, int(self._concurrency * _NAMESPACE_SHARE))
-        limited._share = self._shares.setdefault(namespace, asyncio.Semaphore(slots))
+        limited._share = self._shares.setdefault(namespace, _Share(slots))
         return limited
+
+    async def wait_for_backlog(self, longest: float) -> None:
+        """Wait until no write of this namespace waits for a slot, but for at most `longest` seconds."""
+        if self._share and self._share.locked():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(longest):
+                    await self._share.unlocked.wait()
 
     async def create(self, path: str, body: Json) -> Json:
         return await self.write(lambda: self.client.create(path, body))
@@ -78,23 +101,41 @@ class Writer:
         return await self.write_once(call)
 
     async def each(self, items: Iterable[T], action: Callable[[T], Awaitable[object]]) -> None:
-        """Run the action on the items concurrently, until the first error. Few workers, so that plans take turns."""
+        """Run the action on the items concurrently, until the first error.
+
+        All calls share one number of workers equally, and each has at least one. So plans take turns, and a burst of
+        them does not hold a task and a manifest for every pod.
+        """
         pending = list(items)[::-1]
         errors: list[Exception] = []
+        workers: set[Task] = set()  # Beside the caller.
+
+        async def run_next() -> None:
+            try:
+                await action(pending.pop())
+            except Exception as error:
+                errors.append(error)
 
         async def work() -> None:
-            while pending and not errors:
-                try:
-                    await action(pending.pop())
-                except Exception as error:
-                    errors.append(error)
+            while pending and not errors and len(workers) < self._workers_per_batch():
+                await run_next()
+            workers.discard(asyncio.current_task())
 
-        if len(pending) > 1:
-            await run_all(work() for _ in range(min(len(pending), self._concurrency)))
-        else:
-            await work()
+        self._batches.add(run_next)
+        try:
+            while pending and not errors:
+                for _ in range(min(len(pending), self._workers_per_batch()) - len(workers) - 1):
+                    workers.add(asyncio.create_task(work()))
+                await run_next()
+            await asyncio.gather(*workers)
+        finally:
+            self._batches.remove(run_next)
+            await end_all(workers)
         if errors:
             raise errors[0]
+
+    def _workers_per_batch(self) -> int:
+        return min(self._concurrency, _WORKERS_PER_SLOT * self._concurrency // max(len(self._batches), 1))
 
 
 def is_budget_refusal(error: ApiError) -> bool:

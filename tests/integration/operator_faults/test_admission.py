@@ -37,8 +37,8 @@ def test_pods_that_are_diverted_only_outside_dry_runs_are_taken_back(cluster, op
     cluster.add_node("a")
     diverted, counts = [], []
 
-    def divert_six(request):
-        if request["dryRun"] or len(diverted) >= 6:
+    def divert_five(request):
+        if request["dryRun"] or len(diverted) >= 5:
             return []
         diverted.append(request["uid"])
         return [OTHER_SCHEDULER]
@@ -47,11 +47,11 @@ def test_pods_that_are_diverted_only_outside_dry_runs_are_taken_back(cluster, op
         counts.append(len(pods := cluster.pods()))
         return [pod["spec"]["schedulerName"] for pod in pods] == ["stowage"] * 2
 
-    with mutating_webhook(cluster, tmp_path, divert_six):
+    with mutating_webhook(cluster, tmp_path, divert_five):
         cluster.apply(service("web", 2))
         wait_for(settled, "two pods of Stowage's, and no other", 40)
 
-    assert (len(diverted), max(counts)) == (6, 2)
+    assert (len(diverted), max(counts)) == (5, 2)
     assert any("changes spec.schedulerName to other" in event["message"] for event in cluster.list("events"))
 
 

@@ -1,5 +1,7 @@
 """Which writes a plan comes to, in which order, and what is reported of them. Nothing here is sent."""
 
+from dataclasses import replace
+
 import pytest
 
 from stowage.controller.apply.events import Events, status_events
@@ -70,13 +72,17 @@ def test_a_workload_is_confirmed_before_anything_is_made_for_it_unless_it_was_ju
     assert names(executor(plan).version_steps(edited=False)) == ["confirm workload", *versions]
     assert names(executor(plan).version_steps(edited=True)) == versions
     assert "confirm workload" not in names(executor(Plan(plan.workload)).version_steps(edited=False))
+    changed = Plan(plan.workload, revisions=[replace(plan.current, uid="stored")])
+    assert "confirm workload" not in names(executor(changed).version_steps(edited=False))
     assert "confirm workload" in names(executor(Plan(plan.workload, adopt=["pod"])).version_steps(edited=True))
 
 
 def test_revisions_are_stored_one_at_a_time_and_a_finalizer_goes_before_its_pod():
-    plan = Plan(first_plan().workload, revisions=["failed", "revert"], release=["pod"], discard=["pod"], prune=["old"])
+    first = first_plan()
+    failed, revert = (replace(first.current, number=number) for number in (2, 3))
+    plan = Plan(first.workload, revisions=[failed, revert], release=["pod"], discard=["pod"], prune=["old"])
     steps = executor(plan).version_steps(edited=True)
-    assert [step.items for step in steps if step.name == "store revision"] == [["failed"], ["revert"]]
+    assert [step.items for step in steps if step.name == "store revision"] == [[failed], [revert]]
     assert names(executor(plan).cleanup_steps()) == ["remove finalizer", "delete pod", "prune revision"]
 
 

@@ -4,15 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
-
-import orjson
 
 from stowage.api import names
 from stowage.api.names import Json
-from stowage.api.pod_annotations import dynamic_ports
 from stowage.cluster.memory import Admission
 from stowage.controller.apply import pods
+from stowage.controller.apply.manifests import PodManifests, factory_key
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.telemetry import logs, metrics
 from stowage.controller.writer import Writer
@@ -20,23 +17,15 @@ from stowage.errors import StowageError
 from stowage.kube.admission import forbidden_change, is_over_quota, outage, refusal
 from stowage.kube.client import ApiError
 from stowage.kube.resources import PODS
-from stowage.model.node import Node
-from stowage.model.pod import Pod, annotation_bytes, read_pod
-from stowage.model.workloads.dynamic_ports import with_free_ports
-from stowage.model.workloads.manifests import node_annotations, pod_manifest
+from stowage.model.pod import Key, Pod, read_pod
 from stowage.scheduler.guests import is_guest_owner
-from stowage.scheduler.placement.autoscalers import scale_down_annotations
 from stowage.scheduler.plan import Placement, Plan, WantedPod
-from stowage.scheduler.task_templates import can_be_made_again, hostname_for, mount_paths_for, task_annotations
+from stowage.scheduler.task_templates import can_be_made_again
 from stowage.tasks import Spawn
-
-T = TypeVar("T")
 
 _DIRECT_FROM = 8  # Pods of one factory in a plan. For fewer, saving the Binding is not worth it.
 # The API server gives up on a request after a minute. A pod that is absent later than that will not appear.
 _LONGEST_REQUEST = 65.0
-# Kubernetes allows 256 KiB. A Binding is not checked against that, and a pod beyond it can never be updated again.
-_ANNOTATION_ROOM = 254 * 1024
 
 
 class Refused(StowageError):
@@ -54,21 +43,25 @@ class Binder:
         self._node_reconciler, self._spawn, self._workload, self._queued_at = nodes, spawn, plan.workload, queued_at
         self._direct_allowed = direct
         self._unwritten = {placement.pod.key: placement for placement in plan.place if not placement.waits_for}
-        self._nodes = {p.node: self._snapshot.nodes[p.node] for p in self._unwritten.values()}
-        factories = {_factory_key(placement): placement.want.factory for placement in self._unwritten.values()}
-        if is_guest_owner(plan.workload.uid):
-            factories = {}  # A guest's annotations are its owner's to choose.
-        self._scale_down = {key: scale_down_annotations(self._snapshot.table, each) for key, each in factories.items()}
-        self._ports_given: dict[str, set[int]] = {}  # By node: the dynamic ports of this plan's pods.
+        self._manifests = PodManifests(self._snapshot, self._unwritten.values(), self._refuse_template)
+        self._created_early: dict[Key, Pod | StowageError] = {}
         self.placed = 0
         self.rejected = 0
         for placement in self._unwritten.values():
             self._snapshot.pods.reserve(placement.pod)
 
+    async def create_first(self) -> None:
+        """Create the first pod without a node, so that `bind_all` only has to bind it, or to raise its error."""
+        if placement := next(iter(self._unwritten.values()), None):
+            try:
+                self._created_early[placement.pod.key] = await self._create_for(placement)
+            except (ApiError, Refused) as error:
+                self._created_early[placement.pod.key] = error
+
     async def bind_all(self) -> None:
         by_factory: dict[tuple[str, int], list[Placement]] = {}
         for placement in self._unwritten.values():
-            by_factory.setdefault(_factory_key(placement), []).append(placement)
+            by_factory.setdefault(factory_key(placement), []).append(placement)
         await self._writer.each(by_factory.values(), self._bind_group)
 
     def abandon(self, which: Callable[[Placement], bool] = lambda _: True) -> None:
@@ -79,7 +72,7 @@ class Binder:
 
     async def create(self, want: WantedPod, manifest: Json | None = None) -> Pod:
         """Create a pod. This is safe to repeat: a pod that already has the name was made by an earlier try."""
-        manifest = manifest or self._manifest(want)
+        manifest = manifest or self._manifests.unbound(want)
         namespace = self._workload.namespace
         try:
             document = await self._writer.create(PODS.path(namespace), manifest)
@@ -95,7 +88,7 @@ class Binder:
             change = forbidden_change(manifest, document) if diverted else ""
         if change:
             # The workload cannot find a pod that admission changed like this, so each plan would add another.
-            refused = self._refuse(want, Admission(refusal=f"{want.factory.group.path}.template: {change}"))
+            refused = self._refuse_template(want, f"{want.factory.group.path}.template: {change}")
             await pods.remove_finalizer(self._writer, read_pod(document))
             await pods.delete(self._writer, read_pod(document))
             raise refused
@@ -105,34 +98,9 @@ class Binder:
             raise Refused(f"the name {want.name} is taken by a pod that this workload does not own")
         return pod
 
-    def _manifest(self, want: WantedPod, node: str = "") -> Json:
-        helper_image = self._snapshot.scheduler_config.helper_image
-        manifest = pod_manifest(want.factory, want.name, want.record, want.canary, helper_image)
-        if hostname := self._filled(hostname_for, want, node):
-            manifest["spec"]["hostname"] = hostname
-        if paths := self._filled(mount_paths_for, want, node):
-            main = manifest["spec"]["containers"][0]
-            mounts = main.get("volumeMounts", ())
-            main["volumeMounts"] = [m | {"mountPath": paths.get(m["mountPath"], m["mountPath"])} for m in mounts]
-        return self._with_free_ports(manifest, node) if dynamic_ports(manifest["metadata"]["annotations"]) else manifest
-
-    def _with_free_ports(self, manifest: Json, node: str) -> Json:
-        others = self._snapshot.pods.on_node(node) if node else self._snapshot.pods  # A waiting pod may go anywhere.
-        taken = {number for pod in others for number in (*pod.dynamic_ports, *(p.number for p in pod.shape.ports))}
-        given = self._ports_given.setdefault(node, set())
-        manifest = with_free_ports(manifest, taken | given)
-        given.update(dynamic_ports(manifest["metadata"]["annotations"]).values())
-        return manifest
-
-    def _filled(self, fill: Callable[[WantedPod, Node | None], T], want: WantedPod, node: str) -> T:
-        try:
-            return fill(want, self._nodes.get(node) or self._snapshot.nodes.get(want.record.node))
-        except ValueError as error:
-            raise self._refuse(want, Admission(refusal=f"{want.factory.group.path}.template.{error}")) from None
-
     async def _has_other_hostname(self, pod: Pod, placement: Placement) -> bool:
         """Whether a pod that has waited lacks the hostname that depends on its node. A hostname cannot be changed."""
-        hostname = self._filled(hostname_for, placement.want, placement.node)
+        hostname = self._manifests.hostname(placement.want, placement.node)
         if not hostname or not can_be_made_again(placement.want, self._snapshot):
             return False
         found = await self._cache.refresh(PODS, pod.key, pod.uid)
@@ -142,6 +110,9 @@ class Binder:
         self._cache.put_admission(want.factory, admission)
         return Refused(admission.refusal or admission.outage)
 
+    def _refuse_template(self, want: WantedPod, reason: str) -> Refused:
+        return self._refuse(want, Admission(refusal=reason))
+
     def _explain_error(self, error: ApiError, want: WantedPod, direct: bool) -> StowageError:
         if error.transient or error.code == 409 or (direct and not is_over_quota(error)):
             return error
@@ -149,7 +120,7 @@ class Binder:
             return Refused(f"over quota: {str(error).partition('forbidden: ')[2]}")
         if error.webhook_failed:
             return self._refuse(want, Admission(outage=outage(error)))
-        return self._refuse(want, Admission(refusal=refusal(error, f"{want.factory.group.path}.template")))
+        return self._refuse_template(want, refusal(error, f"{want.factory.group.path}.template"))
 
     async def _bind_group(self, placements: list[Placement]) -> None:
         direct = False
@@ -184,7 +155,7 @@ class Binder:
 
     def _is_still_valid(self, placement: Placement) -> bool:
         node, used = self._snapshot.nodes.get(placement.node), self._snapshot.pods.used.get(placement.node, {})
-        if node is None or node != self._nodes[placement.node] or self._is_superseded():
+        if node is None or node != self._manifests.nodes[placement.node] or self._is_superseded():
             return False
         nominated = [pod.shape.requests for pod in self._snapshot.pods.nominees() if pod.nominated == node.name]
         return all(
@@ -203,14 +174,7 @@ class Binder:
 
     async def _write(self, placement: Placement, direct: bool) -> bool:
         want, pod = placement.want, placement.want.pod
-        annotations = node_annotations(want.factory.group, self._nodes[placement.node])
-        annotations |= self._filled(task_annotations, want, placement.node)
-        annotations |= self._scale_down.get(_factory_key(placement), {})
-        explanation = orjson.dumps(placement.explanation.to_json())
-        written = (want.factory.group.template.get("metadata") or {}).get("annotations") or {}
-        taken = max(annotation_bytes(written | annotations), pod.annotation_bytes if pod else 0)
-        if taken + len(explanation) <= _ANNOTATION_ROOM:
-            annotations[names.EXPLANATION_ANNOTATION] = explanation.decode()
+        annotations = self._manifests.annotations(placement)
         if pod and await self._has_other_hostname(pod, placement):
             await pods.remove_finalizer(self._writer, pod)
             await pods.delete(self._writer, pod)
@@ -233,15 +197,14 @@ class Binder:
         return True
 
     async def _create_for(self, placement: Placement) -> Pod:
-        return await self.create(placement.want, self._manifest(placement.want, placement.node))
+        early = self._created_early.pop(placement.pod.key, None)
+        if isinstance(early, StowageError):
+            raise early
+        return early or await self.create(placement.want, self._manifests.unbound(placement.want, placement.node))
 
     async def _create_bound(self, placement: Placement, annotations: dict[str, str]) -> Pod:
-        want = placement.want
-        manifest = self._manifest(want, placement.node)
-        manifest["metadata"]["annotations"] |= annotations
-        manifest["spec"]["nodeName"] = placement.node
         try:
-            return await self.create(want, manifest)
+            return await self.create(placement.want, self._manifests.bound(placement, annotations))
         except ApiError as error:
             if error.transient:
                 raise
@@ -300,8 +263,3 @@ class Binder:
         metrics.PLACEMENTS.inc()
         metrics.SUBMIT_TO_BOUND.observe(time.time() - waited.created if waited else time.monotonic() - self._queued_at)
         logs.decision("placed", self._workload, pod=placement.pod.name, node=placement.node)
-
-
-def _factory_key(placement: Placement) -> tuple[str, int]:
-    """Return what tells a plan's pod factories apart: the group and the version."""
-    return placement.want.factory.group.name, placement.want.factory.version

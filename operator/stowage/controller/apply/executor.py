@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from stowage.api import names
@@ -31,6 +32,7 @@ from stowage.tasks import Spawn
 log = logging.getLogger(__name__)
 
 _LONG_PLAN = 100  # Writes. A longer plan shows as pending while it is written.
+_LONGEST_REPORT_DELAY = 5.0  # Seconds.
 
 
 class Step(NamedTuple):
@@ -65,7 +67,7 @@ class PlanExecutor:
         if is_guest_owner(plan.workload.uid):
             await self._run(self.pod_steps())  # Guests have no versions, and no object of ours to report in.
             return outcome
-        # 1. Store the versions, before any pod is made from them.
+        # 1. Store the versions, before any of their pods gets a node.
         await self._run(self.version_steps(edited))
         events = list(plan.events)
         try:
@@ -78,7 +80,10 @@ class PlanExecutor:
             outcome = await self._write_pods(outcome)
             if plan.preempt and self._stopped:
                 events.append(Event("Preempting", _preemption_message(plan)))
-            # 4. Report in the Deployments, then in the workload's status.
+            # 4. Report in the Deployments, then in the workload's status. If many workloads are applied at once, all
+            # their pods go first.
+            if outcome.placed and not outcome.error and not plan.workload.status.get("evaluations"):
+                await writer.wait_for_backlog(_LONGEST_REPORT_DELAY)
             plan = replace(plan, warnings=list(dict.fromkeys([*plan.warnings, *self.deferred])))
             refusal = await _refusal_of(deployments.write_all(writer, plan))
             outcome = outcome._replace(error=outcome.error or refusal)
@@ -93,11 +98,12 @@ class PlanExecutor:
     def version_steps(self, edited: bool) -> list[Step]:
         """List the writes that precede the pods'. A workload that was `edited` just now is known to exist."""
         plan, writer = self._plan, self._writer
-        unconfirmed = plan.adopt or ((plan.place or plan.waiting or plan.revisions) and not edited)
+        creates = plan.place or plan.waiting or any(not revision.uid for revision in plan.revisions)
+        unconfirmed = plan.adopt or (creates and not edited)
         return [
             Step("confirm workload", self._confirm_workload, [plan.workload] if unconfirmed else []),
             Step("record old version", lambda plan: _refusal_of(deployments.create_outgoing(writer, plan)), [plan]),
-            *(Step("store revision", self._store_revision, [revision]) for revision in plan.revisions),
+            *(Step("store revision", self._store_version, [revision]) for revision in plan.revisions),
             Step("sync guard budget", self._sync_guard_budget, [plan]),
         ]
 
@@ -152,6 +158,13 @@ class PlanExecutor:
         latest = self._cache.snapshot.workloads.get(workload.uid)
         if latest is None or latest.deleting:
             raise Outdated
+
+    async def _store_version(self, revision: Revision) -> None:
+        """Store a revision. If the plan only adds pods, the first is created meanwhile, which saves a round trip."""
+        writes: list[Callable[[], Awaitable[None]]] = [partial(self._store_revision, revision)]
+        if only_adds_pods(self._plan, self._cache.snapshot.revisions(self._workload)):
+            writes.append(self._binder.create_first)
+        await self._writer.each(writes, lambda write: write())
 
     async def _store_revision(self, revision: Revision) -> None:
         manifest = revision_manifest(self._workload, revision)
@@ -255,6 +268,18 @@ class PlanExecutor:
     async def _create_claim(self, manifest: Json) -> None:
         if not await claims.create(self._writer, self._workload.namespace, manifest):
             raise Outdated
+
+
+def only_adds_pods(plan: Plan, stored: list[Revision]) -> bool:
+    """Whether the plan's pods are all new, and depend on no other write, such as a further version or a promotion.
+
+    If such a plan's revision is never stored, a pod without a node is left, which the next plan binds or deletes.
+    """
+    others = plan.adopt, plan.patches, plan.routes, plan.adopt_claims, plan.mark_claims, plan.claims, plan.stop
+    if any(others) or plan.preempt or len(plan.revisions) != 1 or any(each.want.pod for each in plan.place):
+        return False
+    [revision] = plan.revisions
+    return not stored or (stored[-1].number, stored[-1].rollout.stage) == (revision.number, revision.rollout.stage)
 
 
 async def _refusal_of(deployment_writes: Awaitable[None]) -> str:

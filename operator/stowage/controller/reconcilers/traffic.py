@@ -56,10 +56,13 @@ class TrafficReconciler:
         if pending is None:
             yield
             return
-        before, now = self._serving(workload, pending), time.time()
-        self._leaving[workload.uid] = {pod.uid: pod._replace(deletion_asked=now, deletion_due=now) for pod in pods}
+        now = time.time()
+        leaving = {pod.uid: pod._replace(deletion_asked=now, deletion_due=now) for pod in pods}
+        is_last = includes_last_of_template(leaving, self._snapshot.pods_of(workload))
+        before = self._serving(workload, pending) if is_last else None
+        self._leaving[workload.uid] = leaving
         try:
-            if (after := self._serving(workload, pending)).loses_template(before):
+            if before and (after := self._serving(workload, pending)).loses_template(before):
                 await self._turn(workload, pending, after)
             yield
         finally:
@@ -138,6 +141,17 @@ class TrafficReconciler:
         message = f"its Services and routes cannot follow the rollout: {error}"
         log.warning("%s %s/%s: %s", workload.kind, workload.namespace, workload.name, message)
         await self._events.post(workload, [Event("TransitionFailed", message, warning=True)])
+
+
+def includes_last_of_template(leaving: dict[str, Pod], pods: Iterable[Pod]) -> bool:
+    """Whether one of the leaving pods, given by UID, has no ready pod of its template and track that stays."""
+    templates = {(pod.record.group, pod.record.template, pod.canary) for pod in leaving.values()}
+    for pod in pods:
+        if not templates:
+            break
+        if pod.ready and not (pod.deleting or pod.finished or pod.uid in leaving):
+            templates.discard((pod.record.group, pod.record.template, pod.canary))
+    return bool(templates)
 
 
 async def _wait(wakeup: asyncio.Event, until: float | None) -> None:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from itertools import chain
 
 from stowage.api.names import Json
 from stowage.api.pod_annotations import DYNAMIC_PORTS, dynamic_ports
@@ -24,7 +25,7 @@ def with_free_ports(manifest: Json, taken: Container[int]) -> Json:
     ports = [port for container in containers for port in container.get("ports") or ()]
     own = {port["containerPort"] for port in ports}
     start = int(digest_of([metadata["namespace"], metadata["name"]]), 16) % len(DYNAMIC_PORTS)
-    free = (n for n in (*DYNAMIC_PORTS[start:], *DYNAMIC_PORTS[:start]) if n not in taken and n not in own)
+    free = (n for n in chain(DYNAMIC_PORTS[start:], DYNAMIC_PORTS[:start]) if n not in taken and n not in own)
     chosen = dict(zip(dict.fromkeys(wanted.values()), free, strict=False))
     probes = (container.get(kind) or {} for container in containers for kind in _PROBES)
     actions = [probe[kind] for probe in probes for kind in ("httpGet", "tcpSocket", "grpc") if probe.get(kind)]

@@ -1,35 +1,22 @@
-"""A real Nomad server with nodes that have no client, in a network namespace that has only loopback.
-
-`measure` runs this file in that namespace, where it prints its figures as JSON.
-"""
+"""Times a real Nomad server with nodes that have no client, for `make bench`. It prints its figures as JSON."""
 
 import json
 import socket
-import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import msgpack
+from nomad_comparison import server
 
 from stowage.errors import StowageError
 from stowage.sandbox import packages
-from stowage.sandbox.processes import LOOPBACK, Process
+from stowage.sandbox.processes import LOOPBACK
 
-_HTTP_PORT, _RPC_PORT = 4646, 4647
+_RPC_PORT = 4647
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-_CONFIG = {
-    "bind_addr": LOOPBACK,
-    "advertise": dict.fromkeys(("http", "rpc", "serf"), LOOPBACK),
-    "log_level": "WARN",
-    "disable_update_check": True,
-    "consul": {"auto_advertise": False, "server_auto_join": False, "client_auto_join": False},
-    "server": {"enabled": True, "bootstrap_expect": 1, "min_heartbeat_ttl": "1h"},
-}
 
 
 def measure(action, nodes, jobs, each, spread, cap):
@@ -37,48 +24,20 @@ def measure(action, nodes, jobs, each, spread, cap):
 
     It gives up after `cap` seconds.
     """
-    task = json.dumps([str(packages.fetch("nomad") / "nomad"), action, nodes, jobs, each, spread, cap])
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "nomad"]
-    done = subprocess.run([*isolated, sys.executable, __file__, task], capture_output=True, text=True)
-    if done.returncode:
-        raise StowageError(f"Nomad could not be measured: {done.stderr.strip()[-2000:]}")
-    return json.loads(done.stdout)
-
-
-def _inside(program, action, nodes, jobs, each, spread, cap):
-    links = json.loads(subprocess.run(["ip", "-json", "link", "show", "up"], capture_output=True, check=True).stdout)
-    if [link["ifname"] for link in links] != ["lo"]:
-        raise StowageError("Nomad is only started where there is no network but loopback")
-    # In memory, because the etcd that it is compared with does not wait for the disk either.
-    with tempfile.TemporaryDirectory(prefix="stowage-bench-", dir="/dev/shm") as folder:
-        config = Path(folder) / "server.json"
-        config.write_text(json.dumps(_CONFIG | {"data_dir": f"{folder}/data"}))
-        server = Process("nomad", [program, "agent", f"-config={config}"], Path(folder) / "log", {"HOME": folder})
-        try:
-            server.start()
-            server.wait_until(_has_leader)
-            _register(nodes)
-            if (ready := sum(node["Status"] == "ready" for node in _call("nodes"))) != nodes:
-                raise StowageError(f"{ready} of {nodes} nodes are ready")
-            if _run([_job("warm-up", 1, False)], 60)[0] != 1:
-                raise StowageError(f"it places nothing: {_call('evaluations')[0]}")
-            documents = [_job(f"load-{number}", each, spread) for number in range(jobs)]
-            return {"run": _run, "plan": _plan}[action](documents, cap)
-        finally:
-            server.kill()
+    with server.running(server.isolate()):
+        _register(nodes)
+        if (ready := sum(node["Status"] == "ready" for node in _call("nodes"))) != nodes:
+            raise StowageError(f"{ready} of {nodes} nodes are ready")
+        if _run([_job("warm-up", 1, False)], 60)[0] != 1:
+            raise StowageError(f"it places nothing: {_call('evaluations')[0]}")
+        documents = [_job(f"load-{number}", each, spread) for number in range(jobs)]
+        return {"run": _run, "plan": _plan}[action](documents, cap)
 
 
 def _call(path, body=None, timeout=120):
     data = body and json.dumps(body).encode()
-    with _DIRECT.open(f"http://{LOOPBACK}:{_HTTP_PORT}/v1/{path}", data, timeout) as reply:
+    with _DIRECT.open(f"http://{LOOPBACK}:{server.HTTP_PORT}/v1/{path}", data, timeout) as reply:
         return json.load(reply)
-
-
-def _has_leader():
-    try:
-        return _call("status/leader") and _call("operator/keyring/keys")
-    except OSError:
-        return False
 
 
 def _register(nodes):
@@ -152,6 +111,6 @@ def _plan(jobs, cap):
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(_inside(*json.loads(sys.argv[1]))))
+        print(json.dumps(measure(*json.loads(sys.argv[1]))))
     except StowageError as problem:
         sys.exit(str(problem))

@@ -1,0 +1,63 @@
+"""What a new workload costs the API server, and that no pod gets a node before its revision is stored."""
+
+from collections import Counter
+
+from stowage.api.names import SIMULATED_LABEL
+from stowage.sandbox.simulated import nodes
+from tests.faults.proxy import FaultyProxy
+from tests.support.live.rollouts import images
+from tests.support.live.waiting import wait_for, wait_until_equal
+from tests.support.objects import service, template
+
+
+def test_a_new_workload_takes_ten_calls_beside_one_for_each_pod(cluster, start_operator, tmp_path):
+    node = nodes.manifest("a")
+    del node["metadata"]["labels"][SIMULATED_LABEL]  # Without a kubelet no pod changes, so the count is exact.
+    node["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+    cluster.create(node)
+    wait_for(lambda: not cluster.get("nodes", "a")["spec"].get("taints"), "the node to be schedulable")
+    calls = Counter()
+
+    def count(path, *_):
+        if parts := path.partition(f"/namespaces/{cluster.namespace}/")[2].split("/")[::2]:
+            calls["/".join(parts)] += 1
+
+    def calls_in_namespace():
+        # Events are also listed, once pods have not started for a while.
+        return {kind: min(n, 2) if kind == "events" else n for kind, n in calls.items() if kind}
+
+    with FaultyProxy(cluster, tmp_path, seed=1) as proxy:
+        proxy.on_reply = count
+        operator = start_operator(kubeconfig=proxy.kubeconfig)
+        # A workload that a new leader finds costs one call more, so another one shows first that it leads.
+        elsewhere = cluster.add_namespace("other")
+        cluster.apply(service(replicas=0) | {"metadata": {"name": "first", "namespace": elsewhere}})
+        wait_for(lambda: cluster.get("stsvc", "first", namespace=elsewhere)["status"].get("evaluations"), "a leader")
+        cluster.apply(service(replicas=10))
+        expected = {
+            "pods": 1 + 10,  # With the dry run.
+            "pods/binding": 1,
+            "controllerrevisions": 2,
+            "deployments": 1,
+            "deployments/status": 2,
+            "services/status": 1,
+            "events": 2,
+        }
+        wait_until_equal(calls_in_namespace, expected, "the calls")
+        operator.kill()
+
+
+def test_no_pod_gets_a_node_while_its_revision_is_refused(cluster, operator):
+    cluster.add_node("a")
+    hard = {"count/controllerrevisions.apps": "0"}
+    cluster.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": hard}})
+    wait_for(lambda: cluster.get("resourcequotas", "none")["status"].get("used"), "the quota to be in force")
+    cluster.apply(service(replicas=3))
+    [evaluation] = wait_for(lambda: cluster.get("stsvc", "web")["status"].get("evaluations"), "the failure's report")
+    assert "exceeded quota" in evaluation["message"]
+    assert [pod["spec"].get("nodeName") for pod in cluster.pods("web")] == [None]
+
+    cluster.apply(service(replicas=3, template=template("app:2")))
+    cluster.delete("resourcequotas", "none")
+    cluster.wait_for_ready_pods("web", 3)
+    assert images(cluster, "web") == {"app:2": 3}
