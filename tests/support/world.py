@@ -38,6 +38,7 @@ class World:
         self.refuses_eviction = lambda pod: False  # Stands in for disruption budgets.
         self.kill_after_writes = None  # The operator is killed, and restarts, once it has made this many more.
         self.writes = 0
+        self.checks_settled = True  # Each plan is compared with that of an evaluation which reads every pod.
         self._documents = {}
         self._triggers = TriggerDriver(self.snapshot)
         self._latest = {}  # The last plan, by the UID of a workload or the key of guests' owner.
@@ -281,7 +282,14 @@ class World:
         """Return the plan that a workload, or the guests of one owner, would get now. Nothing is changed."""
         if is_guest_owner(uid):
             return evaluate_guests(self.snapshot, uid, self.now)
-        return evaluate(self.snapshot, self.snapshot.workloads[uid], self.now)
+        workload = self.snapshot.workloads[uid]
+        if not (self.checks_settled and (settled := self.snapshot.settled.pop(uid, None))):
+            return evaluate(self.snapshot, workload, self.now)
+        of_every_pod = evaluate(self.snapshot, workload, self.now)
+        self.snapshot.settled[uid] = settled
+        plan = evaluate(self.snapshot, workload, self.now)
+        assert vars(plan) == vars(of_every_pod), "skipping the settled slots changed the plan"
+        return plan
 
     def _evaluate(self, uid):
         plan = self.evaluate(uid)
@@ -325,6 +333,7 @@ class World:
     def _restart(self):
         memory = self.snapshot.memory
         for forgotten in (
+            self.snapshot.settled,
             memory.holds,
             memory.short_of_quota,
             memory.measurements,

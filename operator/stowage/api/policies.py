@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 from stowage.api.analysis import Analyses
 from stowage.api.base import MAX_COUNT, Count, Duration, FieldError, Model, Text, cel_config, parsed_by, schema
 from stowage.api.placement.attributes import parse_attribute
-from stowage.api.units import parse_quantity
+from stowage.api.units import parse_quantity, pod_count
 
 Attempts = Annotated[int, Field(ge=0, le=1000)]
 MAX_STEPS = 20
@@ -88,7 +88,7 @@ class Update(Model):
             raise FieldError("autoPromote", "steps end in promotion; to wait for a person, set approve on the last one")
         most: dict[type, int] = {}  # A number and a share can be compared only once the count is known.
         for position, step in enumerate(self.steps or ()):
-            amount = int(str(step.canary).removesuffix("%"))
+            amount = pod_count(step.canary, 100)
             if amount < most.get(type(step.canary), 0):
                 raise FieldError(f"steps[{position}].canary", "must not be less than in an earlier step")
             most[type(step.canary)] = amount

@@ -17,6 +17,11 @@ _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num 
 _LARGEST = 2**53  # Sums over a node's pods must stay within 64 bits.
 
 
+def pod_count(amount: int | str, pods: int) -> int:
+    """Convert a count or a percentage to a number of pods, rounding up as Kubernetes does."""
+    return amount if isinstance(amount, int) else math.ceil(int(amount.removesuffix("%")) * pods / 100)
+
+
 def parse_duration(text: str) -> float:
     """Return a duration such as 1h30m in seconds."""
     if not re.fullmatch(DURATION_PATTERN, text):

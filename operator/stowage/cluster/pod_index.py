@@ -19,13 +19,13 @@ class PodIndex:
     A reservation is a pod that the leader has assigned a node. It hides the real pod until that is seen to be bound.
     """
 
-    def __init__(self, on_use: Callable[[str, str], None]) -> None:
+    def __init__(self, on_use: Callable[[str, str], None], on_change: Callable[[Pod], None] = lambda pod: None) -> None:
         self.used: dict[str, dict[str, int]] = {}
         self._pods: dict[Key, Pod] = {}
         self._hidden_by_reservation: dict[Key, Pod | None] = {}
         self._indexes: dict[str, dict[Any, dict[Key, Pod]]] = defaultdict(dict)  # By name, then by the indexed value.
         self._label_keys: set[str] = set()  # A label key is indexed once a selector has used it.
-        self._on_use = on_use
+        self._on_use, self._on_change = on_use, on_change
 
     def __iter__(self) -> Iterator[Pod]:
         return iter(self._pods.values())
@@ -80,6 +80,10 @@ class PodIndex:
         """Return an owner's pods in one namespace. An owner reference forged in another namespace has no effect."""
         return self._bucket("owner", (namespace, uid))
 
+    def owned_among(self, namespace: str, uid: str, keys: Iterable[Key]) -> list[Pod]:
+        owned = self._indexes["owner"].get((namespace, uid), {})
+        return [owned[key] for key in keys if key in owned]
+
     def orphans_of(self, namespace: str, kind: str, name: str) -> Collection[Pod]:
         return self._bucket("orphan", (namespace, kind, name))
 
@@ -133,11 +137,13 @@ class PodIndex:
                 if not buckets[value]:
                     del buckets[value]
             self._add_use(old, -1)
+            self._on_change(old)
         if pod:
             self._pods[key] = pod
             for index, value in _entries_of(pod, self._label_keys):
                 self._indexes[index].setdefault(value, {})[key] = pod
             self._add_use(pod, 1)
+            self._on_change(pod)
 
     def _add_use(self, pod: Pod, sign: int) -> None:
         if not pod.holds_room:

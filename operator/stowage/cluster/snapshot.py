@@ -3,7 +3,7 @@
 The operator keeps one snapshot up to date and evaluates between changes, so it is never copied.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +12,13 @@ from stowage.cluster.memory import LeaderMemory
 from stowage.cluster.node_index import NodeIndex
 from stowage.cluster.node_table import NodeTable
 from stowage.cluster.pod_index import PodIndex
+from stowage.cluster.settled import Settled
 from stowage.cluster.store import CLUSTER_WIDE, READERS, Change, ObjectStore, is_read
 from stowage.model import storage
 from stowage.model.disks import DiskLease
 from stowage.model.limits import Budget, Quota
 from stowage.model.node import NodeLabel, NodeObject
-from stowage.model.pod import Pod, read_pod, with_first_deletion
+from stowage.model.pod import Key, Pod, read_pod, with_first_deletion
 from stowage.model.requests import LimitRange
 from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.selectors import Labels
@@ -41,7 +42,8 @@ class Snapshot:
 
         self._node_index = NodeIndex(self.node_objects, self.node_labels)
         self.nodes = self._node_index.nodes
-        self.pods = PodIndex(self._node_index.on_use)
+        self.pods = PodIndex(self._node_index.on_use, self.reopen_slot)
+        self.settled: dict[str, Settled] = {}  # By the workload's UID. It saves time, and changes no plan.
         self.workloads: dict[str, Workload] = {}  # By UID.
         for document in filter(is_read, documents):
             self.put(document)
@@ -73,13 +75,26 @@ class Snapshot:
             if old and not (new and new.uid == old.uid):
                 self.workloads.pop(old.uid, None)
                 self.memory.forget(old)
+                self.settled.pop(old.uid, None)
             if new:
                 self.workloads[new.uid] = new
         elif kind == "Node" and old != new:
             self._node_index.on_node(name)
+            self._reopen_slots_on([name])
         elif kind == "NodeLabel" and old != new:
             self._node_index.on_node_label(name, old, new)
+            self._reopen_slots_on(self.nodes_covered(old, new) if self.settled else ())
         return change
+
+    def reopen_slot(self, pod: Pod) -> None:
+        """Have its workload's next evaluation read this pod, since something about it has changed."""
+        if settled := self.settled.get(pod.controller):
+            settled.on_change(pod)
+
+    def _reopen_slots_on(self, nodes: Iterable[str]) -> None:
+        for node in nodes:
+            for pod in self.pods.on_node(node):
+                self.reopen_slot(pod)
 
     @property
     def table(self) -> NodeTable:
@@ -138,8 +153,14 @@ class Snapshot:
 
     def pods_of(self, workload: Workload) -> list[Pod]:
         """Return a workload's pods, and the orphans that have its labels, as after a restore from a backup."""
-        owned = self.pods.owned_by(workload.namespace, workload.uid)
-        return [*owned, *self.pods.orphans_of(workload.namespace, workload.kind, workload.name)]
+        return [*self.pods.owned_by(workload.namespace, workload.uid), *self.orphans_of(workload)]
+
+    def pods_among(self, workload: Workload, keys: Iterable[Key]) -> list[Pod]:
+        """Return those of a workload's own pods that have one of these keys, and all its orphans."""
+        return [*self.pods.owned_among(workload.namespace, workload.uid, keys), *self.orphans_of(workload)]
+
+    def orphans_of(self, workload: Workload) -> Collection[Pod]:
+        return self.pods.orphans_of(workload.namespace, workload.kind, workload.name)
 
     def revisions(self, workload: Workload) -> list[Revision]:
         """Return a workload's revisions, oldest first. One under a name that Stowage would not give is ignored."""

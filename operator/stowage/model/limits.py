@@ -1,10 +1,10 @@
 """Reads a namespace's ResourceQuotas and PodDisruptionBudgets."""
 
-import math
 import re
 from typing import NamedTuple
 
 from stowage.api.names import Json
+from stowage.api.units import pod_count
 from stowage.model.requests import Resources, read_resources
 from stowage.model.selectors import Requirement, Selector, read_selector
 from stowage.model.shape import Shape
@@ -50,8 +50,8 @@ class Budget(NamedTuple):
     def required(self, pods: int) -> int:
         """Return how many of that many pods must stay ready."""
         if self.max_unavailable is None:
-            return _pod_count(self.min_available or 0, pods)
-        return max(0, pods - _pod_count(self.max_unavailable, pods))
+            return pod_count(self.min_available or 0, pods)
+        return max(0, pods - pod_count(self.max_unavailable, pods))
 
 
 def read_quota(document: Json) -> Quota:
@@ -85,11 +85,6 @@ def _amount(spec: Json, field: str) -> int | str | None:
     if amount is None or isinstance(amount, int) or (isinstance(amount, str) and re.fullmatch(r"[0-9]+%", amount)):
         return amount
     raise ValueError(f"spec.{field}: {amount!r} is neither a whole number nor a percentage")
-
-
-def _pod_count(amount: int | str, pods: int) -> int:
-    """Convert a count or a percentage to a number of pods, rounding up as Kubernetes does."""
-    return amount if isinstance(amount, int) else math.ceil(int(amount.removesuffix("%")) * pods / 100)
 
 
 def _charge(key: str, shape: Shape) -> int:

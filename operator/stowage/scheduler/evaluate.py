@@ -1,4 +1,4 @@
-"""The scheduler's entry point. It turns a snapshot, a workload and the time into a plan, and changes nothing."""
+"""The scheduler's entry point. It turns a snapshot, a workload and the time into a plan, and changes no object."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +17,7 @@ from stowage.scheduler.reconcile.workload import Reconciled, reconcile
 from stowage.scheduler.rollout import analysis, analysis_pods
 from stowage.scheduler.rollout.advance import RolloutResult, advance_rollout
 from stowage.scheduler.routes.wanted import wanted_routes
+from stowage.scheduler.settling import keep_settled
 from stowage.scheduler.status.report import report, report_not_started
 from stowage.scheduler.versions import History
 
@@ -44,11 +45,15 @@ def evaluate(snapshot: Snapshot, workload: Workload, now: float, time_left: Call
     placements.blocked = state.with_current_names(placements.blocked)
 
     # 4. Assemble the plan.
-    return Plan(
+    plan = Plan(
         **vars(_writes(context, rollout, reconciled, placements)),
         **vars(report(context, applied, rollout, reconciled, placements)),
         **vars(_wakeups(context, rollout, reconciled, placements)),
     )
+
+    # 5. Note the slots that the next evaluation need not read.
+    keep_settled(context, rollout, changes)
+    return plan
 
 
 def factories_to_dry_run(snapshot: Snapshot, workload: Workload) -> Iterator[PodFactory]:
@@ -67,7 +72,6 @@ def _writes(context: Context, rollout: RolloutResult, reconciled: Reconciled, pl
     allocations = rollout.state.allocations
     wants = [item.want for item in placements.place + placements.waiting]
     new_claims, unowned_claims = claims.claims_for(context, wants)
-    in_use = (each.pod.version for each in allocations if each.alive)
     numbers = {revision.number for revision in history.revisions}
     return Writes(
         revisions=rollout.changed_revisions,
@@ -84,7 +88,7 @@ def _writes(context: Context, rollout: RolloutResult, reconciled: Reconciled, pl
         waiting=placements.waiting,
         release=changes.release,
         discard=changes.discard + analysis_pods.unwanted(context, history.revisions),
-        prune=versions.prunable(history, in_use, snapshot.scheduler_config.kept_versions),
+        prune=versions.prunable(history, rollout.state.versions_in_use, snapshot.scheduler_config.kept_versions),
         stale_deployments=[each for each in snapshot.deployments(context.workload) if each.version not in numbers],
     )
 

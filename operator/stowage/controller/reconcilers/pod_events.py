@@ -65,4 +65,5 @@ class PodEvents:
         for uid in latest.keys() & self._starting[namespace].keys():
             if self._snapshot.memory.start_failures.get(uid) != (message := latest[uid]):
                 self._snapshot.memory.start_failures[uid] = message
-                self._wake(self._starting[namespace][uid].owner)
+                self._snapshot.reopen_slot(pod := self._starting[namespace][uid])
+                self._wake(pod.owner)

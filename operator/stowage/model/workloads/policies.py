@@ -6,19 +6,15 @@ from typing import Any, NamedTuple, TypeVar
 from stowage.api import policies as api
 from stowage.api.base import Model
 from stowage.api.placement.attributes import parse_attribute
-from stowage.api.units import parse_duration
+from stowage.api.units import parse_duration, pod_count
 from stowage.model.workloads.analysis import Analysis, read_analysis
 
 
 class Step(NamedTuple):
-    canary: int
-    is_percent: bool = False
+    canary: int | str  # A number, or a percentage.
     hold: float = 0.0
     approve: bool = False
     weight: int | None = None
-
-    def canaries_of(self, pods: int) -> int:
-        return -(-self.canary * pods // 100) if self.is_percent else self.canary
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Update:
 
     def canaries_at(self, step: int, pods: int) -> int:
         """Return how many canaries a group of this size wants. No step has fewer than the one before it."""
-        return max((each.canaries_of(pods) for each in self.steps[:step]), default=self.canary)
+        return max((pod_count(each.canary, pods) for each in self.steps[:step]), default=self.canary)
 
     def weight_at(self, step: int) -> int | None:
         """Return the canaries' percentage of requests at a step, or None if no step so far has given one."""
@@ -106,8 +102,7 @@ def update_policy(*blocks: api.Update | None) -> Update:
 
 
 def _step(step: api.Step) -> Step:
-    amount, is_percent = int(str(step.canary).removesuffix("%")), isinstance(step.canary, str)
-    return Step(amount, is_percent, parse_duration(step.hold or "0s"), bool(step.approve), step.weight)
+    return Step(step.canary, parse_duration(step.hold or "0s"), bool(step.approve), step.weight)
 
 
 def overlay(policy: Policy, *blocks: Model | None) -> Policy:

@@ -3,8 +3,10 @@
 A slot is what one pod at a time fills: an index, or a node for per-node work.
 """
 
-from collections.abc import Iterable
-from itertools import groupby
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
 
 from stowage.api.base import MAX_COUNT
 from stowage.model.workloads.spec import digest_of
@@ -19,13 +21,22 @@ def node_token(node_uid: str) -> str:
 
 
 def encode_slots(slots: Iterable[SlotId]) -> str:
-    slots = set(slots)
-    indexes = sorted(slot for slot in slots if isinstance(slot, int))
-    runs = [[index for _, index in run] for _, run in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0])]
-    ranges = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
-    return ",".join(ranges + sorted(slot for slot in slots if isinstance(slot, str)))
+    indexes: set[Any] = set(slots)
+    nodes = sorted([slot for slot in indexes if isinstance(slot, str)])
+    indexes.difference_update(nodes)
+    return ",".join([*_ranges(sorted(indexes)), *nodes])
 
 
+def _ranges(indexes: list[int]) -> Iterator[str]:
+    start, positions = 0, range(len(indexes))
+    while start < len(indexes):
+        # Within a range, an index is always the same distance from its position.
+        end = bisect_right(positions, indexes[start] - start, start, key=lambda at: indexes[at] - at)
+        yield f"{indexes[start]}-{indexes[end - 1]}" if end - start > 1 else str(indexes[start])
+        start = end
+
+
+@lru_cache(maxsize=8)  # An evaluation asks for the same set several times.
 def decode_slots(text: str | None) -> frozenset[SlotId]:
     slots: set[SlotId] = set()
     reached = 0

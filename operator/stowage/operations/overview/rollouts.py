@@ -59,7 +59,7 @@ def _steps(revision: Revision, group: str) -> list[Json]:
         steps.append(
             {
                 "number": number,
-                "canary": f"{step.canary}{'%' * step.is_percent}",
+                "canary": str(step.canary),
                 "weight": update.weight_at(number),
                 "holdSeconds": step.hold,
                 "approve": step.approve,

@@ -1,6 +1,9 @@
 """The cluster as one plan would leave it. A draft records the differences, and never changes the snapshot."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stowage.cluster.memory import Hold
 from stowage.cluster.node_table import Amounts
@@ -22,6 +25,7 @@ class Draft:
         self.removed: dict[Key, Pod] = {}
         # Per group, the node of the pod that will stay in each slot. Spreads count these and no others.
         self.slots: dict[str, dict[SlotId, str]] = {}
+        self.settled: dict[str, Mapping[str, int]] = {}  # Per group, how many further slots each node has.
         self.counts: dict[str, int] = {}  # Per group, how many pods it should have.
         self.zone_filters: dict[tuple[str, int], list[Filter]] = {}  # By group and version, from `update.by`.
         self.outgoing: set[Key] = set()  # Pods that still run, but are being replaced or stopped.
@@ -52,6 +56,13 @@ class Draft:
             for row in self.holds:
                 used[row] += self._held(row, resource)
         return self._used[resource]
+
+    def rows_of_slots(self, group: str) -> NDArray[np.intp]:
+        """Return the row of the node of each of a group's slots that has one."""
+        row_of, settled = self.table.row_of, self.settled.get(group, {})
+        rows = [row_of[node] for node in self.slots.get(group, {}).values() if node in row_of]
+        nodes, counts = (np.fromiter(each, np.intp) for each in (map(row_of.__getitem__, settled), settled.values()))
+        return np.concatenate([np.array(rows, np.intp), nodes.repeat(counts)])
 
     def pods(self, query: Callable[[PodIndex], Iterable[Pod]]) -> Iterator[tuple[Pod, int]]:
         """Run a query on the pods as the draft has them. Yield those that hold room, each with its node's row."""

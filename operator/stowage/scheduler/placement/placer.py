@@ -46,8 +46,8 @@ class Placer:
         self._shared_rules += [*(CapUse(draft, cap, group.name) for cap in group.caps), self._inter_pod]
 
         self._slots = draft.slots.setdefault(group.name, {})
-        rows = [table.row_of[node] for node in self._slots.values() if node in table.row_of]
-        replicas = np.bincount(np.array(rows, np.intp), minlength=len(table))
+        rows = draft.rows_of_slots(group.name)
+        replicas = np.bincount(rows, minlength=len(table))
         self._replicas = replicas.data
         self.spreads = [SpreadCounts(table, spread, count, rows) for spread in group.spreads]
         self._spread_names = tuple(counts.name for counts in self.spreads)

@@ -3,7 +3,7 @@
 from stowage.scheduler.plan import Order, Stop
 from stowage.scheduler.reconcile.changes import Changes
 from stowage.scheduler.reconcile.new_pods import request_pod
-from stowage.scheduler.reconcile.updates import count_starting_elsewhere
+from stowage.scheduler.reconcile.updates import starting_elsewhere
 from stowage.scheduler.state.allocation import State
 from stowage.scheduler.state.group import GroupState
 from stowage.scheduler.state.slot import Slot
@@ -24,7 +24,9 @@ def reconcile_canaries(group: GroupState, earlier: Changes) -> Changes:
     # A canary that replaces an old pod costs capacity, so it keeps to maxParallel like any replacement.
     window = group.spec.update.max_parallel if replaces else 0
     in_flight = sum(not _old_pod_serves(slot) and not group.is_healthy(slot.canary) for slot in chosen)
-    in_flight += count_starting_elsewhere(group, earlier, changes.timers) if window and group.zone else 0
+    if window and group.zone:
+        starting, changes.timers = starting_elsewhere(group, earlier)
+        in_flight += starting
     for slot in chosen:
         canary = slot.canary
         if canary and canary.draining and slot.current:  # A canary that is alone in its slot moves by `migrate`.

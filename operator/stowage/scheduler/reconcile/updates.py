@@ -41,9 +41,11 @@ def start_updates(group: GroupState, progress: Progress, earlier: Changes) -> Ch
         and group.is_reached(slot)
     ]
     changes.timers += leaving_at
-    in_flight = sum(time > group.context.now for time in leaving_at)
+    in_flight = len(group.settled.starting) + sum(time > group.context.now for time in leaving_at)
     if group.zone:
-        in_flight += count_starting_elsewhere(group, earlier, changes.timers)
+        starting, timers = starting_elsewhere(group, earlier)
+        in_flight += starting
+        changes.timers += timers
     else:
         in_flight -= min(progress.never_had_room, group.previously_blocked)
     for slot, old in sorted(due, key=lambda pair: (pair[1].pod.ready, not pair[0].previous, not pair[1].draining)):
@@ -55,9 +57,9 @@ def start_updates(group: GroupState, progress: Progress, earlier: Changes) -> Ch
     return changes
 
 
-def count_starting_elsewhere(group: GroupState, earlier: Changes, timers: list[float]) -> int:
-    """Count the slots of other zones that do not serve yet. One that is stuck or late holds up no zone."""
-    count = 0
+def starting_elsewhere(group: GroupState, earlier: Changes) -> tuple[int, list[float]]:
+    """Count the slots of other zones that do not serve yet, and say when each is late. Then it holds up no zone."""
+    count, timers = 0, []
     for slot in (each for each in group.slots if not group.is_reached(each)):
         if not (running := slot.running):
             count += not is_stuck(group, slot, earlier)
@@ -65,7 +67,7 @@ def count_starting_elsewhere(group: GroupState, earlier: Changes, timers: list[f
             late = (running.pod.bound_at or running.pod.created) + group.spec.update.healthy_deadline
             timers.append(late)
             count += group.context.now < late
-    return count
+    return count, timers
 
 
 def _replaceable(slot: Slot) -> Allocation | None:
@@ -86,5 +88,5 @@ def _order(group: GroupState, old: Allocation) -> Order:
     if group.why_stop_first(old.pod) if old.draining else group.spec.update.order == "stop-first":
         return Order.STOP_FIRST
     # Falling back to stop-first must not take a service's only pod away.
-    is_only_pod = len(group.slots) == 1 and old.pod.ready and not group.workload_spec.per_node
+    is_only_pod = group.slot_count == 1 and old.pod.ready and not group.workload_spec.per_node
     return Order.START_FIRST if is_only_pod else Order.START_FIRST_IF_ROOM

@@ -9,6 +9,7 @@ from stowage.scheduler.plan import Event, RolloutCounts
 from stowage.scheduler.rollout import transitions
 from stowage.scheduler.rollout.progress import Progress, measure_progress
 from stowage.scheduler.rollout.schedule import advance_schedule
+from stowage.scheduler.state.settled import take_settled
 from stowage.scheduler.state.workload import Runs, WorkloadState, read_state
 from stowage.scheduler.versions import Applied, History, with_revert
 
@@ -32,7 +33,8 @@ def advance_rollout(context: Context, applied: Applied) -> RolloutResult:
     # A step, a zone, a promotion, a failure or a revert changes the pods' roles, so the state is read again after each.
     while True:
         before = history.current
-        state = read_state(context, history, Runs())
+        settled = take_settled(context, history)
+        state = read_state(context, history, Runs(), None if is_new else settled)
         progress = [measure_progress(group) for group in state.groups]
         rollout = transitions.begin(history, state.groups) if is_new else before.rollout
         if rollout.stage == before.rollout.stage:

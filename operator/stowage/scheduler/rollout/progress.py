@@ -27,9 +27,8 @@ class Progress:
     gained: bool = False  # A pod has turned healthy since the last evaluation.
     failures: set[SlotId] = field(default_factory=set)
     latest_failure: str = ""
-    held_by: str = (
-        ""  # Why the group may not go on, however healthy its pods are. The progress deadline runs meanwhile.
-    )
+    # Why the group may not go on, however healthy its pods are. The progress deadline runs meanwhile.
+    held_by: str = ""
     weight: int | None = None  # The canaries' percentage on the route, if the step has a weight.
     awaits_weight: bool = False  # The step's weight is not known to be in force, so its hold cannot begin.
     lost_weight: bool = False  # It is known not to be, so the hold begins again.
@@ -41,17 +40,17 @@ class Progress:
 
     @property
     def desired(self) -> int:
-        return len(self.group.slots) if self.group.promoted else self.group.canaries
+        return self.group.slot_count if self.group.promoted else self.group.canaries
 
     @property
     def never_had_room(self) -> int:
         """How many slots were empty before the rollout too. They are not this version's fault, so it goes on."""
-        return min(self.empty, len(self.group.slots) - self.most_placed)
+        return min(self.empty, self.group.slot_count - self.most_placed)
 
     @property
     def done(self) -> bool:
         """Whether every wanted pod is healthy. Before promotion only the canaries count."""
-        any_healthy = self.healthy > 0 or not self.group.slots
+        any_healthy = self.healthy > 0 or not self.group.slot_count
         if not self.group.promoted:
             any_healthy |= self.group.zone is not None and not self.group.zone.slots
             return self.healthy >= self.desired and any_healthy
@@ -65,7 +64,7 @@ class Progress:
 
     @property
     def too_many_failures(self) -> bool:
-        return len(self.failures) > self.group.spec.update.max_failure_ratio * len(self.group.slots) + 1e-9
+        return len(self.failures) > self.group.spec.update.max_failure_ratio * self.group.slot_count + 1e-9
 
     def has_failed(self, slot: Slot) -> bool:
         """Whether the slot has failed in this rollout. Within `maxFailureRatio`, the rollout goes on without it."""
@@ -99,16 +98,27 @@ def deadline(rollout: Rollout, since: float, allowed: float) -> float:
 
 def measure_progress(group: GroupState) -> Progress:
     rollout = group.rollout
-    placed_now = sum(not slot.is_empty for slot in group.slots if slot.allocations)
-    progress = Progress(group, min(max(rollout.most_placed.get(group.name, 0), placed_now), len(group.slots)))
+    placed_now = len(group.settled) + sum(not slot.is_empty for slot in group.slots if slot.allocations)
+    progress = Progress(group, min(max(rollout.most_placed.get(group.name, 0), placed_now), group.slot_count))
     progress.failures = set(decode_slots(rollout.failures.get(group.name)))
     stored = decode_slots(rollout.healthy_slots.get(group.name))
+    _count_settled(progress, stored)
     for slot in group.slots:
         if slot.allocations:
             _measure_slot(progress, slot, stored)
         else:
             progress.empty += not progress.has_failed(slot)
     return progress
+
+
+def _count_settled(progress: Progress, stored: frozenset[SlotId]) -> None:
+    group, settled = progress.group, progress.group.settled
+    progress.placed, progress.healthy = settled.updated, len(settled.healthy)
+    progress.unfinished = len(settled) - len(settled.healthy)
+    if group.rollout.active:
+        progress.timers.append(settled.next_deadline)
+    if group.rollout.active and not group.workload_spec.per_node:
+        progress.healthy_slots, progress.gained = set(settled.healthy), not settled.healthy <= stored
 
 
 def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> None:
@@ -132,7 +142,7 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
             progress.newly_healthy.add(new.pod.name)
 
     if group.rollout.active and token not in progress.failures:
-        due = _healthy_deadline(group, new, was_healthy) if new and not healthy else inf
+        due = healthy_deadline(group, new, was_healthy) if new and not healthy else inf
         progress.timers.append(due)
         if failure := _failure(group, slot, new, due, never_healthy=not (healthy or was_healthy)):
             progress.failures.add(token)
@@ -152,7 +162,7 @@ def _measure_slot(progress: Progress, slot: Slot, stored: frozenset[SlotId]) -> 
             progress.unreachable.add(slot.id)
 
 
-def _healthy_deadline(group: GroupState, new: Allocation, was_healthy: bool) -> float:
+def healthy_deadline(group: GroupState, new: Allocation, was_healthy: bool) -> float:
     """Return when an unhealthy pod is late. One that was healthy before gets the same time again to recover."""
     pod, update = new.pod, group.spec.update
     recovering = was_healthy and new.healthy_at(update.health_check, 0) < inf

@@ -135,7 +135,7 @@ def _needs_canaries(group: GroupState, unproven: list[GroupState]) -> bool:
 def _waits_for_count(rollout: Rollout, groups: list[Progress]) -> bool:
     """Whether the workload was scaled to 0 on the way. Success would let the version skip its remaining stages."""
     has_stages = bool(rollout.steps or rollout.zones or rollout.analysis)
-    return has_stages and not any(each.group.slots or each.group.workload_spec.per_node for each in groups)
+    return has_stages and not any(each.group.slot_count or each.group.workload_spec.per_node for each in groups)
 
 
 def _promotes_itself(rollout: Rollout, progress: Progress) -> bool:

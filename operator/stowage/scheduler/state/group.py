@@ -5,6 +5,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
+from stowage.cluster.settled import SettledSlots
 from stowage.model.pod import Pod
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.policies import Step
@@ -32,7 +33,9 @@ class GroupState:
     empty_slot_factory: PodFactory  # Makes pods for empty slots: of the old version, until the new one is promoted.
     allocations: list[Allocation]
     run_id: int = 0  # Which run of a schedule this is.
-    slots: list[Slot] = field(default_factory=list)  # The slots to keep filled.
+    # The slots to keep filled. Settled ones need nothing done, so they are only counted, and are in no list here.
+    settled: SettledSlots = field(default_factory=SettledSlots)
+    slots: list[Slot] = field(default_factory=list)
     ineligible: list[Slot] = field(default_factory=list)  # Per-node slots with a pod, on nodes that take no new one.
     unwanted: list[Slot] = field(default_factory=list)
     # Until promotion, per-node work may have nodes that only one of its two versions runs on.
@@ -64,13 +67,17 @@ class GroupState:
         return self.factory.spec
 
     @property
+    def slot_count(self) -> int:
+        return len(self.slots) + len(self.settled)
+
+    @property
     def desired(self) -> int:
-        return len(self.slots) + len(self.ineligible) + self.completed + self.failed
+        return self.slot_count + len(self.ineligible) + self.completed + self.failed
 
     @property
     def expects_pods(self) -> bool:
         """Whether it has slots, or may have them once the workload is no longer stopped."""
-        return bool(self.slots) or self.context.stopped
+        return bool(self.slot_count) or self.context.stopped
 
     @property
     def run(self) -> str:
@@ -94,10 +101,11 @@ class GroupState:
         """How many canaries the rollout wants at this step, or wanted before its promotion."""
         if self.name not in self.rollout.canary_groups:
             return 0
-        wanted = self.spec.update.canaries_at(self.rollout.steps.get(self.name, StepState()).number, len(self.slots))
+        wanted = self.spec.update.canaries_at(self.rollout.steps.get(self.name, StepState()).number, self.slot_count)
         if self.promoted and (zones := self.rollout.zones.get(self.spec.update.by)):
-            return min(wanted, sum(self.zone_of(slot) == zones[0] for slot in self.slots))
-        return min(wanted, len(self.zone.slots - self.only_old) if self.zone else len(self.slots) - len(self.only_old))
+            settled = sum(count for node, count in self.settled.on_node.items() if self._zone(node) == zones[0])
+            return min(wanted, settled + sum(self.zone_of(slot) == zones[0] for slot in self.slots))
+        return min(wanted, len(self.zone.slots - self.only_old) if self.zone else self.slot_count - len(self.only_old))
 
     @property
     def step(self) -> Step | None:
@@ -115,7 +123,9 @@ class GroupState:
 
     def zone_of(self, slot: Slot) -> str | None:
         """Return the value of `update.by` where the slot is: empty if its node has none, None if it has no node."""
-        name = slot.id if isinstance(slot.id, str) else slot.running.pod.node if slot.running else ""
+        return self._zone(slot.id if isinstance(slot.id, str) else slot.running.pod.node if slot.running else "")
+
+    def _zone(self, name: str) -> str | None:
         node = self.context.snapshot.nodes.get(name)
         return node.attribute(self.spec.update.by) or "" if node else None
 

@@ -4,11 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count as naturals
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
 from stowage.api.base import MAX_COUNT
+from stowage.cluster.settled import Settled, SettledSlots
+from stowage.model.pod import Pod
 from stowage.model.workloads.manifests import PodFactory
 from stowage.model.workloads.revision import StepState
 from stowage.model.workloads.slots import SlotId
@@ -23,6 +26,7 @@ from stowage.scheduler.state.group import GroupState, run_of
 from stowage.scheduler.state.outdated import mark_outdated
 from stowage.scheduler.state.renames import renamed_groups
 from stowage.scheduler.state.results import count_results
+from stowage.scheduler.state.settled import unsettled_pods
 from stowage.scheduler.state.slot import Slot, assign_roles
 from stowage.scheduler.state.zone import read_zone
 from stowage.scheduler.versions import History
@@ -41,6 +45,7 @@ class WorkloadState:
     groups: list[GroupState]  # One for each group of the current version.
     earlier: list[GroupState]  # Groups of overlapping runs, and removed groups that stay until promotion.
     removed: list[Allocation]  # Pods of groups that no longer exist.
+    settled: Settled | None = None  # The slots whose pods were not read, if any.
 
     @property
     def all_groups(self) -> list[GroupState]:
@@ -49,6 +54,11 @@ class WorkloadState:
     @property
     def allocations(self) -> list[Allocation]:
         return [allocation for group in self.all_groups for allocation in group.allocations] + self.removed
+
+    @property
+    def versions_in_use(self) -> set[int]:
+        settled = (version for group in self.groups for version in group.settled.of_version)
+        return {*settled, *(each.pod.version for each in self.allocations if each.alive)}
 
     def with_current_names(self, blocked: list[Blocked]) -> list[Blocked]:
         """Count blocked pods of a renamed group's old version under the group's new name."""
@@ -64,6 +74,7 @@ class WorkloadState:
             nodes: dict[SlotId, str] = {}
             for name in group.names:
                 draft.slots[name], draft.counts[name] = nodes, group.desired
+                draft.settled[name] = group.settled.on_node
             if group.zone:
                 rule = eligibility.zone_filter(draft.table, group.spec.update.by, group.zone.opened)
                 draft.zone_filters[group.name, group.factory.version] = [rule]
@@ -74,26 +85,26 @@ class WorkloadState:
         return draft
 
 
-def read_state(context: Context, history: History, runs: Runs) -> WorkloadState:
+def read_state(context: Context, history: History, runs: Runs, settled: Settled | None = None) -> WorkloadState:
     spec, promoted = history.current.spec, _up_to_last_promotion(history)
     continued = spec.by_name | renamed_groups(promoted.current.spec, spec)
     kept = [group for group in promoted.current.spec.groups if group.name not in continued]
     specs = {group.name: group for group in (*spec.groups, *kept)}
-    allocations = _classify_all(context, history, specs)
+    allocations = _classify_all(context, history, specs, unsettled_pods(context, settled))
     # Pods of runs that have ended count as the latest run's, which clears them away.
     latest = [allocation for allocation in allocations if allocation.record.run_id not in runs.overlapping]
-    groups = _read_groups(context, history, spec.groups, latest, runs.latest, runs.open)
+    groups = _read_groups(context, history, spec.groups, latest, runs.latest, runs.open, settled)
     earlier = _read_groups(context, promoted, kept, latest, 0, True)
     for run_id in runs.overlapping:
         own = [allocation for allocation in allocations if allocation.record.run_id == run_id]
         earlier += _read_groups(context, history, spec.groups, own, run_id, True)
-    return WorkloadState(groups, earlier, [allocation for allocation in allocations if allocation.group not in specs])
+    return WorkloadState(groups, earlier, [each for each in allocations if each.group not in specs], settled)
 
 
-def _classify_all(context: Context, history: History, specs: dict[str, Group]) -> list[Allocation]:
+def _classify_all(context: Context, history: History, specs: dict[str, Group], pods: list[Pod]) -> list[Allocation]:
     spec, allocations = history.current.spec, []
     renamed = {revision.number: renamed_groups(revision.spec, spec) for revision in history.revisions}
-    for pod in sorted(context.snapshot.pods_of(context.workload), key=lambda pod: pod.name):
+    for pod in sorted(pods, key=lambda pod: pod.name):
         group = specs.get(pod.record.group) or renamed.get(pod.version, {}).get(pod.record.group)
         allocations.append(allocation := classify(context, spec, group or spec.groups[0], pod))
         if group:
@@ -108,11 +119,17 @@ def _read_groups(
     allocations: list[Allocation],
     run_id: int,
     is_open: bool,
+    settled: Settled | None = None,
 ) -> list[GroupState]:
     by_group: dict[str, list[Allocation]] = defaultdict(list)
     for allocation in allocations if specs else ():
         by_group[allocation.group].append(allocation)
-    groups = [_GroupReader(context, history, s, by_group[s.name], run_id).read(allocations, is_open) for s in specs]
+    groups = []
+    for spec in specs:
+        unread = settled.groups[spec.name] if settled else SettledSlots()
+        groups.append(
+            _GroupReader(context, history, spec, by_group[spec.name], unread, run_id).read(allocations, is_open)
+        )
     if history.current.spec.per_node:
         _keep_within_limit(groups)
     return groups
@@ -141,10 +158,13 @@ def _up_to_last_promotion(history: History) -> History:
 class _GroupReader:
     """Builds the state of one group from its own pods."""
 
-    def __init__(self, context: Context, history: History, spec: Group, own: list[Allocation], run_id: int) -> None:
+    def __init__(
+        self, context: Context, history: History, spec: Group, own: list[Allocation], settled: SettledSlots, run_id: int
+    ) -> None:
         self._context, self._history, self._spec, self._own, self._run_id = context, history, spec, own, run_id
         self._factory = context.factory(history.current.spec, spec, history.current.number)
         self._promoted = history.current.rollout.promotes(spec.name)
+        self._settled = settled
         self._slots: dict[SlotId, Slot] = {}
 
     def read(self, everyone: list[Allocation], is_open: bool) -> GroupState:
@@ -157,7 +177,9 @@ class _GroupReader:
         self._slots = {key: assign_roles(key, allocations, self._is_canary) for key, allocations in by_slot.items()}
 
         rollout = self._history.current.rollout
-        group = GroupState(context, rollout, self._factory, self._fill_factory(), self._own, self._run_id)
+        group = GroupState(
+            context, rollout, self._factory, self._fill_factory(), self._own, self._run_id, self._settled
+        )
         wanted, ineligible = self._slot_ids(group) if is_open and not context.stopped else ([], [])
         if group.workload_spec.to_completion:
             results = group.results = count_results(context, self._spec, run, self._slots)
@@ -186,6 +208,7 @@ class _GroupReader:
         if self._promoted and not (rollout.abandoned or rollout.open_zones(self._spec.update.by)):
             return self._factory
         running = {each.pod.version for each in self._own if each.alive and not each.pod.canary}
+        running.update(self._settled.of_version)
         specs = {revision.number: self._spec_in(revision.spec) for revision in self._history.revisions[:-1]}
         earlier = [r for r in reversed(self._history.revisions[:-1]) if specs[r.number]]
         choices = [r for r in earlier if r.rollout.stable] + [r for r in earlier if r.number in running]
@@ -200,13 +223,13 @@ class _GroupReader:
         return earlier.by_name.get(next((old for old, new in renamed if new is self._spec), self._spec.name))
 
     def _slot_ids(self, group: GroupState) -> tuple[list[SlotId], list[SlotId]]:
-        """Return the slots to keep filled, and the ineligible ones."""
+        """Return the slots to keep filled that are not settled, and the ineligible ones."""
         if group.workload_spec.per_node:
             return self._node_slots(group)
         count = self._history.current.settings.counts.get(group.name, 0)
         if group.workload_spec.to_completion or group.slots_hold_data:
             return list(range(count)), []
-        return self._index_slots(count), []
+        return self._index_slots(count - len(self._settled)), []
 
     def _index_slots(self, count: int) -> list[SlotId]:
         """Choose `count` indexes. Scaling down may leave gaps in them, and scaling up fills the lowest first."""
@@ -219,7 +242,10 @@ class _GroupReader:
             return [index for index in running if index not in removed]
         chosen = dict.fromkeys(running)
         vacant = sorted((index for index in slots if index not in running), key=lambda index: _keep_first(slots[index]))
-        for candidates in (vacant, naturals()):
+        for candidates in (
+            vacant,
+            filterfalse(self._settled.pods.__contains__, naturals()) if len(running) < count else (),
+        ):
             for index in candidates:
                 if len(chosen) == count:
                     break
@@ -246,7 +272,8 @@ class _GroupReader:
         """Return the nodes that should run the pod. Where a cap allows only some, those that have a pod come first."""
         table, caps = self._context.snapshot.table, factory.group.caps
         filters = eligibility.node_filters(table, factory.group, self._context.shape(factory))
-        nodes = [table.nodes[row] for row in np.flatnonzero(eligibility.passing(table, filters)).tolist()]
+        rows = np.flatnonzero(eligibility.passing(table, filters)).tolist()
+        nodes = [node for row in rows if (node := table.nodes[row]).name not in self._settled.pods]
         used, chosen = Counter[object](), []
         for node in sorted(nodes, key=lambda node: node.name not in occupied):
             values = [(cap, node.attribute(cap.attribute.key)) for cap in caps]

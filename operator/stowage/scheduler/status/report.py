@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from stowage.api.base import MAX_COUNT
 from stowage.api.scaling import autoscaled
@@ -102,7 +103,7 @@ def _count_pods(
     between_runs |= rollout.history.current.spec.parameterized
     for group in rollout.state.groups:
         bound = {key: placement for name in group.names for key, placement in new[name, group.run_id].items()}
-        slots, exhausted = group.slots + group.ineligible, reconciled.exhausted[group.name]
+        slots, settled, exhausted = group.slots + group.ineligible, group.settled, reconciled.exhausted[group.name]
         running = {slot.id: allocation for slot in slots if (allocation := slot.running)}
         nodes = {key: each.pod.node for key, each in running.items()} | {key: each.node for key, each in bound.items()}
         updated = {key for key, allocation in running.items() if not allocation.outdated}
@@ -115,10 +116,10 @@ def _count_pods(
         counts = GroupReport(
             name=group.name,
             desired=group.desired + group.over_limit,
-            pods=len({slot.id for slot in group.slots if slot.current or slot.canary} | nodes.keys()),
-            placed=len(nodes),
-            ready=ready,
-            updated=len(updated),
+            pods=len(settled) + len({slot.id for slot in group.slots if slot.current or slot.canary} | nodes.keys()),
+            placed=len(settled) + len(nodes),
+            ready=settled.ready + ready,
+            updated=settled.updated + len(updated),
             misplaced=len(misplaced(group)),
             failed=group.failed if group.results else exhausted,
             completed=group.completed,
@@ -126,7 +127,8 @@ def _count_pods(
             overlapping=tuple(run.results for run in rollout.state.earlier if run.name == group.name and run.results),
         )
         reports.append(counts)
-        found = _group_warnings(group, counts, set(nodes.values()), exhausted, between_runs)
+        some_nodes = {*nodes.values(), *islice(settled.on_node, 2)}  # Enough to tell whether there is only one.
+        found = _group_warnings(group, counts, some_nodes, exhausted, between_runs)
         warnings += [f"group {group.name}: {text}" for text in found]
     return reports, warnings
 
