@@ -9,12 +9,14 @@ from os import strerror
 
 from aiohttp import web
 
+from stowage.console.changing import ChangingRoutes, read_only_routes
 from stowage.console.guard import Guard
 from stowage.console.reading import ReadingRoutes
 from stowage.console.replies import errors_as_json
 from stowage.console.streams import Streams
 from stowage.errors import StowageError
 from stowage.kube.client import Client
+from stowage.operations.actions.plans import Plans
 from stowage.operations.operator_state import OperatorMonitor
 from stowage.operations.overview.cluster import Overview
 from stowage.tasks import end_all
@@ -40,6 +42,10 @@ async def serving(
     app, base = web.Application(middlewares=[errors_as_json], client_max_size=_LARGEST_REQUEST), f"/{guard.token}/"
     guard.protect(app)
     app.add_routes(ReadingRoutes(overview, client, Streams(overview, operator, allow_changes)).routes(base))
+    if allow_changes and client and operator:
+        app.add_routes(ChangingRoutes(Plans(overview, client), operator).routes(base))
+    else:
+        app.add_routes(read_only_routes(base))
     app.add_routes(_file_routes(files(__package__) / "static", base))
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     async with AsyncExitStack() as stack:

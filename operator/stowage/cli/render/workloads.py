@@ -1,12 +1,13 @@
 """Prints the list of workloads, and one workload's status."""
 
-from functools import partial
+from collections.abc import Sequence
 
 from stowage.cli.render import allocations
 from stowage.cli.render.details import age, print_events, print_fields, print_list, print_section, when
 from stowage.cli.render.rollouts import print_groups
 from stowage.cli.render.text import say
 from stowage.operations.allocations.status import AllocationView
+from stowage.operations.workloads.attention import urgency
 from stowage.operations.workloads.progress import State
 from stowage.operations.workloads.status import WorkloadDetails, WorkloadSummary
 
@@ -21,7 +22,8 @@ _REASONS_SHOWN = 5
 def print_workload(view: WorkloadDetails) -> None:
     schedule, status = view.schedule or {}, ": ".join(filter(None, (view.status, view.message)))
     fields = {key.title(): getattr(view, key) for key in ("name", "kind", "namespace", "type", "priority", "version")}
-    fields |= {"Status": status, "Next run": schedule.get("next"), "Parent": view.parent}
+    attention = view.attention and f"{view.attention.reason}: {view.attention.message}"
+    fields |= {"Status": status, "Attention": attention, "Next run": schedule.get("next"), "Parent": view.parent}
     if (parameters := view.parameterized) is not None:
         fields["Payload"] = parameters.get("payload", "optional")
         fields |= {f"{kind} meta": ", ".join(parameters.get(f"meta{kind}", ())) for kind in ("Required", "Optional")}
@@ -38,7 +40,7 @@ def print_workload(view: WorkloadDetails) -> None:
     print_section("Conditions", ("TYPE", "STATUS", "REASON", "MESSAGE"), conditions)
     if (deployment := view.deployment) and deployment.state != "successful":
         print_groups(f"Deployment {deployment.id} is {deployment.state}: {deployment.message}", deployment)
-    _print_allocations(view.allocations, f"{view.kind.lower()}/{view.name}")
+    _print_allocations(view.allocations, _reference(view))
     latest = view.evaluations[-_EVALUATIONS_SHOWN:]
     rows = ((each.id, each.trigger, each.state, age(each.time), each.message) for each in latest)
     print_section("Latest evaluations", ("ID", "TRIGGER", "STATE", "AGE", "MESSAGE"), rows)
@@ -60,9 +62,21 @@ def _print_allocations(pods: list[AllocationView], reference: str) -> None:
 
 
 def _row(view: WorkloadSummary) -> tuple[object, ...]:
-    spec = f"{view.kind.lower()}/{view.name}", view.type, view.priority, view.version or "-"
+    spec = _reference(view), view.type, view.priority, view.version or "-"
     message = "" if view.status is State.READY else view.message
     return *spec, f"{view.ready}/{view.desired}", view.status, age(view.created), message
 
 
-print_workloads = partial(print_list, _HEADINGS, _row, "Services or Jobs")
+def print_workloads(views: Sequence[WorkloadSummary], namespace: str) -> None:
+    """Print the list, and below it what needs attention, the most urgent first."""
+    print_list(_HEADINGS, _row, "Services or Jobs", views, namespace)
+    rows = (
+        (found.level, f"{view.namespace}/" * (not namespace) + _reference(view), found.reason, found.message)
+        for view in sorted(views, key=lambda view: urgency(view.attention))
+        if (found := view.attention)
+    )
+    print_section("Needs attention", ("LEVEL", "NAME", "REASON", "MESSAGE"), rows)
+
+
+def _reference(view: WorkloadSummary) -> str:
+    return f"{view.kind.lower()}/{view.name}"

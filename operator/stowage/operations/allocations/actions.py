@@ -5,6 +5,7 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from stowage.api.base import suggestion
+from stowage.api.names import Json
 from stowage.kube.client import ApiError, Client
 from stowage.kube.remote_command import Container
 from stowage.kube.resources import PODS
@@ -85,11 +86,17 @@ async def stop_allocation(client: Client, prefix: str) -> AllocationView:
     return found
 
 
+def default_task(document: Json) -> str | None:
+    """Return the only main task, or the one that the pod names as its default."""
+    main = [container["name"] for container in document["spec"]["containers"]]
+    named = (document["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER)
+    return main[0] if len(main) == 1 else named if any(each.name == named for each in tasks_of(document)) else None
+
+
 def container_of(found: AllocationView, task: str | None, *, running: bool) -> Container:
     """Return the named task's container, or the default one. Raises if it cannot be reached."""
     pod, document = found.pod, found.document
     tasks = {each.name: each for each in tasks_of(document)}
-    main = [container["name"] for container in document["spec"]["containers"]]
     if task is not None and task not in tasks:
         raise NotFound(f"{pod.name} has no task {task}{suggestion(task, tasks) or '; it has ' + ', '.join(tasks)}")
     if not pod.node:
@@ -98,7 +105,7 @@ def container_of(found: AllocationView, task: str | None, *, running: bool) -> C
         raise Refused(f"{pod.name} is on the simulated node {pod.node}, where no container really runs")
     if found.status == "lost":
         raise Refused(f"{pod.name} is lost: {found.reason}")
-    task = task or (main[0] if len(main) == 1 else document["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER))
+    task = task or default_task(document)
     if task not in tasks:
         raise Ambiguous(f"{pod.name} has several tasks; name one of {', '.join(tasks)}")
     if running and tasks[task].state != "running":

@@ -46,12 +46,17 @@ async def set_eligibility(client: Client, view: NodeView, eligible: bool) -> Nod
 
 async def start_drain(client: Client, view: NodeView, deadline: float | None, ignore_system: bool) -> str:
     """Start or change a drain, and return its deadline as a duration."""
-    if deadline is None:
-        # The deadline counts from the start, so the default could end a longer drain on the spot.
-        deadline = view.node.drain.allowed if view.node.drain else 3600
+    deadline = drain_seconds(view, deadline)
     drain = {"deadline": format_duration(deadline), "ignoreSystemJobs": ignore_system}
     await _patch(client, view, {"availability": "drain", "drain": drain})
     return format_duration(deadline)
+
+
+def drain_seconds(view: NodeView, deadline: float | None) -> float:
+    if deadline is not None:
+        return deadline
+    # The deadline counts from the start, so the default could end a longer drain on the spot.
+    return view.node.drain.allowed if view.node.drain else 3600
 
 
 def _label_changes(view: NodeView, add: Json, remove: Sequence[str]) -> Json:

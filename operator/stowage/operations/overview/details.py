@@ -2,7 +2,7 @@
 
 from stowage.api.names import Json
 from stowage.operations.actions.offers import node_offers
-from stowage.operations.allocations.actions import container_of
+from stowage.operations.allocations.actions import container_of, default_task
 from stowage.operations.allocations.status import AllocationView, allocation_view, tasks_of
 from stowage.operations.errors import NotFound, Refused
 from stowage.operations.map.pod_details import explain
@@ -41,16 +41,17 @@ def find_allocation(overview: Overview, namespace: str, name: str) -> Allocation
 def describe_allocation(overview: Overview, found: AllocationView, start_failure: str) -> Json:
     """Describe a pod. `start_failure` is why it cannot start, where only an event says so."""
     details, tasks = explain(overview, overview.entries[found.pod.key], overview.now()), tasks_of(found.document)
+    task = default_task(found.document) or found.document["spec"]["containers"][0]["name"]
     return details | {
         "reason": "; ".join(filter(None, (found.reason if found.node else "", start_failure))),
         "tasks": [each.model_dump() for each in tasks],
         "restarts": found.restarts,
         "created": found.created,
-        "logs": {"refusal": _why_no_logs(overview, found, tasks[0].name if tasks else None)},
+        "logs": {"task": task, "refusal": _why_no_logs(overview, found, task)},
     }
 
 
-def _why_no_logs(overview: Overview, found: AllocationView, task: str | None) -> str | None:
+def _why_no_logs(overview: Overview, found: AllocationView, task: str) -> str | None:
     if overview.taken_at is not None:
         return "a snapshot has no logs"
     try:
