@@ -107,13 +107,20 @@ class Placer:
         return not self._ranked().feasible
 
     def feasible(self) -> Mask:
+        return self.scores() > INFEASIBLE
+
+    def scores(self) -> Scores:
         self._ranked()
-        return self._own_points + self._shared_points > INFEASIBLE
+        return self._own_points + self._shared_points
+
+    def is_limited_by_other_pods(self) -> bool:
+        """Whether a host port or a required inter-pod rule applies."""
+        return bool(self._ports) or any(self._inter_pod.filters())
 
     def choose(self, within: Mask | None = None) -> Explanation | None:
         ranking = self._ranked()
         if within is not None and ranking.feasible and not within.all():
-            scores = np.where(within, self._own_points + self._shared_points, INFEASIBLE)
+            scores = np.where(within, self.scores(), INFEASIBLE)
             ranking = Ranking(self._table, self.spreads, scores)
         return self._explain(ranking, ranking.best()) if ranking.feasible else None
 

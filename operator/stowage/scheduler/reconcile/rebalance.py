@@ -1,6 +1,7 @@
 """Finds the fewest moves that restore spreads and take misplaced pods off their nodes.
 
-A pod moves only to a node that it fits on now and that its spreads rank strictly higher, so the moves come to an end.
+A pod moves only if a node that it fits on now ranks strictly higher by its spreads, so the moves come to an end. With
+nested spreads, the nearest balanced layout chooses which of those pods moves, and where it goes.
 """
 
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from stowage.scheduler.placement.claims.volumes import Volumes
 from stowage.scheduler.placement.draft import Draft
 from stowage.scheduler.placement.filters.capacity import ResourceFit
 from stowage.scheduler.placement.filters.eligibility import passing, untolerated
+from stowage.scheduler.placement.layout import are_nested, nearest_layout
 from stowage.scheduler.placement.placer import Placer
 from stowage.scheduler.placement.quota import QuotaLeft
 from stowage.scheduler.placement.scoring.spreads import SpreadCounts
@@ -102,6 +104,9 @@ class _MovePlanner:
         rows = [self._table.row_of[node] for node in draft.slots[group.name].values()]
         self._counts = [SpreadCounts(self._table, spread, group.desired, rows) for spread in self._spreads]
         self._placer: Placer | None = None
+        self._replicas = np.bincount(np.array(rows, np.intp), minlength=len(self._table))
+        self._surplus = np.zeros(len(self._table), np.int64)  # Each node's pods beyond the layout, once there is one.
+        self._layout_is_reachable = False
         self._misplaced = misplaced(group)
         self._movable: dict[_PodClass, list[tuple[Slot, Allocation]]] = {}  # The last of each list moves first.
         for slot in sorted(group.slots, key=lambda slot: bool(slot.current and not slot.current.pod.ready)):
@@ -120,12 +125,34 @@ class _MovePlanner:
         allowed = min(allowed, group.spec.migrate.max_parallel - under_way, _MOST_MOVES)
         if under_way and allowed <= 0:
             return changes, False
-        while found := self._best_move():
+        if (found := self._best_move()) and allowed > 0 and self._choose_layout():
+            found = self._best_move()
+        while found:
             if allowed <= 0:
                 return changes, False
             self._start(*found)
             under_way, allowed = under_way + 1, allowed - 1
+            found = self._best_move()
         return changes, not under_way
+
+    def _choose_layout(self) -> bool:
+        """Work out where the pods should end up, if the spreads are nested. Return whether they are."""
+        if not (are_nested(self._counts) and self._spreads[-1].path[-1].key == HOSTNAME):
+            return False
+        group, placer, pods = self._group, self._placer, int(self._replicas.sum())
+        assert placer
+        staying = self._replicas.copy()
+        for each in (each for each in group.allocations if each.pod.key in self._misplaced):
+            staying[self._table.row_of[each.pod.node]] -= 1
+        room = ResourceFit(self._draft, self._shape).room(pods) * (placer.feasible() & ~self._tainted)
+        per_node = [cap.limit for cap in group.spec.caps if cap.attribute.key == HOSTNAME and not cap.whole_job]
+        capacity = np.minimum(staying + room, min(per_node, default=pods))
+        self._surplus = self._replicas - nearest_layout(self._counts, pods, staying, capacity, placer.scores())
+        # The layout knows of no other rules. If one applies, it may only choose among moves that help by themselves.
+        has_other_rules = len(per_node) < len(group.spec.caps) or placer.is_limited_by_other_pods()
+        is_tied = self._shape.claims or any(each.stops_first or len(each.avoided) > 1 for each in self._movable)
+        self._layout_is_reachable = not (has_other_rules or is_tied)
+        return True
 
     def _best_move(self) -> tuple[Slot, Allocation, str] | None:
         obstacle = self._group.context.obstacle(self._group.factory)
@@ -133,9 +160,12 @@ class _MovePlanner:
             obstacle = self._quota.shortfall(self._shape, 1)
         ranks = [counts.ranks[counts.domains.codes].tolist() for counts in self._counts]
         has_room = passing(self._table, ResourceFit(self._draft, self._shape).filters())
-        for pods in sorted(
-            self._movable, key=lambda pods: (pods.misplaced, [r[pods.row] for r in ranks]), reverse=True
-        ):
+        has_surplus = (self._surplus > 0).tolist()
+
+        def urgency(pods: _PodClass) -> tuple[bool, bool, list[int]]:
+            return pods.misplaced, has_surplus[pods.row], [of_spread[pods.row] for of_spread in ranks]
+
+        for pods in sorted(self._movable, key=urgency, reverse=True):
             slot, old = self._movable[pods][-1]
             if not (node := self._destination(slot, old, has_room, pods.avoided)):
                 continue
@@ -163,18 +193,20 @@ class _MovePlanner:
     def _destination(self, slot: Slot, old: Allocation, has_room: Mask, avoided: frozenset[str]) -> str | None:
         pod, row = old.pod, self._table.row_of[old.pod.node]
         placer = self._placer = self._placer or Placer(self._draft, self._group.spec, pod, self._group.desired)
-        within = placer.eligible & has_room
-        within[[self._table.row_of[node] for node in avoided if node in self._table.row_of]] = False
-        if pod.key not in self._misplaced:
-            within = self._ranked_higher(row, within & ~self._tainted)
-        if not within.any():
+        allowed = placer.eligible & has_room
+        allowed[[self._table.row_of[node] for node in avoided if node in self._table.row_of]] = False
+        better = allowed if pod.key in self._misplaced else self._ranked_higher(row, allowed & ~self._tainted)
+        if not better.any():
             return None
         if pod.shape.claims:
             volumes = Volumes(Storage(self._draft), pod.shape.claims)
-            within &= passing(self._table, volumes.filters) & (not volumes.obstacle)
+            better &= passing(self._table, volumes.filters) & (not volumes.obstacle)
         placer.move_slot(slot.id, None)
         placer.set_outgoing(pod, True)
-        explanation = placer.choose(within)
+        explanation = placer.choose(better)
+        if explanation and self._surplus[row] > 0:
+            lacking = (allowed if self._layout_is_reachable else better) & (self._surplus < 0)
+            explanation = placer.choose(lacking) or explanation
         placer.set_outgoing(pod, False)
         placer.move_slot(slot.id, pod.node)
         return explanation.ranking[0].node if explanation else None
@@ -205,9 +237,10 @@ class _MovePlanner:
         placer.set_outgoing(pod, True)
         placer.account(pod._replace(name=f"{pod.name}-moved", node=node, shape=self._shape), 1)
         placer.move_slot(slot.id, node)
-        for counts in self._counts:
-            counts.account(self._table.row_of[pod.node], -1)
-            counts.account(self._table.row_of[node], 1)
+        for row, sign in ((self._table.row_of[pod.node], -1), (self._table.row_of[node], 1)):
+            self._surplus[row] += sign
+            for counts in self._counts:
+                counts.account(row, sign)
 
 
 def _spreads_of(spec: Group, shape: Shape) -> tuple[Spread, ...]:

@@ -22,7 +22,7 @@ from stowage.scheduler.placement.filters.eligibility import Filter
 
 class ResourceFit:
     def __init__(self, draft: Draft, shape: Shape) -> None:
-        self._draft = draft
+        self._draft, self._requests = draft, shape.requests
         # Per resource: the most that may be in use on each node for one more pod to fit, and what is in use.
         self._limits = {
             resource: (draft.table.allocatable(resource) - amount, draft.used(resource))
@@ -35,6 +35,14 @@ class ResourceFit:
             if used[row] > limit[row]:
                 return False
         return True
+
+    def room(self, most: int) -> Amounts:
+        """Return how many more pods fit on each node, up to `most`."""
+        room = np.full(len(self._draft.table), most)
+        for resource, (limit, used) in self._limits.items():
+            amount = self._requests[resource]
+            room = np.minimum(room, (limit - used) // amount + 1 if amount else most * (used <= limit))
+        return np.maximum(room, 0)
 
     def filters(self) -> Iterator[Filter]:
         for resource, (limit, used) in self._limits.items():

@@ -32,12 +32,17 @@ class SpreadCounts:
         self.domains = domains_of(table, spread)
         pods = np.bincount(self.domains.codes[np.asarray(rows, np.intp)], minlength=len(self.domains.values))
         key = "shares", spread, count
-        base, self._others = table.cached(key, lambda: _shares(self.domains, spread, count), self.domains)
+        self._base, self._others = table.cached(key, lambda: _shares(self.domains, spread, count), self.domains)
         pooled = pods[self._others].sum() * _POD + pods
-        self.ranks: Amounts = base + np.where(self._others, pooled, pods * _POD)
+        self.ranks: Amounts = self._base + np.where(self._others, pooled, pods * _POD)
         # Single values are several times quicker to reach through memoryviews.
         self._codes, self._pods, self._ranks = self.domains.codes.data, pods.data, self.ranks.data
         self._is_other = self._others.data
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether several values have one share between them."""
+        return bool(self._others.any())
 
     def account(self, row: int, sign: int) -> None:
         code = self._codes[row]
@@ -50,6 +55,10 @@ class SpreadCounts:
 
     def rank_of(self, row: int) -> int:
         return self._ranks[self._codes[row]]
+
+    def rank_with(self, row: int, pods: int) -> int:
+        """Return the rank that a node's domain would have with this many pods, if its share is its own."""
+        return self._base.item(self._codes[row]) + pods * _POD
 
     def ranks_without(self, row: int) -> Amounts:
         """Return the ranks as they would be with one pod fewer on this node."""
