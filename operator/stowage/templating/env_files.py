@@ -17,6 +17,16 @@ def assignments(text: str) -> Iterator[tuple[int, str, str | None]]:
             yield (number, match[1], _value(match[2])) if match else (number, "", None)
 
 
+def variables(text: str) -> dict[str, str]:
+    """Return the variables. An error gives only a line's number, as its value may be a secret."""
+    values = {}
+    for number, name, value in assignments(text):
+        if value is None or "\0" in value:
+            raise ValueError(f"line {number} of the result is not NAME=VALUE")
+        values[name] = value
+    return values
+
+
 def _value(text: str) -> str | None:
     pieces = []
     for match in _VALUE_PART.finditer(text):

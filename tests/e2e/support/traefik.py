@@ -1,13 +1,8 @@
 """A real Traefik, as a pod that serves IngressRoutes, Ingresses and the Gateway API on its node's address."""
 
-import hashlib
 import http.client
-import io
-import json
-import platform
 import socket
 import ssl
-import tarfile
 import threading
 from base64 import b64encode
 from collections.abc import Iterator
@@ -19,6 +14,7 @@ from stowage.api.names import Json
 from stowage.kube.resources import CRDS
 from stowage.sandbox import packages
 from stowage.sandbox.certificates import write_identity
+from tests.e2e.support.images import write_archive
 from tests.e2e.support.real_cluster import RealCluster
 from tests.support.live.cluster import condition, name_of
 from tests.support.live.waiting import scaled, wait_for
@@ -191,21 +187,5 @@ def _any_certificate() -> ssl.SSLContext:
 
 
 def write_image(archive: Path) -> None:
-    """Write an image as `docker save` does. Traefik needs no library, only glibc's loader."""
-    layer = io.BytesIO()
-    with tarfile.open(fileobj=layer, mode="w", dereference=True) as files:
-        for loader in Path("/").glob("lib*/ld-linux*"):
-            files.add(loader)
-        files.add(packages.fetch("traefik") / "traefik", "traefik")
-    config = {
-        "os": "linux",
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer.getvalue()).hexdigest()}"]},
-    }
-    manifest = [{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]
-    contents = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
-    with tarfile.open(archive, "w", copybufsize=2**20) as image:
-        for name, content in {"layer.tar": layer.getvalue(), **contents}.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            image.addfile(entry, io.BytesIO(content))
+    """Traefik needs no library, only glibc's loader."""
+    write_archive(archive, IMAGE, {"traefik": packages.fetch("traefik") / "traefik"})

@@ -1,10 +1,14 @@
 """What `plan`, `run` and `stowage var` do for jobs whose templates read stored values."""
 
+import base64
+import json
 import re
 import shlex
 
 import pytest
 
+from stowage.importers.load import load_files
+from stowage.importers.options import ImportOptions
 from tests.support.live.commands import Commands
 from tests.unit.importers.nomad.jobs import job_text, other_task
 from tests.unit.importers.nomad.rendering import template
@@ -81,3 +85,59 @@ def test_put_and_purge_keep_a_listing_current(cluster, stowage):
 
     assert cluster.get("configmaps", "all-consul.app")["data"] == {"b": "2"}
     assert [each["Path"] for each in stowage.json("var", "list", *consul)] == ["app/b", "apple/c"]
+
+
+def computed(cluster):
+    """Return the variable A of each computed Secret."""
+    found = (each for each in cluster.list("secrets") if each["metadata"]["name"].startswith("computed."))
+    return sorted(base64.b64decode((each.get("data") or {}).get("A", "")).decode() for each in found)
+
+
+def test_computed_variables_follow_their_value_in_every_version_of_the_job(cluster, stowage, job):
+    def run(function):
+        data = f'A={{{{ (nomadVar "db").password | {function} }}}}'
+        return stowage.run("run", "--detach", job(template(data, more="env = true")))[2]
+
+    assert "the task app of job/shop is waiting for db" in run("toUpper")
+    stowage.ok("var", "put", "db", "password=a/")
+    run("urlquery")
+    assert computed(cluster) == ["A/", "a%2F"]
+
+    assert "job/shop restarts" in stowage.run("var", "put", "-force", "db", "password=b/")[2]
+    assert computed(cluster) == ["B/", "b%2F"]
+    assert stowage.run("var", "put", "-force", "db", "password=b/", "unused=1")[2] == ""
+
+    assert "its new pods cannot start" in stowage.run("var", "purge", "db")[2]
+    assert computed(cluster) == ["", ""]
+    owners = [each["metadata"]["ownerReferences"] for each in cluster.list("secrets")]
+    assert [owner["uid"] for (owner,) in owners] == [cluster.get("stjob", "shop")["metadata"]["uid"]] * 2
+
+
+def test_a_command_computes_the_variables_after_other_tools(cluster, stowage, job):
+    def store(value):
+        cluster.apply(
+            {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "var.db"}, "stringData": {"a": value}}
+        )
+
+    store("x")
+    path = job(template('A={{ (nomadVar "db").a | toUpper }}', more="env = true"))
+    cluster.apply(load_files([path], ImportOptions()).objects)
+    assert stowage.run("var", "compute")[2] == ""
+    assert computed(cluster) == ["X"]
+
+    store("y")
+    assert "job/shop restarts" in stowage.run("var", "compute")[2]
+    store("z")
+    stowage.ok("restart", "--detach", "shop")
+    assert computed(cluster) == ["Z"]
+
+    store('"')
+    status, _, said = stowage.run("var", "compute")
+    assert (status, "line 1 of the result is not NAME=VALUE" in said, computed(cluster)) == (1, True, ["Z"])
+
+
+def test_a_job_whose_pods_an_older_cluster_would_refuse_is_not_stored(cluster, stowage, job):
+    if int(json.loads(cluster.kubectl("get", "--raw", "/version").stdout)["minor"]) >= 35:
+        pytest.skip("this cluster's kubelets read variables from files")
+    status, _, said = stowage.run("run", "--detach", job(template("A={{ sprig_uuidv4 }}", more="env = true")))
+    assert (status, "must name the image's ENTRYPOINT" in said, cluster.list("stjob")) == (1, True, [])

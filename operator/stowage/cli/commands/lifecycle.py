@@ -79,7 +79,7 @@ async def start(following: Following, cluster: Cluster, name: WorkloadName) -> i
 @restart_app.command()
 async def restart(following: Following, cluster: Cluster, name: WorkloadName) -> int:
     """Replace every pod in a rollout, placing each afresh. Batch work runs again."""
-    return await _change(cluster, following, name, changes.restart, "Restarting NAME.")
+    return await _change(cluster, following, name, partial(changes.restart, warn=warn), "Restarting NAME.")
 
 
 @revert_app.command()

@@ -24,6 +24,7 @@ app = App("Manage Nomad's variables, which are kept in Secrets.")
 Form = Literal["table", "text", "json", "go-template", "terse", "none"]
 VariablePath = Annotated[str, typer.Argument(metavar="PATH", help="Such as nomad/jobs/web.")]
 StoreName = Annotated[Store, typer.Option("--store", help="Whose path it is. A key in Consul is a ConfigMap.")]
+NoRestart = Annotated[bool, typer.Option("--no-restart", help="Restart no job whose templates read it.")]
 CheckIndex = Annotated[
     int | None, typer.Option(min=0, metavar="INDEX", help="Act only if the variable has this index.")
 ]
@@ -63,7 +64,7 @@ def put(
     check_index: CheckIndex = None,
     syntax: Annotated[Syntax | None, typer.Option("--in", help="The syntax of the specification.")] = None,
     store: StoreName = "nomad",
-    no_restart: Annotated[bool, typer.Option("--no-restart", help="Restart no job whose templates read it.")] = False,
+    no_restart: NoRestart = False,
 ) -> None:
     """Create a variable, or replace all of its items."""
     wanted = read_arguments(arguments, syntax)
@@ -127,6 +128,13 @@ def collect(cluster: Cluster, prefix: VariablePath, store: StoreName = "nomad") 
     """Gather all paths below a prefix in one object, for templates that list them."""
     listing = cluster.call(variables.collect, store, prefix, warn)
     say(f"Collected all below {prefix} in {listing.label}. `put` and `purge` keep it current.")
+
+
+@app.command()
+def compute(cluster: Cluster, no_restart: NoRestart = False) -> None:
+    """Compute templates' variables again, after another tool has applied a Job or changed a value."""
+    changed = cluster.call(variables.compute, not no_restart, warn)
+    say(f"Computed {', '.join(changed)}." if changed else "Nothing to change.")
 
 
 def _show(variable: Variable, printing: Printing) -> None:

@@ -7,8 +7,10 @@ import sys
 import time
 from pathlib import Path
 
+from stowage.helper.rendering import launch
 from stowage.helper.rendering.spec import Template
 from stowage.helper.rendering.watching import FAILURES, File, Watcher, describe
+from stowage.helper.volumes.tools import copy_tools
 
 _POLL_SECONDS = 2
 
@@ -23,6 +25,9 @@ def main(command: str, state: str, *arguments: str) -> None:
         while True:
             watcher.step()
             time.sleep(_POLL_SECONDS)
+    for folder in {Path(file.template.launcher) for file in files if file.template.launcher}:
+        if not (folder / "launch.py").exists():  # A prestart task may be running it.
+            copy_tools(folder, Path(launch.__file__))
     while files := [file for file in files if not _create(file)]:
         time.sleep(_POLL_SECONDS)
 

@@ -103,6 +103,10 @@ class PodRenderer(ConsulRenderer):
     def variable(self, name: str) -> str | None:
         return os.environ.get(self._template.variables.get(name, ""))
 
+    def items_in(self, source: str) -> dict[str, str]:
+        """Return the items of one of the template's `stores`."""
+        return self._observe(sources.read_items, source)
+
     def instances(self, query: Query) -> list[Instance]:
         if query.key in self._template.addresses:
             host, port = self._template.addresses[query.key]
@@ -135,7 +139,7 @@ class PodRenderer(ConsulRenderer):
 
     def _items(self, read: Read) -> Items:
         if folder := self._template.stores.get(read.key):
-            return Items(read, self._observe(sources.read_items, folder))
+            return Items(read, self.items_in(folder))
         return Items(read, self._listed(read).get(read.path, {}))
 
     def _required(self, read: Read) -> Items:
@@ -151,7 +155,7 @@ class PodRenderer(ConsulRenderer):
         if not covering:
             raise Failed("it reads a path that was not known when the job was converted")
         prefix = max(covering, key=len)
-        entries = self._observe(sources.read_items, self._template.stores[start + prefix])
+        entries = self.items_in(self._template.stores[start + prefix])
         return {
             listings.absolute(read.store, prefix, listings.path_of(key)): (
                 {VALUE_KEY: text} if read.store == "consul" else json.loads(text)

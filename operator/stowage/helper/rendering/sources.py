@@ -10,6 +10,7 @@ import dns.name
 import dns.rdatatype
 import dns.resolver
 
+from stowage.helper.rendering.paths import without_links
 from stowage.templating.consul_functions import as_text
 from stowage.templating.go_values import MAX_TEXT, Failed, check_length
 
@@ -44,15 +45,10 @@ def read_file(path: str) -> str:
             data = file.read(MAX_TEXT + 1) or b""
     except FileNotFoundError:
         raise Unavailable(f"the file {path}") from None
+    except ValueError as error:
+        raise Failed(str(error)) from None
     check_length(len(data))
     return as_text(data)
-
-
-def without_links(path: str) -> Path:
-    """Refuse a path that a task has turned into a link, as the helper sees more than the task does."""
-    if os.path.realpath(path) != path:
-        raise Failed(f"{path} leads through a symbolic link")
-    return Path(path)
 
 
 def find_endpoints(srv_name: str) -> list[Endpoint]:

@@ -22,8 +22,10 @@ class Template:
     addresses: dict[str, list[Any]] = field(default_factory=dict)  # The host and port for a Query's key.
     lists: dict[str, str] = field(default_factory=dict)  # The SRV name for a Query's key.
     files: dict[str, str] = field(default_factory=dict)  # The path for each argument of `file`.
-    env_file: str = ""  # Where to write the variables for the kubelet or a shell.
+    env_file: str = ""  # Where to write the variables for the kubelet, a shell or the launcher.
     for_shell: bool = False
+    launcher: str = ""  # The folder to copy the launcher to, if it is what reads `env_file`.
+    is_fixed: bool = False  # `text` is the finished file.
     change_mode: str = "noop"
     signal: str = ""
     script: list[str] = field(default_factory=list)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from stowage.helper.rendering import files, tasks
+from stowage.helper.rendering import copying, files, tasks
 from stowage.helper.rendering.renderer import PodRenderer
 from stowage.helper.rendering.sources import Unavailable
 from stowage.helper.rendering.spec import Template
@@ -39,6 +39,9 @@ class File:
 
     def create(self) -> bool:
         """Write the file for the first time. Return False if something is not there yet."""
+        if self.template.is_fixed:
+            copying.copy(self.template)
+            return True
         try:
             files.write(self.template, self._renderer.content(), self._state)
         except Unavailable as error:

@@ -1,4 +1,4 @@
-"""Copies `prepare` into a folder, with just enough of this Python to run it in an image that has no programs.
+"""Copies a program, by default `prepare`, into a folder, with enough of this Python to run it in any image.
 
 python -m stowage.helper.volumes.tools FOLDER
 FOLDER/ld.so --library-path FOLDER/lib FOLDER/bin/python -ISB -Xutf8 FOLDER/prepare.py ...
@@ -15,8 +15,9 @@ from pathlib import Path
 from stowage.helper.volumes import prepare
 
 _LIST_MODULES = """
-import runpy, sys
-runpy.run_path(sys.argv[1])["parser"]().format_help()
+import runpy, sys, warnings
+if parser := runpy.run_path(sys.argv[1]).get("parser"):
+    parser().format_help()
 print(*filter(None, (getattr(module, "__file__", "") for module in list(sys.modules.values()))), sep="\\n")
 """
 
@@ -25,30 +26,31 @@ def _output(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
 
 
-def _files() -> Iterator[tuple[Path, Path]]:
+def _files(program: Path) -> Iterator[tuple[Path, Path]]:
     """Yield each file to copy, with its place in the folder."""
     python = Path(sys.executable).resolve()
     loader = Path(re.findall(r"/\S*/ld-[^/\s]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)[0])
     yield python, Path("bin/python")
     yield loader, Path("ld.so")
-    yield Path(prepare.__file__), Path("prepare.py")
     standard = Path(sysconfig.get_path("stdlib"))
-    loaded = map(Path, _output(python, "-ISB", "-Xutf8", "-c", _LIST_MODULES, prepare.__file__).splitlines())
+    loaded = map(Path, _output(python, "-ISB", "-Xutf8", "-c", _LIST_MODULES, program).splitlines())
     modules = [module for module in loaded if module.is_relative_to(standard)]
     yield from ((module, Path(sys.platlibdir, standard.name) / module.relative_to(standard)) for module in modules)
     # A library that is missing here would be loaded from the other image, which may be built for another C library.
     programs = python, *(module for module in modules if module.suffix == ".so")
-    listed = "".join(_output(loader, "--list", program) for program in programs)
+    listed = "".join(_output(loader, "--list", each) for each in programs)
     for name, library in dict(re.findall(r"(\S+) => (/\S+)", listed)).items():
         yield Path(library), Path("lib", Path(name).name)
+    yield program, Path(program.name)  # Last, so that it shows that all is there.
 
 
-def copy_tools(folder: Path) -> None:
-    for source, place in _files():
+def copy_tools(folder: Path, program: Path = Path(prepare.__file__)) -> None:
+    # Python finds its library by this folder and by os.py.
+    extensions = folder / sys.platlibdir / Path(sysconfig.get_path("stdlib")).name / "lib-dynload"
+    extensions.mkdir(parents=True, exist_ok=True)
+    for source, place in _files(program):
         (folder / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, folder / place)
-    # Python finds its library by this folder and by os.py.
-    (folder / sys.platlibdir / Path(sysconfig.get_path("stdlib")).name / "lib-dynload").mkdir(exist_ok=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stowage.api.names import Json
 from stowage.importers.pods import FILE_ANNOTATION_PREFIX, FILES_VOLUME
+from stowage.importers.secrets.computed import computations_of
 
 _USUAL_PORTS = {
     "http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "smtp": 25, "ldap": 389, "ldaps": 636, "mqtt": 1883,
@@ -71,10 +72,12 @@ def texts_of(template: Json, container: Json) -> Iterator[tuple[str, str]]:
     yield "", " ".join([*container.get("command", ()), *container.get("args", ())])
     annotations = template.get("metadata", {}).get("annotations", {})
     mounts = [mount for each in containers_of(template) for mount in each.get("volumeMounts", ())]
-    rendered = [mount for mount in mounts if mount["mountPath"].startswith(f"/templates/{container['name']}/")]
+    folders = f"/templates/{container['name']}/", "/templates/alloc/"
+    rendered = [mount for mount in mounts if mount["mountPath"].startswith(folders)]
     for mount in (*container.get("volumeMounts", ()), *rendered):
         if mount["name"] == FILES_VOLUME:
             yield "", annotations.get(FILE_ANNOTATION_PREFIX + mount.get("subPath", ""), "")
+    yield from (("", each.text) for each in computations_of(template) if each.task == container["name"])
 
 
 def references_of(template: Json, container: Json) -> list[Reference]:

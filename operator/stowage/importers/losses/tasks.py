@@ -12,6 +12,7 @@ from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod import programs, users
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.drivers import WITHOUT_IMAGE, runs_program
+from stowage.importers.nomad.pod.template_launcher import without_launcher
 from stowage.importers.nomad.policies import ON_EVERY_NODE
 
 # Where a command begins, in a script or on a command line.
@@ -127,7 +128,7 @@ def _check_program(task: Task, pod: Pod, converted: Converted) -> None:
             what = f"{path} is a path in the container here, and not on the node"
             instead = "put it in the image of --exec-image, or mount a volume there"
             converted.report.warn(converted.place_of(path), what, instead, Code.FILE)
-    program = converted.container["command"][0]
+    program = without_launcher(converted.container["command"])[0]
     if posixpath.basename(program) != "sh" and not program.startswith(programs.TASK_DIRECTORY + "/"):
         block.warn("driver", f"{program} comes from the image of --exec-image", "see that it has that", Code.NOTE)
 

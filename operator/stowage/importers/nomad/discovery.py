@@ -102,6 +102,16 @@ class Discovery:
 
         return _CONSUL_NAME.sub(replacement, text)
 
+    def with_host_before(self, text: str, port: re.Pattern[str], name: str, tag: str, is_listed: bool) -> str:
+        """Replace a service's Consul names that this port follows with the host on which that port answers."""
+
+        def replacement(match: re.Match[str]) -> str:
+            if (match["name"] or "").lower() != name.lower() or not port.match(text, match.end()):
+                return match[0]
+            return self._service(Query(name, match["tag"] or tag), "pods" if is_listed else "")
+
+        return _CONSUL_NAME.sub(replacement, text)
+
     def rewrite(self, text: str) -> str:
         """Replace Consul's DNS names of services with names that resolve in the cluster."""
         return _CONSUL_NAME.sub(self._replacement, text) if ".consul" in text.lower() else text

@@ -21,6 +21,7 @@ from stowage.operations.deploying.secrets import secret_names, stem_of
 from stowage.operations.lookup import reference_of
 from stowage.operations.manifests.apply import Applied, Applier, apply_all, check_all
 from stowage.operations.manifests.merging import identity_of, in_order, is_workload, label_of
+from stowage.operations.secrets import computed
 from stowage.operations.views import OnMessage
 from stowage.operations.workloads.traffic import settle
 
@@ -44,8 +45,10 @@ async def run(client: Client, deploy: Deploy, report: Report, warn: OnMessage, i
     for note in deploy.wanted.notes:
         report(note)
     await _mark(applier, deploy)
+    await computed.write_for(client, filter(is_workload, deploy.manifests), lambda _: None)  # Before any pod needs it.
     applied = await apply_all(applier, deploy.manifests, report)
     workloads = [each.document for each in applied if is_workload(each.document)]
+    await computed.write_for(client, workloads, warn)  # Now it can have its owner.
     for workload in workloads:
         for reason in deploy.reasons.get(identity_of(workload), ()):
             report(f"The pods of {reference_of(workload)} are replaced: {reason}.")

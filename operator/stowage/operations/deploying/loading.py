@@ -73,6 +73,7 @@ class Files:
         return list(filter(is_workload, self.objects))
 
     async def for_cluster(self, client: "Client") -> Wanted:
+        from stowage.operations.secrets.computed import check_env_files
         from stowage.operations.secrets.external import with_stack_secrets
         from stowage.operations.secrets.needs import without_supplied
 
@@ -86,6 +87,7 @@ class Files:
             access = await route_access(client, set(map(namespace_of, workloads)), stored)
         has_stack = any(kind == "Service" for kind, _ in self._first.converted)
         wanted = self._wanted(inventory, client.namespace, access, await stack_services(client) if has_stack else [])
+        await check_env_files(client, (each for each in workloads if kind_and_name(each) in self._first.converted))
         wanted.manifests = await with_stack_secrets(client, wanted.manifests)
         wanted.warnings = await without_supplied(client, wanted.warnings, self._first.findings)
         await read_unlisted(client, inventory, wanted.manifests)

@@ -10,7 +10,9 @@ from stowage.api.pod_annotations import canary_labels
 from stowage.importers.findings import Code, Finding
 from stowage.importers.losses.hosts import containers_of
 from stowage.importers.losses.node_calls import port_called_on_node
-from stowage.importers.nomad.discovery import LOOKUP_ANNOTATION
+from stowage.importers.naming import legal_name
+from stowage.importers.nomad.discovery import LOOKUP_ANNOTATION, Query
+from stowage.importers.nomad.pod.template_ports import listed_service
 from stowage.importers.sharing import merge_services, service_of
 from stowage.model.traffic.transitions import annotation_of
 from stowage.operations.repository.inputs import Result, groups_of, identity_of, namespace_of, place_of
@@ -31,7 +33,8 @@ def relate_jobs(results: Sequence[Result]) -> None:
                 by_port[number] += [] if annotation_of(service, LOOKUP_ANNOTATION) else [(job, service)]
     for job in jobs:
         found = [finding for service in _services(job) for finding in _check_lookup(job, service, labelled)]
-        job.findings = list(dict.fromkeys([*(_with_listener(job, each, by_port) for each in job.findings), *found]))
+        judged = (_with_listed_port(job, _with_listener(job, each, by_port), labelled) for each in job.findings)
+        job.findings = list(dict.fromkeys([*judged, *found]))
     _share([each for each in jobs if not each.input.variant_of])
 
 
@@ -74,6 +77,24 @@ def _with_listener(result: Result, finding: Finding, by_port: dict[int, list[tup
         name = service["metadata"]["name"]
         fix = f"pass --publish {name}:{number}=hostport for {other.input.path}, or call {name}:{number}"
         return replace(finding, code=Code.FLAG, fix=fix)
+    return finding
+
+
+def _with_listed_port(result: Result, finding: Finding, labelled: dict[str, list[tuple[Result, str]]]) -> Finding:
+    """Name the job whose pods do not listen on the `static` port that a template uses with their addresses."""
+    if not (listed := listed_service(finding)):
+        return finding
+    name, numbers = listed
+    for other in (job for job, _ in labelled.get(Query(name).label, ()) if job is result or result.runs_beside(job)):
+        pods = [group["template"] for workload in other.workloads for group in groups_of(workload)]
+        ports = [port for pod in pods for container in containers_of(pod) for port in container.get("ports", ())]
+        listening = {port.get("name"): port["containerPort"] for port in ports}
+        for service in (each for each in _services(other) if not annotation_of(each, LOOKUP_ANNOTATION)):
+            for port in service["spec"].get("ports", ()):
+                is_meant = port["port"] in numbers if numbers else service["metadata"]["name"] == legal_name(name)
+                if is_meant and port["port"] not in listening.values() and (to := listening.get(port["targetPort"])):
+                    what = f"it lists the pods of {name}, which listen on {to} and not on {port['port']}"
+                    return replace(finding, code=Code.NAME, what=f"{what}, in {other.input.path}", fix="use .Port")
     return finding
 
 

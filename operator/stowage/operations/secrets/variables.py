@@ -10,7 +10,7 @@ from stowage.importers.secrets.var_input import VariableInput
 from stowage.kube.client import FIELD_MANAGER, ApiError, Client
 from stowage.operations.errors import InvalidInput, NotFound, Refused
 from stowage.operations.manifests.merging import label_of
-from stowage.operations.secrets import listings, rotation
+from stowage.operations.secrets import computed, listings, rotation
 from stowage.operations.secrets.objects import (
     PATH_ANNOTATION,
     RESOURCES,
@@ -81,6 +81,7 @@ async def put(
             after = await client.call("PUT", path, document, params={"fieldManager": FIELD_MANAGER})
     renewed = await _renew_listings(client, store, wanted.path, warn)
     if changed := [after] * (stored is None or items_of(stored) != wanted.items) + renewed:
+        changed += await _renew_computed(client, changed, warn)
         await rotation.pass_on(client, changed, stored is None and not renewed, restart, warn)
     return _variable(after, wanted.path)
 
@@ -91,7 +92,8 @@ async def collect(client: Client, store: Store, prefix: str, warn: OnMessage) ->
     existed = await client.find(RESOURCES[object_kind(store)].path(client.namespace, listing_name(store, prefix)))
     document, has_changed = await listings.collect(client, store, prefix)
     if has_changed:
-        await rotation.pass_on(client, [document], not existed, True, warn)
+        changed = [document, *await _renew_computed(client, [document], warn)]
+        await rotation.pass_on(client, changed, not existed, True, warn)
     return _variable(document, prefix)
 
 
@@ -108,8 +110,30 @@ async def purge(client: Client, store: Store, path: str, check_index: int | None
     await client.call("DELETE", url, {"preconditions": {key: stored["metadata"][key] for key in checked}})
     for user in await _users(client, stored, warn):
         warn(f"{user} uses it, so its new pods cannot start")
-    if renewed := await _renew_listings(client, store, clean_path(path), warn):
+    renewed = await _renew_listings(client, store, clean_path(path), warn)
+    if renewed := renewed + await _renew_computed(client, [stored, *renewed], warn):
         await rotation.pass_on(client, renewed, False, True, warn)
+
+
+async def compute(client: Client, restart: bool, warn: OnMessage) -> list[str]:
+    """Renew every computed Secret in the namespace, and return those that changed, as in `secret/NAME`."""
+    changed, failed = [], []
+    for outcome in await computed.renew(client, None, warn):
+        failed += [outcome.secret] * outcome.has_failed
+        if outcome.changed:
+            changed.append(label_of(outcome.changed))
+            await rotation.pass_on(client, [outcome.changed], outcome.is_new, restart, warn)
+    if failed:
+        raise Refused(f"not computed: {', '.join(failed)}")
+    return changed
+
+
+async def _renew_computed(client: Client, changed: list[Json], warn: OnMessage) -> list[Json]:
+    try:
+        return [outcome.changed for outcome in await computed.renew(client, changed, warn) if outcome.changed]
+    except ApiError as error:
+        warn(f"variables that templates compute from it may keep the old value: {error}")
+        return []
 
 
 async def _renew_listings(client: Client, store: Store, path: str, warn: OnMessage) -> list[Json]:

@@ -19,6 +19,7 @@ from stowage.model.workloads.translate import UNVERSIONED, translate
 from stowage.model.workloads.workload import read_workload
 from stowage.operations.errors import Ambiguous, NotFound, Refused
 from stowage.operations.lookup import condition_of, reference_of, selector_of, workload_path
+from stowage.operations.views import OnMessage
 from stowage.operations.workloads.modify_index import check_index
 from stowage.operations.workloads.progress import State
 
@@ -118,9 +119,12 @@ async def stop(client: Client, workload: Json, stopped: bool = True) -> Json:
     return await client.patch(workload_path(workload), patch)
 
 
-async def restart(client: Client, workload: Json) -> Json:
+async def restart(client: Client, workload: Json, warn: OnMessage = lambda _: None) -> Json:
     """Make a new version with the same content, so that every pod is replaced and placed afresh."""
+    from stowage.operations.secrets import computed  # It loads the importers, which is slow.
+
     await refuse_failed_spec(client, workload)
+    await computed.write_for(client, [workload], warn)
     return await edit_spec(client, workload, mark_restarted)
 
 

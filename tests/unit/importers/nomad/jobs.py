@@ -50,7 +50,11 @@ class Converted:
         return started(self.container, self.annotations)[1]
 
     def file(self, path):
-        return self.annotations[f"files.stowage.dev/{self.mounts[path]['subPath']}"]
+        """Return the text of the fixed file that the first container finds at this path."""
+        folder = max((each for each in self.mounts if f"{path}/".startswith(f"{each}/")), key=len)
+        source = f"/templates/{self.mounts[folder]['subPath']}{path.removeprefix(folder)}"
+        mounts = {mount["mountPath"]: mount for each in self.pod["initContainers"] for mount in each["volumeMounts"]}
+        return self.annotations[f"files.stowage.dev/{mounts[source]['subPath']}"]
 
 
 def convert(job="", group="", task="", config="", top="", **options):

@@ -16,7 +16,8 @@ def template(data, destination="local/app.conf", more=""):
 
 
 def helpers(job):
-    return {each["args"][0]: each for each in job.pod.get("initContainers", ()) if "rendering" in each["command"][-1]}
+    containers = job.pod.get("initContainers", ())
+    return {each["args"][0]: each for each in containers if each["command"][-1].endswith(".rendering")}
 
 
 def settings(job, command="once"):

@@ -101,14 +101,15 @@ def test_a_faulty_splay_is_only_a_warning():
     assert "'soon' is not a duration" in convert(task=template("text", more='splay = "soon"')).warnings
 
 
-@pytest.mark.parametrize(("argument", "needs_kubelet"), [("--quiet", False), ("${LEVEL}", True)])
-def test_a_program_in_the_exec_image_gets_computed_variables_from_a_shell(argument, needs_kubelet):
+@pytest.mark.parametrize(("argument", "needs_launcher"), [("--quiet", False), ("${LEVEL}", True)])
+def test_a_program_in_the_exec_image_gets_computed_variables_from_a_shell_if_it_can(argument, needs_launcher):
     variables = template('LEVEL={{ key "level" | toUpper }}', "secrets/env", "env = true")
     task = f'driver = "exec"\n config {{\n command = "local/app"\n args = ["{argument}"]\n}}\n{variables}'
     job = Converted(f'job "shop" {{\n task "app" {{\n {task} }}\n}}\n', exec_image="debian:12")
-    assert ("Kubernetes 1.35" in job.warnings) == needs_kubelet
+    assert ("launch.py" in str(job.args)) == needs_launcher
+    assert "launcher" not in job.warnings
     wrapped = ["/bin/sh", "-c", 'set -a; . /secrets/.variables-0; exec "$@"', "app", "/task/local/app", argument]
-    assert needs_kubelet or job.args == wrapped
+    assert needs_launcher or job.args == wrapped
 
 
 @pytest.mark.parametrize(

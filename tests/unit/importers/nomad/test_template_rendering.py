@@ -1,5 +1,8 @@
 """Files that the pod's helper renders, from the job file to what the task finds."""
 
+import subprocess
+import sys
+
 import pytest
 
 from stowage.helper.rendering import tasks
@@ -204,18 +207,28 @@ def test_restarts_for_a_list_do_not_fail_the_pod_and_a_stock_nginx_reloads_inste
     assert ("restart" in nginx.group, settings(nginx, "watch")[0].signal) == (False, "SIGHUP")
 
 
-@pytest.mark.parametrize(
-    ("more", "config", "is_writable"),
-    [
-        ("", 'args = ["sh", "-c", "cat /local/app.conf >/tmp/x"]', False),
-        ("", 'args = ["sh", "-c", "sed -i s/a/b/ /local/app.conf; run"]', True),
-        ('perms = "666"', "", True),
-        ("uid = 0", "", True),
-    ],
-)
-def test_a_fixed_file_is_writable_if_the_job_shows_that_it_is_written_to(more, config, is_writable):
-    job = convert(task=template("a", more=more), config=config)
-    assert ("/local/app.conf" not in job.mounts, "initContainers" in job.pod) == (is_writable, is_writable)
+def test_a_fixed_file_is_copied_to_where_the_task_can_write(tmp_path):
+    job = convert(task=template('{{ "{{ $(a)" }}', "local/a/b", 'perms = "600"'), config='volumes = ["local/a/b:/b"]')
+    [copier] = job.pod["initContainers"]
+    assert not any(mount.get("readOnly") for mount in job.mounts.values())
+    assert ("restartPolicy" in copier, copier["resources"]) == (False, job.container["resources"])
+
+    (source := tmp_path / "templates/app/local/a/b").parent.mkdir(parents=True)
+    source.write_text(job.file("/b"))
+    arguments = [word.replace('"/', f'"{tmp_path}/') for word in copier["args"]]
+    subprocess.run([sys.executable, *copier["command"][1:], *arguments], check=True)
+
+    written = tmp_path / job.mounts["/b"]["name"] / job.mounts["/b"]["subPath"]
+    assert (written.read_text(), written.stat().st_mode & 0o777) == ("{{ $(a)\n", 0o600)
+
+
+def test_a_helper_that_runs_anyway_copies_the_fixed_files_too(tmp_path, monkeypatch):
+    job = convert(
+        task=template('{{ "{{ a" }}', "local/a") + template('{{ file "local/a" | toUpper }}', more="once = true")
+    )
+    pod = Pod(job, tmp_path, monkeypatch)
+    assert (len(job.pod["initContainers"]), pod.start(), pod.read()) == (1, True, "{{ A\n\n")
+    assert "nothing writes" not in job.warnings
 
 
 def test_hosts_in_a_template_that_the_pod_renders_are_rewritten_and_checked(pod_of):

@@ -77,16 +77,17 @@ def test_a_variable_of_the_task_stays_if_the_path_that_would_replace_it_is_missi
     assert (variables(job), variables(job, {})) == ({"A": "debug"}, {"A": "own"})
 
 
-def test_computed_variables_come_from_a_file_that_the_helper_writes(tmp_path, monkeypatch):
-    job = env_job('{{ if keyExists "on" }}ON=1{{ end }}\nURL=x:{{ (nomadVar "app").user | urlquery }}')
-    pod = Pod(job, tmp_path, monkeypatch)
+def test_the_kubelet_reads_what_only_the_pod_can_compute_from_a_file(tmp_path, monkeypatch):
+    data = '{{ if keyExists "on" }}ON=1{{ end }}\nURL=x:{{ (nomadVar "app").user | urlquery }}'
+    job = env_job(data + '{{ env "NOMAD_ALLOC_INDEX" | len }}')
+    pod = Pod(job, tmp_path, monkeypatch, index="0")
     pod.store("var.app", {"user": "a b/"})
 
     assert pod.start()
 
     selectors = [each["valueFrom"]["fileKeyRef"] for each in job.container["env"] if "fileKeyRef" in str(each)]
     assert [each["key"] for each in selectors] == ["ON", "URL"]
-    assert pod.read(f"{selectors[0]['volumeName']}/{selectors[0]['path']}") == "URL='x:a+b%2F'\n"
+    assert pod.read(f"{selectors[0]['volumeName']}/{selectors[0]['path']}") == "URL='x:a+b%2F1'\n"
     assert "Kubernetes 1.35" in job.warnings
 
 
@@ -106,10 +107,12 @@ def test_a_task_that_starts_with_a_shell_reads_computed_variables_itself(tmp_pat
 @pytest.mark.parametrize(
     "data", ['{{ key "a" }}', '{{ range $k, $v := nomadVar "a" }}{{ toLower $k }}={{ $v }}\n{{ end }}']
 )
-def test_variables_whose_names_are_stored_need_a_shell(data):
+def test_variables_whose_names_are_stored_need_a_known_command_if_the_pod_computes_them(data):
+    data += "\nID={{ sprig_uuidv4 }}"
     with pytest.raises(StowageError, match="names of some variables are known only in the pod"):
         env_job(data)
     assert "set -a" in env_job(data, config='args = ["sh", "/start"]').args[2]
+    assert "launch.py" in str(env_job(data, config='entrypoint = ["/start"]').args)
 
 
 def test_the_file_of_an_env_template_is_written_only_if_the_job_names_it():

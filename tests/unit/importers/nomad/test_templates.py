@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stowage.errors import StowageError
+from stowage.helper.rendering.spec import Template
 from stowage.importers.nomad.hcl.values import Budget
 from stowage.importers.nomad.pod.template_survey import Subject, Survey, live_list
 from stowage.templating.go_template import NotRenderable
@@ -83,13 +84,12 @@ def test_a_fixed_template_lives_in_the_spec_and_shows_wherever_its_folder_is_mou
     )
     assert {job.file(path) for path in ("/local/app.conf", "/etc/app/app.conf", "/app.conf")} == {"shop {{ $(X) }}\n"}
     assert len(job.volumes["inline-files"]["downwardAPI"]["items"]) == 1
-    assert "initContainers" not in job.pod
 
 
 def test_a_template_in_alloc_reaches_the_other_tasks():
     job = convert(group=other_task("reader"), task=template("a", "${NOMAD_ALLOC_DIR}/data/x", 'perms = "755"'))
     assert (job.container["name"], job.file("/alloc/data/x")) == ("reader", "a\n")
-    assert job.volumes["inline-files"]["downwardAPI"]["items"][0]["mode"] == 0o755
+    assert Template.from_argument(job.pod["initContainers"][0]["args"][0]).mode == 0o755
 
 
 def test_an_env_template_sets_variables_over_those_of_the_task():

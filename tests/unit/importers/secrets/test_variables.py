@@ -87,11 +87,11 @@ def running(imported):
         env, files = environment(container, secrets), {}
         for mount in container.get("volumeMounts", ()):
             if source := volumes[mount["name"]].get("secret"):
-                files[mount["mountPath"]] = secrets[source["secretName"]], source["items"][0]["mode"]
+                files[mount["mountPath"]] = secrets[source["secretName"]], source["items"][0].get("mode")
             elif source := volumes[mount["name"]].get("downwardAPI"):
                 (item,) = [each for each in source["items"] if each["path"] == mount["subPath"]]
                 content = pod["metadata"]["annotations"][f"files.stowage.dev/{item['path']}"]
-                files[mount["mountPath"]] = content, item["mode"]
+                files[mount["mountPath"]] = content, item.get("mode")
         words = [expand(word, env) for word in container.get("command", []) + container.get("args", [])]
         found.append(({name: text for name, text in env.items() if not name.startswith("STOWAGE_SEC")}, words, files))
     return found

@@ -33,11 +33,16 @@ class Job:
     def workload(self) -> Workload:
         return Workload("Job", self.name)
 
-    @cached_property
-    def discovery(self) -> Discovery:
+    @property
+    def secret_values(self) -> list[str]:
+        """The values of the job's secret variables."""
         masks = self.options.masks
         secret = {*self.options.secret_variables, *masks.sensitive}
-        return Discovery(self.workload, [value.text for value in masks.uses if value.name in secret])
+        return [value.text for value in masks.uses if value.name in secret]
+
+    @cached_property
+    def discovery(self) -> Discovery:
+        return Discovery(self.workload, self.secret_values)
 
 
 @dataclass

@@ -11,12 +11,14 @@ from stowage.importers.nomad import discovery
 from stowage.importers.nomad.pod.draft import Pod
 from stowage.importers.nomad.pod.environment import Environment
 from stowage.importers.nomad.pod.storage import SECRETS_VOLUME, Storage
+from stowage.importers.nomad.pod.template_launcher import LAUNCHER_MOUNT
 from stowage.importers.nomad.pod.template_sources import name_of, volume_kind
-from stowage.importers.nomad.pod.template_writer import WRITER, File, folder_mounts
+from stowage.importers.nomad.pod.template_writer import WRITER, File, folder_mounts, main_resources
 from stowage.importers.pods import escape, helper_container, without_empty
 from stowage.templating.consul_template import Query, Read
 
 WATCHER = f"{WRITER}-watch"
+COPIER = f"{WRITER}-copy"
 LATER_WRITER = f"{WRITER}-after-prestart"
 STATE = f"/{SECRETS_VOLUME}/{WRITER}"
 
@@ -35,10 +37,10 @@ _STARTS_WITH_S6 = re.compile(r"(^|/)(linuxserver|hotio|home-?assistant)/|nginx-p
 
 def helper_containers(files: list[File], pod: Pod, storage: Storage) -> tuple[list[Json], list[Json]]:
     """Return the containers that start before the prestart tasks, and those that start after them."""
-    user = _common_user(files, pod)
+    user = _common_user(files, pod, storage)
 
     def container(name: str, command: str, chosen: list[File]) -> Json:
-        return _Builder(pod, storage, user).container(name, command, chosen)
+        return _Builder(pod, storage, user).container(name, "rendering", [command, STATE], chosen)
 
     early = [file for file in files if not _waits_for_prestart(file, pod)]
     late = [file for file in files if _waits_for_prestart(file, pod)]
@@ -46,6 +48,12 @@ def helper_containers(files: list[File], pod: Pod, storage: Storage) -> tuple[li
     if watched := [_reachable(file, pod) for file in files if file.is_watched]:
         before.append(container(WATCHER, "watch", watched) | {"restartPolicy": "Always"})
     return before, [container(LATER_WRITER if early else WRITER, "once", late)] if late else []
+
+
+def copier(files: list[File], pod: Pod, storage: Storage) -> Json:
+    """Return the init container for a pod that has fixed files, and none to render."""
+    builder = _Builder(pod, storage, _common_user(files, pod, storage))
+    return builder.container(COPIER, "rendering.copying", [], files) | {"resources": main_resources(pod)}
 
 
 def _waits_for_prestart(file: File, pod: Pod) -> bool:
@@ -95,10 +103,10 @@ class _Builder:
         self._mounts = {mount["mountPath"]: mount for mount in folder_mounts(storage)}
         self._names: dict[str, str] = {}  # The helper's variable for each value.
 
-    def container(self, name: str, command: str, files: list[File]) -> Json:
+    def container(self, name: str, module: str, arguments: list[str], files: list[File]) -> Json:
         templates = filter(None, map(self._template, files))
-        container = helper_container(name, "rendering", [command, STATE, *(escape(t.as_argument()) for t in templates)])
-        container["securityContext"] |= {"runAsUser": self._user} if self._user else _as_root(files, command == "watch")
+        container = helper_container(name, module, [*arguments, *(escape(each.as_argument()) for each in templates)])
+        container["securityContext"] |= {"runAsUser": self._user} if self._user else _as_root(files, name == WATCHER)
         fields = {
             "env": self._environment.entries(self._pod.group.at("template")),
             "volumeMounts": list(self._mounts.values()),
@@ -111,6 +119,12 @@ class _Builder:
         settings = replace(file.settings, in_place=any(mount.get("subPath") == file.location for mount in mounts))
         if not self._user and settings.uid < 0:  # The task must be able to read a file that only its owner may.
             settings = replace(settings, uid=_user_of(file) or -1)
+        if file.inline:
+            self._mounts[path := file.inline["mountPath"]] = file.inline
+            fixed = Template(path, settings.destination, settings.task, is_fixed=True)
+            return replace(fixed, mode=settings.mode, uid=settings.uid, gid=settings.gid)
+        if settings.launcher:
+            self._mounts[settings.launcher] = LAUNCHER_MOUNT
         if not (reading := file.reading):
             return replace(settings, variables=self._variables(file, file.task.environment.variables))
         lookups, outcome, path = self._pod.job.discovery, reading.outcome, f"/templates/{file.location}"
@@ -154,13 +168,15 @@ def _user_of(file: File) -> int:
     return int(file.task.container.get("securityContext", {}).get("runAsUser") or 0)
 
 
-def _common_user(files: list[File], pod: Pod) -> int:
+def _common_user(files: list[File], pod: Pod, storage: Storage) -> int:
     """Return the tasks' user if that will do, and else root. The sidecar must be able to rewrite the first files."""
     users = set(map(_user_of, files))
     needs_root = any(task.block.has("artifact") for task in pod.tasks) or any(  # What they unpack belongs to root.
         max(file.settings.uid, file.settings.gid) >= 0 or (file.is_watched and file.settings.change_mode == "script")
         for file in files
     )
+    # A sticky disk may still have the folders that the runtime made for read-only files. They belong to root.
+    needs_root |= bool(storage.disk.get("sticky")) and any(file.inline for file in files)
     return users.pop() if len(users) == 1 and not needs_root else 0
 
 

@@ -9,6 +9,7 @@ from stowage.importers.findings import Code
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.discovery import LOOKUP_PORT, Address, Discovery, can_look_up
 from stowage.importers.nomad.hcl.values import Budget, LimitExceeded
+from stowage.importers.nomad.pod.template_ports import note_fixed_port, port_pattern
 from stowage.importers.nomad.pod.template_survey import Instances, Subject, Survey, live_list
 from stowage.importers.nomad.pod.template_values import Outcome
 from stowage.templating.consul_template import Instance, Query
@@ -89,6 +90,14 @@ def _read(subject: Subject, survey: Survey, block: Block, discovery: Discovery) 
         host, port = addresses[query] = _address(query, survey, discovery)
         return [Instance.of(query.name, host, host, port)]
 
+    for query in outcome.queries:
+        parts = _parts_read(query, survey)
+        if "port" in parts and (query in live or "host" in parts):
+            port = port_pattern(subject.delimiters, is_only_host=parts == {"port"})
+            text = discovery.with_host_before(subject.text, port, query.name, query.tag, query in live)
+            subject = replace(subject, text=text)
+        if query in live and "host" in parts:
+            note_fixed_port(block, query.name, outcome.text, "port" in parts)
     for query in (each for each in outcome.queries if each not in live and _parts_read(each, survey) == {"port"}):
         if (text := discovery.with_address(subject.text, query.name, query.tag)) != subject.text:
             subject = replace(subject, text=text)

@@ -39,6 +39,10 @@ def name_of(read: Read) -> str:
     return (listing_name if read.is_listing else object_name)(read.store, read.path)
 
 
+def label_of(read: Read) -> str:
+    return f"{volume_kind(read).lower()}/{name_of(read)}"
+
+
 def volume_kind(read: Read) -> str:
     return "secret" if object_kind(read.store) == "Secret" else "configMap"
 

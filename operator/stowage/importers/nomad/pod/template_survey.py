@@ -22,6 +22,7 @@ from stowage.importers.nomad.pod.template_values import (
     Outcome,
     Stored,
     Stores,
+    pod_values,
 )
 from stowage.templating.consul_template import CHANGING, ConsulRenderer, Instance, Query
 from stowage.templating.go_syntax import Action
@@ -70,7 +71,7 @@ class Survey(ConsulRenderer):
             "sockaddr",
             "executeTemplate",
         }
-        changing = dict.fromkeys(CHANGING, lambda *_: self._stores.unknown())
+        changing = dict.fromkeys(CHANGING, lambda *_: self._known_in_pod())
         super().__init__({**self._store_functions, **changing, "file": self._file}, budget.spend, subject.strict_keys)
 
     def outcome(self, instances: Instances, absent: set[Guard] | None = None) -> Outcome:
@@ -84,6 +85,8 @@ class Survey(ConsulRenderer):
     def variable(self, name: str) -> str | None:
         if (value := self.subject.lookup(name)) is not None:
             self._stores.outcome.variables[name] = value
+            # An earlier template or a `secret` block has set it from a Secret.
+            self._stores.outcome.needs_pod |= len(pod_values(value)) < value.count(MARK) // 2
         return value
 
     def instances(self, query: Query) -> list[Instance]:
@@ -104,10 +107,19 @@ class Survey(ConsulRenderer):
         return not _is_uncertain(value) and super().decides(function, value)
 
     def assign(self, variable: list[Any], value: Any) -> None:
+        if not self._stores.is_certain:
+            self._computes_with(variable[0], value)
         variable[0] = value if self._stores.is_certain else UNKNOWN
+
+    def output(self, value: Any) -> str:
+        if not self._stores.is_certain:
+            self._computes_with(value)
+        return super().output(value)
 
     def apply(self, function: str, arguments: list[Any]) -> Any:
         self._budget.charge(arguments)
+        if function.startswith("scratch.") or function in self._store_functions:
+            self._computes_with(*arguments)
         if function in _REMEMBERING and self._stores.outcome.is_computed:
             return UNKNOWN
         is_plain = is_constant(show(arguments))
@@ -143,6 +155,7 @@ class Survey(ConsulRenderer):
     def _every_way(self, action: Action, value: Any, names: list[str], dot: Any, variables: Variables) -> Iterator[str]:
         stores = self._stores
         stores.unknown()
+        self._computes_with(value)
         was_certain, stores.is_certain = stores.is_certain, False
         declared = variables | {name: [value] for name in names}
         with suppress(Jump):
@@ -198,11 +211,19 @@ class Survey(ConsulRenderer):
                 parts = last.split(MARK)
                 parts[::2] = [quote(part)[1:-1] for part in parts[::2]]
                 return f'"{MARK.join(parts)}"'
+        self._computes_with(*arguments)
         return stores.unknown()
+
+    def _computes_with(self, *values: Any) -> None:
+        self._stores.outcome.needs_pod |= bool(pod_values(show(list(values))))
+
+    def _known_in_pod(self) -> str:
+        self._stores.outcome.needs_pod = True
+        return self._stores.unknown()
 
     def _file(self, path: str) -> str:
         self._stores.outcome.files.append(show(path))
-        return self._stores.unknown()
+        return self._known_in_pod()
 
 
 def live_list(query: Query) -> list[Instance]:

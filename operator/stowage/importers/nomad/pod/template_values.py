@@ -32,6 +32,11 @@ BRANCH_END = "\x1e"  # Follows the text of each way that a block may go.
 Guard = tuple[Read, str]  # A path or one of its items, whose presence a template tests.
 
 
+def pod_values(text: str) -> list[str]:
+    """Return the field paths of the runtime values that come from the pod itself."""
+    return [path for path in text.split(MARK)[1::2] if path.startswith(("metadata.", "spec.", "status."))]
+
+
 class LiveList(list[Instance]):
     """The instances of a service, which only the pod can list. Its one element stands for each."""
 
@@ -65,7 +70,8 @@ class Use:
 @dataclass
 class Outcome:
     text: str = ""
-    is_computed: bool = False  # Only the pod can render it.
+    is_computed: bool = False  # It does more with a runtime value than print it.
+    needs_pod: bool = False  # It computes with more than stored values: one of the pod's, a file, the time or chance.
     reads: dict[Read, Use] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     queries: dict[Query, None] = field(default_factory=dict)

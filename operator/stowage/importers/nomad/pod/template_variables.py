@@ -36,6 +36,7 @@ class Variables:
     in_capitals: list[Read] = field(default_factory=list)
     faulty_lines: list[int] = field(default_factory=list)
     lacks_names: bool = False  # Some are known only in the pod.
+    computed_secret: str = ""  # The Secret that holds them, if they are computed outside the pod.
 
     def report(self, block: Block) -> None:
         """Messages give only a line's number, as its value may be a secret."""
@@ -43,7 +44,7 @@ class Variables:
             block.refuse("data", f"line {number} of the result is not NAME=VALUE", "check its quotes", Code.INVALID)
         if self.lacks_names:
             what = "the names of some variables are known only in the pod, too late for the kubelet"
-            block.refuse("data", what, 'start the task with command = "sh", or store each variable as an item')
+            block.refuse("data", what, "name the image's ENTRYPOINT in entrypoint")
         for read in self.in_capitals:
             what = f"the items of {read.path} become variables under their own names, and not in capitals"
             block.warn("data", what, "store them under the names that the task expects", Code.SECRET)

@@ -35,6 +35,7 @@ class File:
     settings: Template
     reading: Reading | None  # None if the template itself is a file that an artifact brings.
     is_watched: bool = False
+    inline: Json | None = None  # The mount of its finished text, if that is fixed.
 
     @property
     def plain_text(self) -> str | None:
@@ -48,6 +49,14 @@ def folder_mounts(storage: Storage) -> list[Json]:
     return [{"name": name, "mountPath": f"/{name}"} for name in (storage.directory, SECRETS_VOLUME)]
 
 
+def main_resources(pod: Pod) -> Json:
+    """Return the main task's resources. With them the pod requests no more, and a quota finds what it requires."""
+    return {
+        kind: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        for kind, amounts in pod.main_task.container["resources"].items()
+    }
+
+
 def shell_writer(files: list[File], pod: Pod, storage: Storage) -> Json:
     image = pod.job.options.environment.get(SHELL_IMAGE_VARIABLE) or SHELL_IMAGE
     environment, arguments = Environment(pod.annotations, pod.group.report), []
@@ -58,17 +67,12 @@ def shell_writer(files: list[File], pod: Pod, storage: Storage) -> Json:
         environment.define(variable, file.task.environment.translate_hosts(file.plain_text or ""), place)
         owner = f"{max(settings.uid, 0)}:{max(settings.gid, 0)}"
         arguments += [settings.destination, f"{settings.mode:o}", owner, variable]
-    # With the main task's resources the pod requests no more, and a quota finds what it requires.
-    resources = {
-        kind: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
-        for kind, amounts in pod.main_task.container["resources"].items()
-    }
     return {
         "name": WRITER,
         "image": image,
         "command": ["sh", "-ec", escape(_WRITE), WRITER, *map(escape, arguments)],
         "env": environment.entries(pod.group.at("template")),
-        "resources": resources,
+        "resources": main_resources(pod),
         "volumeMounts": folder_mounts(storage),
         "securityContext": default_privileges(),
     }

@@ -1,6 +1,6 @@
 """Converts `template` blocks, each in the plainest way that works.
 
-In that order: variables, an inline file, a file that a shell writes, and a file that the helper renders.
+In that order: variables, a fixed file that is copied, a file that a shell writes, and a file that the helper renders.
 """
 
 import posixpath
@@ -18,12 +18,14 @@ from stowage.importers.nomad.hcl.values import Budget
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import MARK, NAMESPACE, is_constant
 from stowage.importers.nomad.pod.storage import SECRETS_VOLUME, Storage
-from stowage.importers.nomad.pod.template_helper import helper_containers, is_restarted
+from stowage.importers.nomad.pod.template_computed import computed_outside
+from stowage.importers.nomad.pod.template_helper import copier, helper_containers, is_restarted
+from stowage.importers.nomad.pod.template_launcher import LAUNCHER, can_launch, launch
 from stowage.importers.nomad.pod.template_mentions import Mentions
 from stowage.importers.nomad.pod.template_reading import Reading, read_template
 from stowage.importers.nomad.pod.template_secrets import check_vault, define_secrets
 from stowage.importers.nomad.pod.template_settings import read_settings
-from stowage.importers.nomad.pod.template_sources import Source, name_of, volume_kind
+from stowage.importers.nomad.pod.template_sources import Source, label_of
 from stowage.importers.nomad.pod.template_survey import Subject
 from stowage.importers.nomad.pod.template_values import Use
 from stowage.importers.nomad.pod.template_variables import (
@@ -79,8 +81,9 @@ class Templates:
 
     def init_containers(self) -> tuple[list[Json], list[Json]]:
         """Build the containers that write files: those that go before the prestart tasks, and those that go after."""
-        by_helper = any(file.plain_text is None for file in self._files)
-        for file in self._files:
+        fixed, filled = ([file for file in self._files if bool(file.inline) == each] for each in (True, False))
+        by_helper = any(file.plain_text is None for file in filled)
+        for file in filled:
             self._check_inputs(file)
             text = file.reading.outcome.text if file.reading else ""
             text = text if by_helper else file.task.environment.translate_hosts(text)
@@ -88,9 +91,13 @@ class Templates:
         # The outermost shell reads its file first, and a later template's variables win.
         for file in (file for file in reversed(self._files) if file.settings.for_shell):
             read_in_shell(file.task, f"/secrets/{posixpath.basename(file.settings.env_file)}")
+        for task in self._pod.tasks:
+            if launched := [file for file in filled if file.task is task and file.settings.launcher]:
+                launch(task, launched, self._storage)
         if by_helper:
             return helper_containers(self._files, self._pod, self._storage)
-        return [shell_writer(self._files, self._pod, self._storage)] if self._files else [], []
+        writers = [copier(fixed, self._pod, self._storage)] if fixed else []
+        return writers + ([shell_writer(filled, self._pod, self._storage)] if filled else []), []
 
     def restart_policy(self, written: Json) -> Json:
         """Keep the helper's restarts from failing the pod, unless the job has chosen a mode."""
@@ -132,7 +139,7 @@ class Templates:
         file = replace(file, is_watched=bool(needs_watch and may_change and not is_env))
         restarts = may_change and settings.change_mode == "restart"
         annotation = FOLLOW_ANNOTATION if file.is_watched else RESTART_ANNOTATION if restarts else ""
-        self._record(task, block, outcome.reads, annotation)
+        self._record(task, block, outcome.reads, annotation, variables.computed_secret)
         if destination is not None:
             self._place(file, reading)
         return variables
@@ -151,20 +158,24 @@ class Templates:
         return read_template(subject, block, self._pod.job.discovery, self._budget)
 
     def _variables(self, file: File, reading: Reading) -> tuple[File, Variables]:
-        """Have the kubelet copy the values, or else have a shell or the kubelet read them from the helper's file."""
+        """Choose who sets the variables: the kubelet, a shell or the launcher."""
         if (variables := copied_variables(reading, file.task.environment.variables)) is not None:
             return file, variables
         variables, number = computed_names(reading.outcome), len(self._files)
+        settings = replace(file.settings, env_file=self._path(f"{file.task.name}/secrets/.variables-{number}"))
         if can_read_in_shell(file.task, variables):
-            env_file = self._path(f"{file.task.name}/secrets/.variables-{number}")
-            return replace(file, settings=replace(file.settings, env_file=env_file, for_shell=True)), Variables()
+            return replace(file, settings=replace(settings, for_shell=True)), Variables()
+        if can_launch(file.task):
+            return replace(file, settings=replace(settings, launcher=LAUNCHER)), Variables()
+        if computed := computed_outside(file, reading, variables, self._pod):
+            return file, computed
         path = f"{WRITER}/{number}.env"
         for name in variables.values:
             source = Source("fileKeyRef", {"volumeName": SECRETS_VOLUME, "path": path, "key": name}).optional(None)
             variables.values[name] = f"{MARK}{source.path}{MARK}"
-        what = "its variables are computed in the pod, and reach the task only on Kubernetes 1.35 or later"
-        instead = 'on an older one, start the task with command = "sh", or store the finished value'
-        file.block.warn("data", what, instead, Code.CLUSTER)
+        what = "only the pod can compute its variables, and only the image knows which program gets them"
+        instead = "name the image's ENTRYPOINT in entrypoint and its CMD in args, or use Kubernetes 1.35 or later"
+        file.block.warn("data", what, instead, Code.IMAGE)
         return replace(file, settings=replace(file.settings, env_file=f"/{SECRETS_VOLUME}/{path}")), variables
 
     def _place(self, file: File, reading: Reading) -> None:
@@ -174,15 +185,23 @@ class Templates:
         if is_public and self._storage.volume_of(location) == SECRETS_VOLUME:
             what = "this text is kept in the Job and its pods, for all who may read them"
             block.warn("destination", what, "keep passwords in a Secret, as --secret-var does", Code.NOTE)
-        if is_fixed and not self._mentions.is_edited(file):
-            text = self._pod.job.discovery.rewrite(outcome.text)
-            self._storage.files[location] = self._storage.inline.mount(block.place, location, text, file.settings.mode)
-        elif reading.subject.is_env and not file.settings.env_file and not self._mentions.is_used(file):
+        is_unused = reading.subject.is_env and not file.settings.env_file and not self._mentions.is_used(file)
+        if is_fixed and is_unused:  # That is not worth an init container.
+            self._storage.files[location] = self._inline(file, location, outcome.text, file.settings.mode)
+        elif is_fixed:
+            if inline := self._inline(file, f"/templates/{location}", outcome.text):
+                self._files.append(replace(file, inline=inline))
+            else:
+                self._storage.files[location] = None
+        elif is_unused:
             self._storage.files[location] = None
             what = "the variables are set, but no file is written, as the job does not name it"
             block.warn("destination", what, "put its path in a variable if the task reads it", Code.NOTE)
         else:
             self._files.append(file)
+
+    def _inline(self, file: File, target: str, text: str, mode: int | None = None) -> Json | None:
+        return self._storage.inline.mount(file.block.place, target, self._pod.job.discovery.rewrite(text), mode)
 
     def _add_from_artifact(self, file: File, is_env: bool) -> None:
         block, task = file.block, file.task
@@ -198,13 +217,13 @@ class Templates:
         block.warn("source", what, f"if it needs those, {instead}", Code.FILE)
         self._files.append(replace(file, settings=replace(file.settings, text=self._path(location))))
 
-    def _record(self, task: Task, block: Block, reads: Mapping[Read, Use], annotation: str) -> None:
+    def _record(self, task: Task, block: Block, reads: Mapping[Read, Use], annotation: str, computed: str = "") -> None:
         """Note the paths that a task reads, and list their objects in an annotation for `stowage var put`."""
         self._pod.job.reads.add(reads, block.place)
         if any(read.store == "vault" for read in reads):
             self._reads_vault.add(task.name)
         if reads and annotation:
-            objects = {f"{volume_kind(read).lower()}/{name_of(read)}" for read in reads}
+            objects = {*map(label_of, reads), *([f"secret/{computed}"] if computed else [])}
             objects.update(self._pod.annotations.get(annotation, "").split())
             self._pod.annotations[annotation] = " ".join(sorted(objects))
 
