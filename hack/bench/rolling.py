@@ -26,6 +26,7 @@ class Kubelets:
         stage.on_pod = self._on_pod
 
     def check(self):
+        self._stage.check_watch()
         if self._work.done():
             raise StowageError(f"the stand-in for the kubelets failed: {self._work.exception()}")
         if time.monotonic() > self.last_news + STALL_SECONDS:

@@ -84,13 +84,17 @@ class Stage:
                     self._news.set()
                 elif event["type"] == "DELETED":
                     del self.bound[pod["metadata"]["name"]]
-                self.on_pod(event["type"], pod)
+                if event["type"] != "BOOKMARK":
+                    self.on_pod(event["type"], pod)
+
+    def check_watch(self):
+        if self._watch.done():
+            raise StowageError(f"the watch of pods failed: {self._watch.exception()!r}")
 
     async def until_bound(self, total):
         """Returns when the last of them was seen bound, on the monotonic clock."""
         while len(self.bound) < total:
-            if self._watch.done():
-                raise StowageError(f"the watch of pods failed: {self._watch.exception()}")
+            self.check_watch()
             self._news.clear()
             try:
                 async with asyncio.timeout(STALL_SECONDS):
