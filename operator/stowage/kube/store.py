@@ -78,6 +78,7 @@ class Store:
             for document in page["items"]:
                 listed.add(key_of(document))
                 await self.put(document, version)
+            page["items"].clear()  # Or it would stay in memory while the next page is read.
         if version < self._listed_at:
             await self._fail_if_restored(client)
         for key, (uid, seen) in list(self._known.items()):
