@@ -14,6 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
+import changes
 import deciding
 import live
 import offline
@@ -88,6 +89,13 @@ class Bench:
         nodes, jobs = self._scaled(10_000, least=10), self._scaled(1000)
         rate = jobs * 100 / median(self._repeat(lambda: deciding.run_jobs(nodes, jobs, 100)))
         self._judge(f"{describe(jobs, 100, True)}, on {nodes:,} nodes", rate, "at least", 20_000, " a CPU-second")
+
+    def changes(self):
+        few, many = 100, self._scaled(10_000, least=100)
+        small, large = changes.costs(few), changes.costs(many)
+        for change, seconds in small.items():
+            say(f"one {change}: {1000 * seconds:.2f} ms among {few} pods, {1000 * large[change]:.2f} among {many:,}")
+            self._judge(f"one {change}, {many:,} pods against {few}", large[change] / seconds, "at most", 3, " times")
 
     def scaling(self):
         for what, slower, larger in deciding.growth(self._scaled(20)):

@@ -14,7 +14,8 @@ class Dependent(NamedTuple):
 
 
 def ownerless_objects(snapshot: Snapshot) -> set[Dependent]:
-    pods = (pod for pod in snapshot.pods if pod.owner and pod.owner not in snapshot.workloads)
+    gone = ((namespace, uid) for namespace, uid in snapshot.pods.owners() if uid not in snapshot.workloads)
+    pods = (pod for owner in gone for pod in snapshot.pods.owned_by(*owner) if pod.owner)
     return {Dependent("Pod", pod.key, pod.owner) for pod in pods if pod.uid and not pod.deleting} | {
         Dependent(kind, (namespace, name), each.owner)
         for kind in OWNED_KINDS
