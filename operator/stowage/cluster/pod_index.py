@@ -80,6 +80,10 @@ class PodIndex:
         """Return an owner's pods in one namespace. An owner reference forged in another namespace has no effect."""
         return self._bucket("owner", (namespace, uid))
 
+    def owners(self) -> Collection[tuple[str, str]]:
+        """Return the namespace and UID of each owner that has pods."""
+        return self._indexes["owner"].keys()
+
     def owned_among(self, namespace: str, uid: str, keys: Iterable[Key]) -> list[Pod]:
         owned = self._indexes["owner"].get((namespace, uid), {})
         return [owned[key] for key in keys if key in owned]
