@@ -77,10 +77,10 @@ rules:
     resources: [httproutes]
     verbs: [create]
   {{- end }}
-  # Old pods leave once the new ones are endpoints.
+  # Old pods leave once the new ones are endpoints. A pod that fails one service's check stays in its other Services.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [list]
+    verbs: [list, create, delete]
   # The user's objects: only their status is written.
   - apiGroups: [stowage.dev]
     resources: [services, jobs]

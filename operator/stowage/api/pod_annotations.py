@@ -7,6 +7,7 @@ from contextlib import suppress
 from stowage.api import names
 from stowage.api.base import FieldError
 from stowage.api.names import Json
+from stowage.api.service_checks import check_service_checks
 
 # A JSON object of the labels in which a canary differs from the other pods. null takes one off.
 CANARY_LABELS = "stowage.dev/canary-labels"
@@ -35,6 +36,7 @@ def dynamic_ports(annotations: Mapping[str, str]) -> dict[str, int]:
 
 def check_annotations(template: Json) -> None:
     annotations, spec = annotations_of(template), template["spec"]
+    check_service_checks(annotations, spec)
     if CANARY_LABELS in annotations and not _has_legal_canary_labels(template):
         what = "must be a JSON object of labels, other than Stowage's own; null takes one off"
         raise FieldError(f"metadata.annotations[{CANARY_LABELS}]", what)

@@ -32,8 +32,12 @@ Output = Annotated[Format, typer.Option("--output", "-o", help="The form of the 
 WorkloadName = Annotated[str, typer.Argument(metavar="NAME", help="A workload: NAME, job/NAME or service/NAME.")]
 OnlyWorkload = Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only those of this workload.")]
 # Pipelines pass these to Nomad, to get what Stowage always does.
-Verbose = Annotated[bool, typer.Option("--verbose", help="Print IDs in full, as is always done.", hidden=True)]
-Yes = Annotated[bool, typer.Option("--yes", help="Ask no questions, as is always done.", hidden=True)]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="For Nomad's scripts. It changes nothing: IDs are always in full.")
+]
+Yes = Annotated[
+    bool, typer.Option("--yes", help="For Nomad's scripts. It changes nothing: no command asks a question.")
+]
 SnapshotFile = Annotated[
     Path | None, typer.Option("--cluster", metavar="SNAPSHOT", help="Work on a snapshot, without a cluster.")
 ]

@@ -98,3 +98,14 @@ def test_the_hpa_controller_scales_the_job_and_no_redeploy_sets_that_back(cluste
 
     assert "horizontalpodautoscaler.autoscaling/my-shop deleted" in stowage("job run -detach FILE", "count = 1")
     assert replicas(cluster) == 1
+
+
+def test_job_promote_promotes_the_latest_deployment_of_a_job_named_by_its_id(cluster, operator, stowage):
+    cluster.add_node("a")
+    group = 'update {\n canary = 1\n min_healthy_time = "0s"\n}\n'
+    stowage("job run FILE", group)
+    assert "cannot promote" in stowage("job promote my_shop", code=1)
+    assert "no Service or Job named my-sh" in stowage("job promote my-sh", code=1)
+    stowage("job run FILE", group + PORT.format(80))
+    assert "Promoted my-shop" in stowage("job promote -verbose my_shop")
+    assert [pod["metadata"]["labels"]["stowage.dev/track"] for pod in cluster.pods(live=True)] == ["stable"]

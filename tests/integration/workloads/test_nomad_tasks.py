@@ -1,5 +1,8 @@
 """Programs, artifacts and host volumes of Nomad jobs, before a real API server."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.support.live.cluster import condition
@@ -10,6 +13,7 @@ from tests.unit.importers.nomad.test_storage import MOUNT
 
 pytestmark = pytest.mark.usefixtures("operator")
 
+DOCS = Path(__file__).parents[3] / "docs/tasks.md"
 # The pods have an init container and a hook, so the API server judges those too.
 PROGRAM = """task "side" {
   driver = "exec"
@@ -44,3 +48,19 @@ def test_replicas_wait_for_a_host_volumes_claim_unless_they_have_their_own(clust
     add_claim(cluster, "uploads")
     cluster.kubectl("scale", "stjob/shop", "--replicas=3")
     assert claims_of(cluster.wait_for_ready_pods("shop", 3)) == ["data-shop-web-1", "uploads", "uploads"]
+
+
+def test_a_system_job_waits_for_its_host_volumes_claim_and_then_gets_each_nodes_own_folder(cluster):
+    for name in ("n1", "n2"):
+        cluster.add_node(name)
+    cluster.create(storage_class())
+    text = job_text(job='type = "system"', group='volume "data" {\n source = "uploads"\n}', task=MOUNT)
+
+    cluster.stowage("job", "run", "--detach", "-", input=text)
+
+    wait_for(lambda: "uploads" in condition(cluster.get("stjob", "shop"), "Placed")["message"], "the reason")
+    assert cluster.list("pvc") == []
+    documented = re.search(r"```yaml\n(.*?)```", DOCS.read_text(), re.DOTALL)[1]
+    cluster.kubectl("apply", "--filename=-", input=documented)
+    pods = cluster.wait_for_ready_pods("shop", 2)
+    assert ({pod["spec"]["nodeName"] for pod in pods}, claims_of(pods)) == ({"n1", "n2"}, ["uploads", "uploads"])

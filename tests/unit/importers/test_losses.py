@@ -17,7 +17,6 @@ POSTGRES = "volumes: ['data:/var/lib/postgresql/data']"
 PORT = 'network {\n port "http" {}\n}\n'
 HOST_VOLUME = 'count = %d\n volume "v" {\n type = "host"\n source = "uploads"\n}'
 CHECKED = 'service {\n name = "a"\n port = "http"\n check {\n type = "http"\n %s\n}\n}\n'
-OTHER_TASK = 'task "b" {\n service { name = "b" }\n driver = "docker"\n config { image = "b" }\n}'
 
 
 def nginx(config):
@@ -44,12 +43,11 @@ LOSSES = [
     (calling("a", "${NOMAD_IP_http}:5432", group=PORT), Code.SERVICE, "5432 is called at the node"),
     (job("a", config='extra_hosts = ["node:${NOMAD_IP_http}"]', group=PORT), Code.SERVICE, "node leads to the node"),
     (job("a", config='args = ["sh", "-c", "echo $NOMAD_UNIX_ADDR"]'), Code.LOST, "is not set in the container"),
-    (job("a", config='args = ["tail", "/alloc/logs/a.stdout.0"]'), Code.LOST, "output from /alloc/logs"),
+    (job("a", config='args = ["tail", "/n/*/alloc/logs/a.stdout.0"]'), Code.LOST, "from Nomad's directory"),
     (job("a", config='volumes = ["/srv/data:/data"]'), Code.CLAIM, "/srv/data is a path on the node"),
     (job("a", config='logging { type = "loki" }'), Code.CLUSTER, "not sent to loki"),
     (job("a", group=HOST_VOLUME % 3), Code.CLAIM, "which all pods share"),
     (job("a", group=PORT + CHECKED % 'on_update = "ignore_warnings"'), Code.LOST, "429"),
-    (job("a", group=PORT + CHECKED % "" + OTHER_TASK), Code.LOST, "also takes the pod out of b"),
     (job("a", job='constraint { attribute = "${meta.a}" }'), Code.INVALID, "has no value"),
     (job("a", group='update { healthy_deadline = "20m" }'), Code.INVALID, "not less than progress_deadline"),
     (stack("environment: {VIRTUAL_HOST: shop.example.com}"), Code.ROUTE, "nginx-proxy does not take its routes"),

@@ -1,11 +1,11 @@
 """Checks a converted job. It marks no key as read that the importer has not."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from stowage.api.names import Json
-from stowage.importers.findings import Code, InputError, Place
+from stowage.importers.findings import Code, InputError
 from stowage.importers.losses import containers
 from stowage.importers.losses.containers import Converted
 from stowage.importers.losses.hosts import Reference, containers_of, texts_of
@@ -35,13 +35,15 @@ def check_job(job: Job, pods: Sequence[Pod], manifest: Json) -> None:
         group = groups[pod.name]
         for task in pod.tasks:
             if container := containers.container_named(group, task.name):
-                converted = Converted(group, container, task.block.place, list(_texts(task.block)), job.block.report)
+                converted = Converted(
+                    group, container, task.block.place, list(task.block.all_texts()), job.block.report
+                )
                 _check_task(task, converted)
                 check_needs(task, pod, converted)
                 _check_addresses(converted, task.near_calls)
                 containers.check_new_volumes(converted)
                 containers.check_image(converted)
-                if not any(is_route_label(text) for text, _ in _texts(pod.group)):
+                if not any(is_route_label(text) for text, _ in pod.group.all_texts()):
                     check_virtual_host(converted, task.name)
 
 
@@ -74,9 +76,9 @@ def _plumbing(task: Block) -> Plumbing | None:
     if task.has("csi_plugin"):
         return CSI_PLUGIN
     programs = [body.get("image") or body.get("command") for body in _bodies(task, "config")]
-    mounts = [text for text, place in _texts(task) if re.search(r"config\.(volumes|mounts?)\b", place.path)]
+    mounts = [text for text, place in task.all_texts() if re.search(r"config\.(volumes|mounts?)\b", place.path)]
     program = str(programs[0]) if programs else ""
-    return plumbing_of_task(task, program, (text for text, _ in _texts(task))) or plumbing_of(program, mounts)
+    return plumbing_of_task(task, program, (text for text, _ in task.all_texts())) or plumbing_of(program, mounts)
 
 
 def _check_task(task: Task, converted: Converted) -> None:
@@ -147,17 +149,3 @@ def _bodies(block: Block, kind: str) -> list[dict[str, Any]]:
     value = block.attributes.get(kind)
     written = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
     return written + [child.attributes for child in _children(block, kind)]
-
-
-def _texts(block: Block) -> Iterator[tuple[str, Place]]:
-    for key, value in block.attributes.items():
-        yield from ((text, block.at(key)) for text in _strings(value))
-    for child in block.children:
-        yield from _texts(child)
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _strings(inner)

@@ -1,6 +1,6 @@
 """An evaluated block of a job file. It records which keys were read, so that the others can be reported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -133,6 +133,13 @@ class Block:
         """Read a block with free-form keys, such as `env`."""
         return {name: child.text(name) for child in self.blocks(key) for name in child.attributes}
 
+    def all_texts(self) -> Iterator[tuple[str, Place]]:
+        """Yield every string in the block and below it. This marks no key as read."""
+        for key, value in self.attributes.items():
+            yield from ((text, self.at(key)) for text in _strings(value))
+        for child in self.children:
+            yield from child.all_texts()
+
     def mark_reported(self) -> None:
         """Keep the block's unread keys out of the report, because the block as a whole is in it."""
         self._reported = True
@@ -185,6 +192,13 @@ class Block:
         if not all(isinstance(body, dict) for body in bodies):
             raise self.at(key).error("must be a block")
         return bodies
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _strings(inner)
 
 
 def _text(value: Any) -> str:

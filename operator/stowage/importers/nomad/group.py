@@ -8,7 +8,7 @@ from stowage.importers.naming import legal_names
 from stowage.importers.nomad import dispatch, policies, rules, scaling, unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import Budget, LimitExceeded
-from stowage.importers.nomad.pod import container, drivers, environment, lifecycle, resolution, services
+from stowage.importers.nomad.pod import container, drivers, environment, lifecycle, logs, resolution, services
 from stowage.importers.nomad.pod.artifacts import Artifacts
 from stowage.importers.nomad.pod.draft import Job, Pod, Role, Task
 from stowage.importers.nomad.pod.environment import Environment, nomad_name
@@ -54,6 +54,7 @@ def convert_group(job: Job, group: Block, name: str, only_group: bool, budget: B
         except LimitExceeded:
             raise task.block.place.error("the tasks' variables pass the limit of 1 MiB for a Job") from None
     network.configure()
+    logs.add_output_files(pod, storage)
     for task in pod.tasks:
         container.configure(task, pod)
         storage.mount_all(task)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from stowage.api.names import Json
+from stowage.api.pod_annotations import annotations_of
+from stowage.api.service_checks import SERVICE_CHECKS
 from stowage.importers.nomad.discovery import is_discovery_label
 from stowage.model.redaction import fields_of
 from stowage.model.traffic.transitions import container_ports
@@ -32,6 +34,8 @@ def _reasons(old: Json, new: Json) -> Iterator[str]:
     old_ports, new_ports = ({port["containerPort"] for port in container_ports(each)} for each in (old, new))
     if old_ports == new_ports and _service_labels(new) - _service_labels(old):
         yield "they get a label for each of their services and tags, by which other jobs find them"
+    if old_ports == new_ports and SERVICE_CHECKS in annotations_of(new).keys() - annotations_of(old).keys():
+        yield "each of their services now follows only its own checks"
     yield from identity_changes(old, new)
     old_secrets, new_secrets = secret_names(old), secret_names(new)
     for name in sorted(new_secrets - old_secrets):

@@ -1,9 +1,11 @@
 """Groups with several checks or services, and what `on_update` does."""
 
+import json
 import subprocess
 
 import pytest
 
+from stowage.api.service_checks import SERVICE_CHECKS
 from tests.unit.importers.nomad.jobs import convert, other_task
 from tests.unit.importers.ports.files import port, service
 
@@ -24,19 +26,59 @@ def probes(job):
     }
 
 
-def with_exporter(*tags):
-    exporter = other_task("exporter", service("metrics", "metrics", body=check()))
-    return convert(group=PORTS + exporter, task=service("shop", "http", *tags, body=check()))
+def deciders(job):
+    """For each service, its tasks and what the readiness probes of its checks test."""
+    containers = {each["name"]: each for each in job.pod["containers"] + job.pod.get("initContainers", [])}
+
+    def tested(name):
+        probe = containers[name]["readinessProbe"]
+        return probe["exec"]["command"][0] if "exec" in probe else (probe.get("httpGet") or probe["tcpSocket"])["port"]
+
+    services = json.loads(job.annotations.get(SERVICE_CHECKS, "[]"))
+    return {s["labels"][-1].partition("/")[2]: (s["tasks"], list(map(tested, s["checks"]))) for s in services}
 
 
-def test_an_exporters_check_holds_up_the_start_but_takes_no_pod_from_the_route():
-    assert probes(with_exporter(RULE)) == {("app", "readinessProbe"): 8080, ("exporter", "startupProbe"): 9100}
+def with_exporter(more=""):
+    exporter = other_task("exporter", service("metrics", "metrics", body=check(more=more)))
+    return convert(group=PORTS + exporter, task=service("shop", "http", RULE, body=check()))
 
 
-def test_checks_of_equal_services_take_the_pod_out_of_both_and_say_so():
+def test_each_tasks_check_decides_only_its_own_service():
     job = with_exporter()
-    assert probes(job) == {("app", "readinessProbe"): 8080, ("exporter", "readinessProbe"): 9100}
-    assert "also takes the pod out of shop" in job.warnings
+    assert deciders(job) == {"metrics": (["exporter"], [9100]), "shop": (["app"], [8080])}
+    assert "initContainers" not in job.pod
+
+
+def test_an_exporters_check_that_rollouts_ignore_is_no_probe():
+    job = with_exporter('on_update = "ignore"')
+    assert probes(job) == {("app", "readinessProbe"): 8080}
+    assert "metrics keeps a pod that fails this" in job.warnings
+
+
+def test_a_script_keeps_its_tasks_probe_and_each_other_test_gets_one_container():
+    services = service("shop", "http", body=check() + check("tcp")) + service("same", "http", body=check())
+    services += service("script", "http", body=check("script", 'command = "true"')) + service("plain", "metrics")
+    job = convert(group=PORTS, task=services)
+    assert {name: tests for name, (_, tests) in deciders(job).items()} == {
+        "shop": [8080],
+        "same": [8080],
+        "script": ["true"],
+        "plain": [],
+    }
+    assert len(job.pod["initContainers"]) == 1
+    assert "another check" not in job.warnings
+
+
+def test_a_tasks_second_script_is_reported_and_its_service_follows_the_first():
+    services = (service(name, "http", body=check("script", f'command = "{name}"')) for name in "ab")
+    job = convert(group=PORTS, task="".join(services))
+    assert deciders(job) == {"a": (["app"], ["a"]), "b": (["app"], ["a"])}
+    assert "has its one readinessProbe from another check" in job.warnings
+
+
+def test_services_with_the_same_checks_share_the_pods_readiness():
+    job = convert(group=PORTS, task=service("a", "http", body=check()) + service("b", "http", body=check()))
+    assert (deciders(job), probes(job)) == ({}, {("app", "readinessProbe"): 8080})
 
 
 def test_a_second_check_goes_to_a_task_without_one_or_else_runs_at_the_start():

@@ -1,24 +1,34 @@
-"""Converts checks to readiness probes, and also to liveness probes where `check_restart` is set."""
+"""Converts checks to readiness probes, and also to liveness probes where `check_restart` is set.
 
+Where a group's services differ in their checks, each check is the readiness of one container, and an annotation tells
+the operator which containers decide each service.
+"""
+
+import json
 import math
 import shlex
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from stowage.api.names import Json
+from stowage.api.service_checks import SERVICE_CHECKS, CheckedService, encode_services
 from stowage.importers.findings import Code
+from stowage.importers.naming import digest, legal_name
 from stowage.importers.nomad import unsupported
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.hcl.values import as_list, as_text
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.environment import MARK, is_constant
-from stowage.importers.pods import escape, without_empty
+from stowage.importers.pods import escape, helper_container, without_empty
 
+_MOST_PROBES = 32  # Beyond this, a check gets no container of its own.
 _HTTP_KEYS = ("protocol", "path", "method", "header", "body")
+_REQUESTS = {"httpGet", "grpc"}
 _NEVER = 2**31 - 1  # A failure threshold for a probe that must not restart its container.
+_IDLE = "trap 'exit 0' TERM; sleep infinity & wait"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Check:
     block: Block
     service: str
@@ -35,6 +45,8 @@ class Served(NamedTuple):
     name: str
     task: Task | None  # None if the file does not say.
     is_routed: bool
+    labels: list[str]  # Those by which Services find it, also on canaries.
+    checks: list[Check]
 
 
 def read_check(block: Block, service: Block, name: str, task: Task, port: int | None) -> Check | None:
@@ -61,27 +73,90 @@ def read_check(block: Block, service: Block, name: str, task: Task, port: int | 
 
 
 def attach(pod: Pod, checks: list[Check], served: list[Served]) -> None:
-    """Give the containers their probes. Each has one probe of a kind, so TCP checks, which tell least, come last."""
-    probed = []
-    for check in sorted(checks, key=lambda each: "tcpSocket" in each.action):
+    """Give the containers their probes."""
+    kept = []
+    for check in sorted(checks, key=lambda each: "tcpSocket" in each.action):  # TCP checks tell least.
         container, report = check.task.container, check.block.report
         if check.task.runs_once:
             report.warn(check.block.place, "a task that runs just once is not probed", "remove the check", Code.NOTE)
             continue
         if check.liveness and not _covers(container.setdefault("livenessProbe", check.liveness), check.action):
             _report_left_out(check, "livenessProbe")
-        if _is_secondary(check, served) and (check.liveness or _probe_at_start(check)):
-            what = f"a failure would take the pod out of every Service, so {check.service} keeps a pod that fails this"
+        if not check.gates_rollout and _is_secondary(check, served):
+            what = f"a probe would hold up rollouts, so {check.service} keeps a pod that fails this"
             report.warn(check.block.place, what, "give the task a group of its own to change that", Code.NOTE)
-        elif _probe_readiness(check, pod, checks):
+        else:
+            kept.append(check)
+    tests = _tests(kept, served)
+    differ = len({frozenset(tests[check] for check in each.checks if check in tests) for each in served}) > 1
+    _follow_on_update(pod, _probe_by_service(pod, tests, served) if differ else _probe_as_one(pod, kept))
+
+
+def _probe_as_one(pod: Pod, checks: list[Check]) -> list[Check]:
+    """Give the checks the tasks' own readiness probes, and return those that got one."""
+    probed = []
+    for check in checks:
+        if _probe_readiness(check, pod, checks):
             probed.append(check)
         elif "tcpSocket" in check.action and not check.liveness and _probe_at_start(check):
             what = f"{check.task.block.name} has its readinessProbe from another check, so this runs only at its start"
-            report.warn(check.block.place, what, "test both in one script or endpoint", Code.NOTE)
+            check.block.report.warn(check.block.place, what, "test both in one script or endpoint", Code.NOTE)
         else:
             _report_left_out(check, "readinessProbe")
-    _report_shared_readiness(probed, served)
-    _follow_on_update(pod, probed)
+    return probed
+
+
+def _probe_by_service(pod: Pod, tests: dict[Check, str], served: list[Served]) -> list[Check]:
+    """Give each distinct check a container's readiness probe, and return those that got one."""
+    containers: dict[str, str] = {}  # By the test.
+    probed = []
+    for check in sorted(tests, key=lambda each: "exec" not in each.action):  # A script can run only in its task.
+        if (test := tests[check]) in containers:
+            probed.append(check)
+        elif check.task.container.setdefault("readinessProbe", check.readiness) is check.readiness:
+            containers[test] = check.task.name
+            probed.append(check)
+        elif "exec" not in check.action and len(containers) < _MOST_PROBES:
+            containers[test] = _add_prober(pod, check, test)
+            probed.append(check)
+        else:
+            _report_left_out(check, "readinessProbe")
+    running = [task.name for task in pod.tasks if not task.runs_once]
+    services = [
+        CheckedService(
+            each.labels,
+            [each.task.name] if each.task and not each.task.runs_once else running,
+            # A check that was left out has its task's probe in its place.
+            sorted({containers.get(tests[check], check.task.name) for check in each.checks if check in tests}),
+        )
+        for each in served
+    ]
+    pod.annotations[SERVICE_CHECKS] = encode_services(services)
+    return probed
+
+
+def _tests(checks: list[Check], served: list[Served]) -> dict[Check, str]:
+    """Give each check a text that is equal for those which test the same."""
+    tests = {each: json.dumps([each.action, each.task.name if "exec" in each.action else ""]) for each in checks}
+    for own in ([check for check in each.checks if check in tests] for each in served):
+        # A TCP check adds nothing to a request of the same service to the same port.
+        requests = {each.action[kind]["port"]: tests[each] for each in own for kind in each.action.keys() & _REQUESTS}
+        for check in (each for each in own if "tcpSocket" in each.action):
+            tests[check] = requests.get(check.action["tcpSocket"]["port"], tests[check])
+    return tests
+
+
+def _add_prober(pod: Pod, check: Check, test: str) -> str:
+    """Add a sidecar that does nothing but carry the check's probe, and return its name."""
+    name = f"check-{legal_name(check.service, 40)}-{digest(test)}"
+    fields = {
+        "command": ["sh", "-c"],
+        "restartPolicy": "Always",
+        "readinessProbe": check.readiness,
+        "resources": {"requests": {"cpu": "1m", "memory": "4Mi"}, "limits": {"memory": "32Mi"}},
+    }
+    pod.init_containers.append(helper_container(name, "", [_IDLE]) | fields)
+    return name
 
 
 def _probe_readiness(check: Check, pod: Pod, checks: list[Check]) -> bool:
@@ -118,18 +193,6 @@ def _probe_at_start(check: Check) -> bool:
     timing = {key: check.readiness[key] for key in ("periodSeconds", "timeoutSeconds")}
     probe = check.action | timing | {"failureThreshold": _NEVER}
     return not check.gates_rollout or _covers(container.setdefault("startupProbe", probe), check.action)
-
-
-def _report_shared_readiness(probed: list[Check], served: list[Served]) -> None:
-    """A pod is ready for all of its Services or for none."""
-    for check in probed:
-        own = {each.service for each in probed if each.action == check.action and each.task is check.task}
-        if others := [each for each in served if each.name not in own]:
-            names = ", ".join(dict.fromkeys(each.name for each in others))
-            # With one task, the same program is behind all of them.
-            code = Code.NOTE if all(each.task is check.task for each in served) else Code.LOST
-            what = f"a failure of this check also takes the pod out of {names}"
-            check.block.report.warn(check.block.place, what, "give each service a group of its own", code)
 
 
 def _follow_on_update(pod: Pod, probed: list[Check]) -> None:

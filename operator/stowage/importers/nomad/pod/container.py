@@ -59,7 +59,8 @@ def read_resources(task: Task, options: ImportOptions) -> dict[str, str]:
 def configure(task: Task, pod: Pod) -> None:
     """Fill in the task's container. Call this after its variables are defined."""
     config = task.config
-    task.block.report_unsupported(unsupported.TASK)
+    losses = {key: loss for key, loss in unsupported.TASK.items() if key != "logs" or not pod.keeps_output}
+    task.block.report_unsupported(losses)
     for key in (key for key, value in _AS_IN_EVERY_POD.items() if config.attributes.get(key) == value):
         del config.attributes[key]
     config.report_unsupported(unsupported.DRIVER)

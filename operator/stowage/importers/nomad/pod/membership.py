@@ -23,6 +23,11 @@ class Instance(NamedTuple):
         """Whether canaries lack a tag that the others have, or have tags where those have none."""
         return not set(self.tags) <= set(self.canary_tags) or (bool(self.canary_tags) and not self.tags)
 
+    @property
+    def labels(self) -> list[str]:
+        """The labels that a pod may have for it, as a canary or not."""
+        return sorted({query.label for canary in (False, True) for query in self.queries(canary)})
+
     def queries(self, canary: bool) -> list[Query]:
         """List the lookups that find a pod."""
         tagged = [Query(self.name, tag) for tag in (self.canary_tags if canary else self.tags) if can_look_up(tag)]

@@ -54,12 +54,14 @@ def register(pod: Pod, network: Network, only_group: bool) -> list[Registration]
         task = _named_task(block, pod) or owner
         name = (task or pod.main_task).environment.constant(block, "name", _name(block, pod, owner))
         port = _port(block, network, task or pod.main_task, name or "")
-        probes += _checks(block, pod, network, task, port, name or "")
+        own = list(_checks(block, pod, network, task, port, name or ""))
+        probes += own
         registration = found.setdefault(name, Registration(name, pod, block.place)) if name else None
         _read(block, registration or Registration("", pod, block.place), network, task or pod.main_task, port)
         if registration:
             listener = task or network.known_listener(port)
-            served.append(checks.Served(registration.name, listener, is_routed=bool(registration.routings)))
+            labels = registration.instances[-1].labels
+            served.append(checks.Served(registration.name, listener, bool(registration.routings), labels, own))
     checks.attach(pod, probes, served)
     instances = [instance for each in found.values() if not each.address for instance in each.instances]
     label_pods(pod, instances)

@@ -73,6 +73,11 @@ class Storage:
         is_secret = location.split("/")[1:2] == ["secrets"] and not location.startswith("alloc/")
         return SECRETS_VOLUME if is_secret else self.directory
 
+    def enlarge_disk(self, megabytes: int) -> None:
+        """Add to the size of an `ephemeral_disk`. Nomad does not enforce that, and the kubelet evicts the pod."""
+        if self.disk:
+            self.disk["size"] = f"{int(self.disk['size'].removesuffix('Mi')) + megabytes}Mi"
+
     def mount_all(self, task: Task) -> None:
         """Set a task's mounts, after all templates are added. A later mount replaces an earlier one at its path."""
         mounts = [mount for folder in _FOLDERS for mount in self._folder(task, task.block.place, folder, folder, False)]
@@ -103,20 +108,23 @@ class Storage:
             block.refuse("attachment_mode", "it is mounted as a file system", "use volumeDevices for a block device")
         per_index = True in (block.flag("per_alloc"), block.flag("sticky"))
         is_written_by_several = kind == "host" and self._has_replicas and not read_only
-        if per_index or (is_written_by_several and self._pod.job.type in ON_EVERY_NODE):
+        if per_index:
             self._add_claim(name, source, block.place, access)
             self._prepared[name] = volumes.NO_COPY
             return read_only
         claim = legal_name(source)
         what = f"the {kind} volume {source} becomes the PersistentVolumeClaim {claim}"
         instead = "create that claim, with the volume's data"
+        if is_per_node := kind == "host" and self._pod.job.type in ON_EVERY_NODE:
+            instead = "create it as ReadWriteMany, with a hostPath PersistentVolume, so each pod gets its node's folder"
         block.report.warn_if_shared(block.place, f"{kind} volume {source}", f"PersistentVolumeClaim {claim}")
         if is_written_by_several and not self._pod.job.block.has("parameterized"):
             # Such pods once got claims of their own. In this form, a pod that has one keeps it.
             annotations = {volumes.CLAIM_NAME: claim, volumes.EXTERNAL: "true", volumes.SHARED_BY: self._pod.job.name}
             self.claims[name] = _claim_template({"name": name, "annotations": annotations}, access)
             what += ", which all pods share, except those that already have a claim of their own"
-            instead += ", as ReadWriteMany for pods on several nodes; if each node had its own data, set per_alloc"
+            if not is_per_node:
+                instead += ", as ReadWriteMany for pods on several nodes; if each node had its own data, set per_alloc"
         else:
             reference = without_empty({"claimName": claim, "readOnly": read_only or None})
             self.volumes[name] = {"persistentVolumeClaim": reference}
