@@ -19,6 +19,7 @@ from stowage.controller.queue.failures import Failures
 from stowage.controller.queue.pacing import TimeLimit, TimeLimitExceeded, yield_to_loop
 from stowage.controller.queue.triggers import Triggers
 from stowage.controller.reconcilers.disks import DiskReconciler
+from stowage.controller.reconcilers.endpoints import EndpointReconciler
 from stowage.controller.reconcilers.expiry import ExpiryReconciler
 from stowage.controller.reconcilers.finalizers import FinalizerReconciler
 from stowage.controller.reconcilers.garbage import GarbageCollector
@@ -50,6 +51,7 @@ class Leader:
         self._disks, self._garbage = DiskReconciler(writer, self._events), GarbageCollector(writer)
         self._pod_events = PodEvents(writer.client, self._snapshot, lambda uid: self._queue.add(uid, "pod"))
         self._traffic = TrafficReconciler(writer, self._events, spawn)
+        self._endpoints = EndpointReconciler(writer, spawn)
         self._routes = RouteKeeper(writer, lambda uid: self._queue.add(uid, "timer"))
         self._triggers = Triggers(self._snapshot, self._queue, self._nodes, self._finalizers)
         self._measurer = Measurer(writer, prometheus, spawn, lambda uid: self._queue.add(uid, "analysis"))
@@ -65,6 +67,7 @@ class Leader:
         self._spawn(self._backlog.run(self._triggers.on_new_leader()))
         for reconciler in (self._nodes, self._finalizers, self._garbage, self._disks, self._pod_events, self._traffic):
             self._spawn(reconciler.run())
+        self._spawn(self._endpoints.run())
         self._spawn(ExpiryReconciler(self._writer).run())
         while True:
             request = await self._next_request()
@@ -86,6 +89,7 @@ class Leader:
         self._traffic.on_change(kind, change)
         if kind == "Pod":
             self._pod_events.on_change(*change)
+            self._endpoints.on_change(*change)
             self._measurer.on_pod(*change)
         if kind in ("ControllerRevision", "Deployment") and self._cache.orphans:
             self._finalizers.check_all()

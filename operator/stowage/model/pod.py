@@ -12,6 +12,7 @@ from stowage.api.pod_annotations import dynamic_ports
 from stowage.model.failures import read_failure
 from stowage.model.record import Record, decode_record
 from stowage.model.selectors import Labels, Selector
+from stowage.model.service_checks import ServiceChecks, read_service_checks
 from stowage.model.shape import Shape
 from stowage.model.shared_shapes import shared_shape
 from stowage.model.times import parse_time
@@ -49,6 +50,7 @@ class Pod(NamedTuple):
     bound_at: float | None = None
     ready: bool = False
     readiness_since: float | None = None
+    checks: ServiceChecks | None = None  # Set if each of its services has checks of its own.
     running_since: float | None = None  # When the last of its containers started, if all run.
     exits: int = 0  # The highest number of exits among its containers.
     last_exit: float | None = None  # When any of its containers last exited, whether or not it was restarted.
@@ -125,6 +127,7 @@ def read_pod(document: Json) -> Pod:
             "has_finalizer": names.RESULT_FINALIZER in (metadata.get("finalizers") or ()),
         }
         annotations = metadata.get("annotations") or {}
+        own["checks"] = read_service_checks(annotations, spec, status)
         if own["owner"] and spec.get("hostNetwork"):
             own["dynamic_ports"] = tuple(dynamic_ports(annotations).values())
             shape = without_ports(shape, own["dynamic_ports"])

@@ -9,7 +9,7 @@ from stowage.importers.losses.containers import Converted
 from stowage.importers.losses.hosts import texts_of
 from stowage.importers.losses.plumbing import Plumbing
 from stowage.importers.nomad.block import Block
-from stowage.importers.nomad.pod import programs, users
+from stowage.importers.nomad.pod import logs, programs, users
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.drivers import WITHOUT_IMAGE, runs_program
 from stowage.importers.nomad.pod.template_launcher import without_launcher
@@ -38,10 +38,8 @@ _NODE_PATH = re.compile(
 _IN_EVERY_IMAGE = re.compile(r"/etc/(hosts|hostname|resolv\.conf|passwd|os-release|ssl/certs.*)")
 _DNS_SERVER = re.compile(r"\bdnsmasq\b|\bcoredns\b")
 _LOG_SHIPPER = re.compile(r"\b(vector|promtail|alloy|fluent-?bit|fluentd|filebeat|logstash|rsyslog|log-?shipper)\b")
-_LOGS_FOLDER = re.compile(r"(?:\balloc|NOMAD_ALLOC_DIR[\"')} ]{0,6})/logs\b(?P<rest>.{0,200})")
-_OUTPUT_FILE = re.compile(r"""[.*]std(out|err|\*|\{)|^/\*+(/\*+)?(\.\*|\.[0-9[]\S*)?([\s"',;]|$)""")
 _SHIPS_OUTPUT = Plumbing(
-    "ships the other tasks' output from /alloc/logs, where the kubelet does not write it",
+    "ships the output of a node's tasks from Nomad's directory, which is not on the node",
     "install a log collector's Helm chart, which reads /var/log/pods",
 )
 
@@ -49,7 +47,7 @@ _SHIPS_OUTPUT = Plumbing(
 def plumbing_of_task(task: Block, program: str, texts: Iterable[str]) -> Plumbing | None:
     """Recognise a task whose work Kubernetes does another way. `program` is its image or its command."""
     texts = list(texts)
-    if _LOG_SHIPPER.search(program) and any(map(_names_output_file, texts)):
+    if _LOG_SHIPPER.search(program) and any(map(logs.reads_output_of_node, texts)):
         return _SHIPS_OUTPUT
     if _DNS_SERVER.search(program) and any(re.search(r"[#:@ ]8600\b", text) for text in texts):
         return Plumbing("forwards DNS queries to Consul", "leave that to CoreDNS, which knows the Services")
@@ -63,16 +61,11 @@ def check_needs(task: Task, pod: Pod, converted: Converted) -> None:
     _check_user(task, converted)
     _check_devices(task, converted)
     for text, place in converted.written:
-        if _names_output_file(text):
-            what = "it reads a task's output from /alloc/logs, where the kubelet does not write it"
-            converted.report.warn(place, what, "let that task write to a file there, or collect /var/log/pods")
+        if logs.reads_output_of_node(text):
+            what = "it reads tasks' output from Nomad's directory, which is not on the node"
+            converted.report.warn(place, what, "collect /var/log/pods, or read /alloc/logs within their group")
     if runs_program(task.block):
         _check_program(task, pod, converted)
-
-
-def _names_output_file(text: str) -> bool:
-    """Whether it names the files in which Nomad keeps a task's output. A task's own files there work as before."""
-    return any(_OUTPUT_FILE.search(match["rest"]) for match in _LOGS_FOLDER.finditer(text))
 
 
 def _check_user(task: Task, converted: Converted) -> None:

@@ -81,6 +81,7 @@ class Pod:
     update: Json = field(default_factory=dict)
     host_ports: dict[tuple[int, str], Json] = field(default_factory=dict)  # The container port behind each.
     payload_files: list[Json] = field(default_factory=list)
+    keeps_output: bool = False  # The tasks' `logs` blocks apply, as their output is copied to /alloc/logs.
     stop_seconds: int = 0
     poststop_seconds: int = 0
 
