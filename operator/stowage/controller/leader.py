@@ -176,6 +176,7 @@ class Leader:
             self._queue.put_back(request)
 
     def _forget(self, uid: str) -> None:
+        self._backlog.on_evaluated(uid)
         self._failures.clear_backoff(uid)
         self._failures.clear_overruns(uid)
         self._events.forget(uid)

@@ -17,6 +17,7 @@ from tests.support.live.waiting import wait_for
 from tests.support.objects import job, node_label, service
 
 MARKED = {"pods", "nodes", "controllerrevisions", "deployments", "services", "jobs", "nodelabels"}
+MARKED |= {"persistentvolumes", "persistentvolumeclaims"}
 
 
 class LaggingProxy(FaultyProxy):
@@ -48,6 +49,12 @@ def take_over(cluster, operator, tmp_path, monkeypatch):
     cluster.add_node("a")
     quick = {"update": {"minHealthyTime": "0s"}}
     cluster.apply(service("web", 2, **quick), job("api", **quick), node_label("a"))
+    access = {"accessModes": ["ReadWriteOnce"]}
+    for kind, spec in (
+        ("PersistentVolume", access | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}),
+        ("PersistentVolumeClaim", access | {"resources": {"requests": {"storage": "1Gi"}}}),
+    ):
+        cluster.apply({"apiVersion": "v1", "kind": kind, "metadata": {"name": "data"}, "spec": spec})
     cluster.wait_for_ready_pods(None, 3)
 
     def write_as_the_old_leader():
@@ -97,7 +104,7 @@ def test_a_new_leader_waits_for_lagging_watches_lists_nothing_and_leaves_no_mark
         proxy.flowing = True
 
     assert run(lag).isdisjoint(MARKED)
-    for kind in ("pods", "nodes", "controllerrevisions", "stdeploy", "stsvc", "stjob", "stnode"):
+    for kind in ("pods", "nodes", "controllerrevisions", "stdeploy", "stsvc", "stjob", "stnode", "pv", "pvc"):
         assert takeover.MARKER not in str(cluster.list(kind))
 
 
