@@ -14,7 +14,6 @@ from stowage.errors import StowageError
 from stowage.kube.client import STRATEGIC_PATCH
 from stowage.kube.resources import NODES, PODS
 from stowage.model.times import format_time
-from stowage.sandbox.control_plane import CONTROLLER_MANAGER
 
 CHURN_ROUNDS_A_SECOND = 10
 _PAUSE_BETWEEN_PODS = 0.25  # Seconds. Long enough for the status writes that follow a pod.
@@ -67,33 +66,6 @@ def _one_more(stage, contender, count, samples):
             time.sleep(_PAUSE_BETWEEN_PODS)
         figures[way.__name__.replace("_", " ")] = median(times), sorted(times)[math.ceil(0.99 * samples) - 1]
     return figures
-
-
-def large(nodes, workloads, each):
-    """The peak MB while filling the cluster and after a restart; the seconds to decide after a stop and a crash."""
-    with fresh_stage(nodes) as stage:
-        stage.plane.stop(CONTROLLER_MANAGER)  # It has no part in this, and would slow the filling down.
-        operator = Stowage.start(stage)
-        _apply(stage, Stowage, "load", workloads, each, spread=True)
-        stage.wait_until_quiet()
-        filling = operator.peak_megabytes()
-        operator.stop()
-        after_stop = _seconds_to_decide(stage, operator, "stopped")
-        operator.wait_until(lambda: operator.metric("stowage_evaluations_total", trigger="leader") > workloads)
-        restarted = operator.peak_megabytes()
-        operator.kill()
-        return filling, restarted, after_stop, _seconds_to_decide(stage, operator, "killed")
-
-
-def _seconds_to_decide(stage, operator, name):
-    """From the start of the operator until it has bound the pod of a job that came while none ran."""
-    stage.run(stage.create_all(Stowage.resource, [Stowage.workload(name, 1, False)]))
-    wanted, started = len(stage.bound) + 1, time.monotonic()
-    operator.start()
-    seconds = stage.run(stage.until_bound(wanted)) - started
-    if not any(pod.startswith(f"{name}-") for pod in list(stage.bound)):
-        raise StowageError("the pod that was bound after the restart is not the new job's")
-    return seconds
 
 
 def blocked(nodes, workloads, seconds):

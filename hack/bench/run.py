@@ -16,6 +16,7 @@ from statistics import median
 
 import changes
 import deciding
+import large
 import live
 import offline
 import packing
@@ -103,13 +104,16 @@ class Bench:
             self._judge(f"memory with ten times the {what}", larger, "at most", 12, " times")
 
     def large(self):
-        nodes, workloads = self._scaled(5000, least=3), self._scaled(500)
-        say(f"{nodes:,} nodes and {workloads * 100:,} pods")
-        filling, restarted, after_stop, after_crash = self._medians(lambda: live.large(nodes, workloads, 100))
-        self._judge("peak memory while placing them all", filling, "under", 500, " MB")
-        self._judge("peak memory after a restart", restarted, "under", 500, " MB")
-        for ending, seconds in (("a clean stop", after_stop), ("a crash", after_crash)):
-            self._judge(f"from the start after {ending} until new work is bound", seconds, "at most", 30, " s")
+        nodes, workloads, burst = self._scaled(5000, least=9), self._scaled(1500), self._scaled(30)
+        say(f"{nodes:,} nodes and {workloads * large.PODS_EACH:,} pods")
+        got = large.run(nodes, workloads, burst, say)
+        say(f"a pod is {got.pod_bytes:,} bytes of JSON; two replicas started together in {got.start_seconds:.0f} s")
+        say(f"{describe(burst, large.PODS_EACH, True)}, on top: {got.burst_rate:,.0f} pods a second")
+        self._judge("peak memory of the leader", got.leader_megabytes, "under", 1000, " MB")
+        self._judge("peak memory of the standby", got.standby_megabytes, "under", 1000, " MB")
+        self._judge("from SIGTERM until the standby has bound a pod", got.takeover_seconds, "under", 5, " s")
+        say(f"from SIGTERM until it has evaluated every workload: {got.review_seconds:.0f} s")
+        say(f"the peaks of both replicas, etcd and the API server add up to {got.all_megabytes:,.0f} MB")
 
     def blocked(self):
         workloads, seconds = self._scaled(1000, least=2), self._scaled(20, least=2)
