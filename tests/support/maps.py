@@ -24,6 +24,12 @@ def allocation(name, node_name, workload="web", *, explanation=None, **fields):
     return pod
 
 
+def owned(pod, job="web"):
+    """Makes it a pod of the Job in the namespace default, which must have no UID of its own."""
+    owner = {"apiVersion": names.API_VERSION, "kind": "Job", "name": job, "uid": f"Job/default/{job}"}
+    return pod | {"metadata": pod["metadata"] | {"ownerReferences": [owner | {"controller": True}]}}
+
+
 def waiting(pod, message):
     condition = {"type": "PodScheduled", "status": "False", "message": message}
     return pod | {"status": {"phase": "Pending", "conditions": [condition]}}

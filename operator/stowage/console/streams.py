@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from math import inf
 
 from aiohttp import web
 
 from stowage.api.names import Json
 from stowage.console.replies import EventStream, json_reply, problem_of
 from stowage.errors import StowageError
+from stowage.kube.resources import PODS
 from stowage.model.times import format_time
 from stowage.operations.operator_state import OperatorMonitor, unknown
 from stowage.operations.overview.cluster import Overview
@@ -21,6 +23,7 @@ Difference = Callable[[Json, Json], Json]
 
 _FRAME_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 1.0
+_SECONDS_FOR_ALL_TO_STOP = 20.0  # When the connection hangs, the watches notice it one after another.
 _REFRESH_SECONDS = 2.0  # Some texts depend on the time, and events are not watched.
 _REST_PER_SECOND_SPENT = 4  # A costly view is sent less often, so that the watches keep up.
 
@@ -46,8 +49,9 @@ class Streams:
         """Say how far the views can be trusted."""
         overview = self._overview
         operator = self._operator.state if self._operator else unknown("this is a snapshot")
-        if overview.stale:
-            operator = unknown("the API server does not answer")
+        # If pods keep arriving, the cause is more likely a missing right to watch, so the kinds are named.
+        is_lasting = time.time() - (overview.stale_since or inf) > _SECONDS_FOR_ALL_TO_STOP
+        stopped = overview.stale_warnings() if is_lasting and PODS.plural not in overview.stale else []
         return {
             "source": overview.source,
             "namespace": overview.namespace or None,
@@ -58,7 +62,7 @@ class Streams:
             "live": overview.taken_at is None and not overview.stale,
             "staleSince": overview.stale_since and format_time(overview.stale_since),
             "operator": operator.model_dump(),
-            "warnings": overview.warnings(),
+            "warnings": overview.warnings() + stopped,
             "attention": count_attention(overview),
         }
 

@@ -14,6 +14,7 @@ from stowage.operations.views import View
 
 _USUAL_NAMESPACE = "stowage-system"
 _POLL_SECONDS = 2.0
+_POLL_SECONDS_WITHOUT_RIGHTS = 60.0  # Each refusal is a line in the cluster's audit log.
 _TIMEOUT = 4.0
 _CLOCK_SKEW = 60.0
 _CONSEQUENCE = "so nothing is scheduled, and statuses may be out of date"
@@ -27,6 +28,9 @@ class OperatorState(View):
 
 def unknown(why: str) -> OperatorState:
     return OperatorState(state="unknown", message=f"{why}, so it is not known whether the operator runs")
+
+
+_NO_RIGHTS = unknown("you may not list its Lease")
 
 
 def judge_lease(lease: Json, renewed: float, now: float) -> OperatorState:
@@ -50,7 +54,7 @@ class OperatorMonitor:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS_WITHOUT_RIGHTS if self.state is _NO_RIGHTS else _POLL_SECONDS)
             await self.check()
 
     async def check(self, allowed_skew: float = 0.0) -> OperatorState:
@@ -66,7 +70,7 @@ class OperatorMonitor:
         if not leases and everywhere:
             return OperatorState(state="stopped", message=f"no operator holds a Lease, {_CONSEQUENCE}")
         if not leases:
-            return unknown("you may not list its Lease")
+            return _NO_RIGHTS
         lease, now = max(leases, key=_renew_time), time.time()
         if _renew_time(lease) != self._renew_time:
             is_first = self._renew_time is None or self.state.state == "unknown"

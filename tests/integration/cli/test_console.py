@@ -11,6 +11,7 @@ from stowage.operations.workloads import changes
 from stowage.sandbox.control_plane import API_SERVER
 from tests.support.live.commands import Commands
 from tests.support.live.console import console
+from tests.support.live.kubelet_logs import KubeletLogs
 from tests.support.live.rollouts import deployment, images
 from tests.support.live.waiting import wait_for, wait_until_equal
 from tests.support.objects import service, template
@@ -89,6 +90,7 @@ def test_a_rollout_is_shown_and_steered_and_a_plan_runs_only_on_the_state_that_i
             "changes"
         ]
         assert "secret-of" not in str(reverting)
+        assert reverting["effects"][-1] == "The new version goes through 2 steps, and waits for approval."
         ui.confirm(reverting)
         page("awaiting approval", 5)
         ui.confirm(steer("promote", 5))
@@ -164,7 +166,7 @@ def test_trouble_is_listed_first_and_a_stopped_operator_and_a_hung_connection_ar
         wait_for(lambda: ui.ask("workloads?q=web")["workloads"][0]["status"] == "ready", "web to be ready")
         for pod in cluster.pods("web"):
             cluster.tell_pod(pod, "fail")
-        expected = [("pending", "Blocked"), ("web", "Down"), ("agent", "NoNodes"), ("fine", None)]
+        expected = [("web", "Down"), ("pending", "Blocked"), ("agent", "NoNodes"), ("fine", None)]
         wait_until_equal(listed, expected, "the list")
         [blocked] = ui.ask(f"workloads/{cluster.namespace}/service/pending")["blocked"]
         assert (blocked["filters"][0]["nodes"], blocked["count"]) == (["a"], 1)
@@ -177,17 +179,23 @@ def test_trouble_is_listed_first_and_a_stopped_operator_and_a_hung_connection_ar
 
         cluster.plane.processes[API_SERVER].signal(signal.SIGSTOP)
         status = wait_for(lambda: (found := ui.ask("status"))["staleSince"] and found, "the data to be stale")
-        assert (status["live"], status["operator"]["state"]) == (False, "unknown")
+        assert not status["live"]
         assert status["staleSince"] < status["now"]
+        wait_until_equal(
+            lambda: ui.ask("status")["operator"]["state"], "unknown", "the operator's state to be in doubt"
+        )
         cluster.plane.processes[API_SERVER].signal(signal.SIGCONT)
         cluster.delete("stsvc", "fine")
         wait_until_equal(lambda: (ui.ask("status")["live"], listed()), (True, expected[:3]), "it to catch up")
 
 
-def test_changes_take_the_users_own_rights(cluster, tmp_path):
+def test_logs_and_changes_take_the_users_own_rights(cluster, tmp_path):
     cluster.apply(web("app:1"))
-    for name, verbs in (("read", "get,list,watch"), ("write", "patch")):
-        rule = {"apiGroups": ["", "stowage.dev"], "resources": ["pods", "services"], "verbs": verbs.split(",")}
+    for name, verbs, resources in (
+        ("read", "get list watch", "pods services"),
+        ("more", "get patch", "pods/log services"),
+    ):
+        rule = {"apiGroups": ["", "stowage.dev"], "resources": resources.split(), "verbs": verbs.split()}
         rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
         binding = {"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "dana"}]}
         cluster.apply(rbac | {"kind": "Role", "rules": [rule]}, rbac | {"kind": "RoleBinding", **binding})
@@ -195,14 +203,25 @@ def test_changes_take_the_users_own_rights(cluster, tmp_path):
     config["users"][0]["user"]["as"] = "dana"
     (tmp_path / "dana").write_text(yaml.safe_dump(config))
     workload = f"{cluster.namespace}/service/web"
-    with console(tmp_path, "--allow-changes", "--kubeconfig", tmp_path / "dana") as ui:
+    cluster.add_pod("talks", "real")
+    flags, log = ("--allow-changes", "--kubeconfig", tmp_path / "dana"), f"allocations/{cluster.namespace}/talks/log"
+    with KubeletLogs(cluster, tmp_path) as kubelet, console(tmp_path, *flags) as ui:
+        with ui.stream(log) as events:
+            kubelet.say("event: end\n\n<b>")
+            assert next(events) == ("lines", {"lines": ["event: end", ""]})
+            kubelet.say("bold\n")
+            assert (next(events), kubelet.readers) == (("lines", {"lines": ["<b>bold"]}), 1)
+        wait_until_equal(lambda: kubelet.readers, 0, "the log to be closed once nobody reads it")
+
         assert ui.ask("status")["operator"]["message"].startswith("you may not list its Lease")
         assert ui.ask(f"workloads/{workload}")["summary"]["status"] == "waiting for the operator"
         plan = ui.plan("scale", workload=workload, count=5)
         assert (plan["pods"], plan["changes"]) == (None, [{"path": "spec.replicas", "old": 2, "new": 5}])
 
-        cluster.delete("rolebindings", "write")
+        cluster.delete("rolebindings", "more")
         wait_for(lambda: ui.plan("stop", workload=workload).get("code") == "forbidden", "the right to be gone")
+        with ui.stream(log) as events:
+            assert next(events)[1]["code"] == "forbidden"
         refusal = ui.confirm(plan)
         assert (refusal["code"], 'User "dana" cannot patch' in refusal["error"]) == ("forbidden", True)
     assert cluster.get("stsvc", "web")["spec"]["replicas"] == 2

@@ -35,10 +35,10 @@ class Console:
 
     @contextmanager
     def stream(self, path):
-        """Gives an iterator over the name and the data of each event."""
+        """Gives an iterator over the name and the data of each event but the heartbeat."""
         request = urllib.request.Request(f"{self.address}api/{path}", headers={"Accept": "text/event-stream"})
         with _DIRECT.open(request, timeout=scaled(60)) as reply:
-            yield _events(reply)
+            yield (event for event in _events(reply) if event[0] != "status")
 
 
 def _events(reply):

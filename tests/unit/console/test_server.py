@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from unittest.mock import ANY
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -10,8 +11,8 @@ import pytest
 from stowage.console.server import serving
 from stowage.errors import StowageError
 from stowage.operations.overview.cluster import Overview
-from tests.support.maps import allocation
-from tests.support.objects import node
+from tests.support.maps import allocation, owned
+from tests.support.objects import job, node
 
 
 def with_server(body, **options):
@@ -59,6 +60,63 @@ def test_only_its_own_names_are_accepted_as_the_host(host, status):
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
 def test_it_is_read_only(method):
     assert ask("/TOKEN/pod?namespace=default&name=p", method).status == 405
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_another_site_or_port_may_link_to_the_page_and_gets_nothing_else_even_with_the_token(headers):
+    assert ask("/TOKEN/", headers=headers).status == 200
+    assert ask("/TOKEN/api/workloads", headers=headers).status == 403
+    assert ask("/TOKEN/api/plans", "POST", headers).content_type == "text/plain"
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("api/workloads?limit=1001", 400),
+        ("api/workloads?offset=-1", 400),
+        (f"api/search?q={'x' * 201}", 400),
+        ("api/workloads/default/job/none", 404),
+        ("api/allocations/default/none", 404),
+        ("api/nodes/none", 404),
+        ("api/allocations/default/p", 200),
+        ("api/nodes/a", 200),
+    ],
+)
+def test_a_wrong_name_or_parameter_is_an_error_in_json(path, status):
+    reply = ask(f"/TOKEN/{path}")
+    assert (reply.status, reply.content_type) == (status, "application/json")
+
+
+def test_a_stream_sends_only_what_changed_and_outlasts_what_it_shows():
+    async def body(cluster_map, address, session):
+        async def following(stream):
+            while (event := await stream.content.readuntil(b"\n\n")).startswith(b"event: status"):
+                pass
+            name, data = event.decode().split("\ndata: ")
+            return name.removeprefix("event: "), json.loads(data)
+
+        headers = {"Accept": "text/event-stream"}
+        async with (
+            session.get(f"{address}api/workloads/default/job/web", headers=headers) as page,
+            session.get(f"{address}api/map", headers=headers) as nodes,
+        ):
+            assert await following(page) == ("problem", {"error": ANY, "code": "not-found"})
+            assert (await following(nodes))[1]["order"] == ["a", "b"]
+            cluster_map.put(job("web"))
+            assert "summary" in (await following(page))[1]
+            cluster_map.put(owned(allocation("q", "b")))
+            assert list((await following(page))[1]) == ["allocations"]
+            assert await following(nodes) == ("view", {"nodes": [cluster_map.view()["nodes"][1]]})
+
+    with_server(body)
 
 
 def test_only_the_pages_own_files_and_the_chosen_namespace_are_served():

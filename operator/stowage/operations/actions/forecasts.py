@@ -1,6 +1,6 @@
 """Forecasts what an action does to pods, with the preview that `stowage plan` uses. Nothing here reads or writes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from stowage.cluster.snapshot import Snapshot
@@ -35,6 +35,7 @@ class Forecast(NamedTuple):
     pods: PodCounts | None
     moves: list[Move]
     warnings: list[str]
+    effects: tuple[str, ...] = ()
 
 
 def private_copy(original: Snapshot) -> Snapshot:
@@ -53,9 +54,8 @@ def forecast_workload(snapshot: Snapshot, workload: Workload, now: float) -> For
     result = preview(snapshot, workload, now)
     moves = [Move(verb="start", name=each.pod.name, node=each.node) for each in result.place]
     moves += [Move(verb="stop", name=each.pod.name, node=each.pod.node or None) for each in result.stop]
-    counts = _counts([result])
     warnings = [*_blocked(workload, result), *result.warnings, *[_CUT_SHORT] * result.cut_short]
-    return Forecast(counts, [*_evictions(result), *moves], warnings)
+    return Forecast(_counts([result]), [*_evictions(result), *moves], warnings, tuple(_stages(result)))
 
 
 def forecast_drain(snapshot: Snapshot, node: str, now: float) -> Forecast:
@@ -76,6 +76,7 @@ def forecast_drain(snapshot: Snapshot, node: str, now: float) -> Forecast:
     counts.place, counts.stop = sum(move.verb == "move" for move in moves), len(moves)
     warnings = [text for workload, result in results for text in _blocked(workload, result)]
     warnings += [f"{title_of(each)}: {text}" for each, result in results for text in result.first.transient_warnings]
+    warnings += ["a pod that has nowhere to go stays until the deadline"] * bool(counts.blocked)
     if others := sum(not pod.owner and not pod.daemon for pod in pods):
         warnings.append(f"it keeps {plural(others, 'pod')} that Stowage does not manage; `kubectl drain` moves those")
     warnings += [_CUT_SHORT] * any(result.cut_short for _, result in results)
@@ -94,7 +95,16 @@ def _preview_settled(snapshot: Snapshot, workload: Workload, now: float) -> Prev
 
 
 def _slot(owner: str, pod: Pod) -> tuple[object, ...]:
-    return owner, pod.record.group, pod.record.slot
+    return owner, pod.record.group, pod.record.slot, pod.canary
+
+
+def _stages(result: Preview) -> Iterator[str]:
+    """Say what a new version waits for, since the pods that are counted are those of its whole rollout."""
+    if result.needs_promotion:
+        yield "The new version starts with canaries, and waits for promotion."
+    if result.stages and (steps := result.stages.steps):
+        approval = ", and waits for approval" * any(step.approve for step in steps)
+        yield f"The new version goes through {plural(max(step.step for step in steps), 'step')}{approval}."
 
 
 def _counts(results: Iterable[Preview]) -> PodCounts:

@@ -5,6 +5,7 @@ import secrets
 import time
 
 from stowage.api.names import Json
+from stowage.cluster.snapshot import Snapshot
 from stowage.kube.client import ApiError, Client
 from stowage.operations.actions import nodes, rollouts, workloads
 from stowage.operations.actions.action import Action
@@ -23,7 +24,6 @@ from stowage.operations.lookup import workload_path
 from stowage.operations.manifests.diff import Difference, differences
 from stowage.operations.manifests.merging import is_workload
 from stowage.operations.overview.cluster import Overview
-from stowage.operations.planning.changes import workload_in
 from stowage.operations.planning.dry_runs import admit_all, without_admission
 from stowage.operations.views import View
 from stowage.operations.workloads.changes import effect_of
@@ -32,6 +32,7 @@ from stowage.whatif.preview import assume_history
 _LIFETIME = 600.0
 _PLANS_KEPT = 100
 _MOVES_SHOWN = 50
+_PROBE_SECONDS = 3.0
 
 
 class PlanView(View):
@@ -59,7 +60,7 @@ class Plans:
 
     async def plan(self, request: Request) -> PlanView:
         """Say what an action would do. The API server checks the write and the user's rights, and stores nothing."""
-        self._require_connection()
+        await self._require_connection()
         action, warnings = await self._prepare(request), list[str]()
         dry_run = DryRunClient(self._client, action.namespace)
         await (action.trial or action.run)(dry_run, warnings.append)
@@ -77,7 +78,7 @@ class Plans:
             action=request.action,
             title=action.title,
             command=action.command,
-            effects=action.effects,
+            effects=[*action.effects, *forecast.effects],
             changes=changes,
             pods=forecast.pods,
             moves=forecast.moves[:_MOVES_SHOWN],
@@ -86,7 +87,7 @@ class Plans:
 
     async def confirm(self, plan_id: str) -> Outcome:
         """Run a plan, at most once, if what it rests on has not changed."""
-        self._require_connection()
+        await self._require_connection()
         planned = self._planned.pop(plan_id, None)
         if planned is None or time.monotonic() - planned[0] > _LIFETIME:
             raise NotFound("this plan has run already, or is too old; plan again")
@@ -101,9 +102,10 @@ class Plans:
             raise ApiError(error.code, f"{error}; the change may or may not have been stored") from None
         return Outcome(message=action.done, warnings=warnings)
 
-    def _require_connection(self) -> None:
+    async def _require_connection(self) -> None:
+        """Fail soon if the connection hangs, and before a write whose outcome nobody could tell."""
         if self._overview.stale:
-            raise ApiError(0, "the API server does not answer, so what is shown may be out of date")
+            await self._client.call("GET", "/version", timeout=_PROBE_SECONDS)
 
     async def _prepare(self, request: Request) -> Action:
         if isinstance(request, NodeRequest):
@@ -127,23 +129,29 @@ class Plans:
             return Forecast(None, [], [])
         if not overview.nodes_known:
             return Forecast(None, [], ["you may not list nodes, so nothing can be said about placement"])
-        warnings = [f"you may not list all {', '.join(overview.unread)}; the operator may decide otherwise"]
-        warnings = warnings if overview.unread else []
+        warnings = overview.stale_warnings()
+        if overview.unread:
+            warnings.append(f"you may not list all {', '.join(overview.unread)}; the operator may decide otherwise")
         async with self._forecasting:
             snapshot = private_copy(overview)
-            documents = [pin.seen for pin in action.pins if pin.seen]  # They may be newer than the watches.
-            for document in documents:
+            for document in filter(None, (pin.seen for pin in action.pins)):  # They may be newer than the watches.
                 snapshot.put(document)
             if isinstance(request, Drain):
                 snapshot.put(after)
                 forecast = await asyncio.to_thread(forecast_drain, snapshot, request.node, time.time())
-                return forecast._replace(warnings=warnings + forecast.warnings)
-            stored = next(filter(is_workload, documents))
-            if (running := workload_in(snapshot, stored)) and not assume_history(snapshot, running):
-                warnings.append("its versions (ControllerRevisions) are missing, so the plan is a guess")
-            snapshot.put(after)
-            workload = snapshot.workloads[stored["metadata"]["uid"]]
-            if reason := await admit_all(self._client, snapshot, workload):
-                warnings.append(without_admission(reason))
-            forecast = await asyncio.to_thread(forecast_workload, snapshot, workload, time.time())
-            return forecast._replace(warnings=warnings + forecast.warnings)
+            else:
+                uid = after["metadata"]["uid"] if is_workload(after) else after["spec"]["workload"]["uid"]
+                warnings += await self._put_change(snapshot, uid, after)
+                forecast = await asyncio.to_thread(forecast_workload, snapshot, snapshot.workloads[uid], time.time())
+        return forecast._replace(warnings=warnings + forecast.warnings)
+
+    async def _put_change(self, snapshot: Snapshot, uid: str, after: Json) -> list[str]:
+        """Put a changed workload or Deployment into the snapshot, with dry runs of its pods. Return warnings."""
+        warnings = []
+        if not assume_history(snapshot, snapshot.workloads[uid]):
+            warnings.append("its versions (ControllerRevisions) are missing, so the plan is a guess")
+        snapshot.put(after)
+        workload = snapshot.workloads[uid]
+        if not workload.stop and (reason := await admit_all(self._client, snapshot, workload)):
+            warnings.append(without_admission(reason))
+        return warnings

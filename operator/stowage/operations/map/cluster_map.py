@@ -71,7 +71,6 @@ class ClusterMap(Snapshot):
         statuses = self.statuses(self.now())
         nodes = [self.node_view(name, statuses) for name in self.node_names()]
         nodes.sort(key=lambda node: [_natural(node[key]) for key in ("datacenter", "rack", "name")])
-        stale = f"this may be out of date: the watch of {', '.join(self.stale)} has stopped, and is being retried"
         return {
             "source": self.source,
             "snapshot": self.taken_at is not None,
@@ -80,14 +79,22 @@ class ClusterMap(Snapshot):
             "nodes": nodes,
             "rollouts": [rollout for key, rollout in sorted(self._rollouts.items()) if self.shows(key[0])],
             "blocked": self._blocked(statuses),
-            "warnings": [*self.warnings(), *([stale] if self.stale else [])],
+            "warnings": [*self.warnings(), *self.stale_warnings()],
         }
+
+    def check(self) -> None:
+        """Read every status once, so that a malformed one in a file fails now."""
+        self.view()
 
     def warnings(self) -> list[str]:
         racks = (node.attribute(LABEL + self.rack_label) for node in self.nodes.values())
         if self.rack_label == DEFAULT_RACK_LABEL or not self.nodes or any(racks):
             return self.missing
         return [*self.missing, f"no node has the label {self.rack_label!r}, so there are no racks"]
+
+    def stale_warnings(self) -> list[str]:
+        stopped = f"this may be out of date: the watch of {', '.join(self.stale)} has stopped, and is being retried"
+        return [stopped] if self.stale else []
 
     def node_names(self) -> set[str]:
         """Return the nodes, including those that are known only because a pod names them."""

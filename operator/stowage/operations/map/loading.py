@@ -13,7 +13,18 @@ from stowage.api.names import Json
 from stowage.cluster.store import is_read
 from stowage.kube.client import Client
 from stowage.kube.freshness import STREAM_SECONDS
-from stowage.kube.resources import DEPLOYMENTS, JOBS, LEASES, NAMESPACES, NODE_LABELS, NODES, PODS, SERVICES, Resource
+from stowage.kube.resources import (
+    DEPLOYMENTS,
+    JOBS,
+    LEASES,
+    NAMESPACES,
+    NODE_LABELS,
+    NODES,
+    PODS,
+    REVISIONS,
+    SERVICES,
+    Resource,
+)
 from stowage.kube.store import Store
 from stowage.kube.watch import Watcher
 from stowage.model.redaction import without_credentials
@@ -32,14 +43,15 @@ _MISSING_WITHOUT = {
     NODE_LABELS: "datacenters, racks and drains that they set may be missing",
     PODS: "nodes may be fuller than they seem",
     DEPLOYMENTS: "rollouts may be missing",
-    JOBS: "blocked work that has no pod may be missing",
-    SERVICES: "blocked work that has no pod may be missing",
+    JOBS: "workloads, and blocked work that has no pod, may be missing",
+    SERVICES: "workloads, and blocked work that has no pod, may be missing",
+    REVISIONS: "versions, and the steps and plots of rollouts, may be missing",
 }
-MAP_KINDS = tuple(_MISSING_WITHOUT)
+MAP_KINDS = (NODES, NODE_LABELS, PODS, DEPLOYMENTS, JOBS, SERVICES)
 _PROBES_AT_ONCE = 16
 _FRAME_SECONDS = 0.5
 # A connection that hangs is noticed when its stream does not end on time, so these kinds get short streams.
-_MAP_STREAM_SECONDS = 3
+_MAP_STREAM_SECONDS = 4
 
 
 def map_of_file(kind: type[Map], path: Path, rack_label: str, namespace: str | None) -> Map:
@@ -50,8 +62,8 @@ def map_of_file(kind: type[Map], path: Path, rack_label: str, namespace: str | N
         put_unvalidated(cluster_map, document, found.source)
     cluster_map.nodes_known = bool(cluster_map.nodes)
     try:
-        cluster_map.view()
-    except (KeyError, TypeError, AttributeError) as error:
+        cluster_map.check()
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InvalidInput(f"{found.source}: the status of a Job or Service is malformed ({error})") from None
     return cluster_map
 

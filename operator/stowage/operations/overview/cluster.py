@@ -42,7 +42,7 @@ class Overview(ClusterMap):
         if kind not in ("Pod", "Deployment", *KINDS.values()) or not self.shows(key[0]):
             return change
         # A snapshot that was written by hand may lack what the API server always sets.
-        defaults = {"namespace": key[0], "uid": change.new.uid, "generation": 0}
+        defaults = {"namespace": key[0], "uid": change.new.uid, "generation": 1}
         metadata = defaults | {"creationTimestamp": format_time(self.now())} | metadata
         if kind == "Pod":
             metadata.pop("managedFields", None)
@@ -57,6 +57,11 @@ class Overview(ClusterMap):
         change = super().remove(kind, namespace, name)
         self._forget(kind, (namespace, name), change)
         return change
+
+    def check(self) -> None:
+        super().check()
+        for identifier in self.documents:
+            self.summary(identifier)
 
     def find(self, identifier: str) -> tuple[Json, Workload]:
         """Return a workload by its ID, as stored and as parsed."""

@@ -6,6 +6,7 @@ from math import inf
 
 from stowage.api.names import Json
 from stowage.model.pod import Pod
+from stowage.model.redaction import without_credentials
 from stowage.model.times import format_time
 from stowage.model.workloads.analysis import Analysis, Point
 from stowage.model.workloads.revision import Revision
@@ -79,7 +80,7 @@ def _analysis(verdict: Json, revision: Revision | None) -> Json:
         **_NO_VERDICT,
         **verdict,
         "kind": "pod" if analysis.template else "query",
-        "query": analysis.query or None,
+        "query": without_credentials(analysis.query) or None,
         "max": analysis.max,
         "min": analysis.min,
         "maxRatio": analysis.max_ratio,

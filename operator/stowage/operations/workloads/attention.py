@@ -45,7 +45,7 @@ class _Facts(NamedTuple):
     def without_ready_pod(self) -> list[Json]:
         """Return the long-running groups that should serve and do not."""
         serving = [] if self.is_batch or self.reason in _IDLE else self.groups
-        return [group for group in serving if group["desired"] and not group["ready"]]
+        return [group for group in serving if group.get("desired") and not group.get("ready")]
 
     def lasts(self, condition: Json, seconds: float) -> bool:
         return self.now - (parse_time(condition.get("lastTransitionTime")) or self.now) >= seconds
@@ -60,9 +60,9 @@ def attention_of(workload: Json, deployment: Json | None, now: float) -> Attenti
     return next(filter(None, (rule(facts) for rule in _RULES)), None)
 
 
-def urgency(attention: Attention | None) -> int:
-    """Return a sort key that puts errors first, and what needs no attention last."""
-    return LEVELS.index(attention.level) if attention else len(LEVELS)
+def urgency(attention: Attention | None) -> tuple[int, bool]:
+    """Return a sort key that puts what is down first, then other errors, and what needs no attention last."""
+    return (LEVELS.index(attention.level), attention.reason != "Down") if attention else (len(LEVELS), True)
 
 
 def _from(condition: Json, level: Level, reason: str, prefix: str = "") -> Attention:
