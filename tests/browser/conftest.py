@@ -1,4 +1,4 @@
-"""`stowage ui` in a real Chromium, found on PATH."""
+"""`stowage ui` in a real Chromium, found on PATH. All tests share one browser and one control plane."""
 
 import shutil
 from contextlib import ExitStack
@@ -6,11 +6,12 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.console import Console
 from tests.integration.conftest import _operators, _sweeper, cluster, control_plane, operator  # noqa: F401
-from tests.support.maps import running
+from tests.support.live.waiting import scaled
 
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-_PATIENCE_MS = 60_000
+_PATIENCE_MS = 1000 * scaled(60)
 
 
 @pytest.fixture(scope="session")
@@ -24,21 +25,12 @@ def browser():
 
 @pytest.fixture
 def open_ui(browser, tmp_path):
-    """Runs the command and opens its page, which must raise no error and ask for nothing from elsewhere."""
-    errors, requests, addresses = [], [], []
+    """Runs the command with these flags, and opens its page."""
     with ExitStack() as stack:
 
         def start(*flags, env=None):
-            addresses.append(stack.enter_context(running(tmp_path, "ui", *flags, env=env))()[0])
             page = browser.new_page(viewport={"width": 1440, "height": 800})
-            stack.callback(page.close)
             page.set_default_timeout(_PATIENCE_MS)
-            page.on("pageerror", lambda error: errors.append(str(error)))
-            page.on("console", lambda message: "404" in message.text or errors.append(message.text))
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(addresses[-1])
-            return page
+            return stack.enter_context(Console(page, tmp_path, flags, env))
 
         yield start
-    assert errors == []
-    assert [url for url in requests if not url.startswith(tuple(addresses))] == []

@@ -1,13 +1,16 @@
-"""The page as people use it."""
+"""Finding one's way: search, addresses, names, the keyboard, small screens and large clusters."""
 
 import re
 
 from playwright.sync_api import expect
 
+from tests.support.live.cluster import name_of
+from tests.support.live.rollouts import wait_for_state
 from tests.support.maps import allocation, located, save_snapshot, waiting
-from tests.support.objects import foreign_pod, group, job, node, node_label, template
+from tests.support.objects import foreign_pod, group, job, node, node_label, service, template
 
 MARKUP = '"><img src=x><b id=made>bold</b>'
+LONG = "payments-reconciliation-nightly-export-worker-"
 
 
 def decision(chosen, text="binpack"):
@@ -16,99 +19,137 @@ def decision(chosen, text="binpack"):
     return {"nodes": 3, "feasible": 2, "ranking": ranking, "note": text}
 
 
-def test_the_page_follows_a_cluster_and_explains_placed_and_blocked_pods(cluster, operator, open_ui):
-    cluster.add_node("big", memory="1Gi", labels={"rack": "r1"})
-    page = open_ui(env=cluster.env)
-    details, rollouts = page.get_by_label("Details"), page.get_by_label("Rollouts")
-    expect(page.get_by_role("status")).to_have_text("Live")
-    expect(page.locator(".rack")).to_contain_text(re.compile("rack r1.*big.*simulated"))
+def test_a_search_after_picking_a_workload_makes_the_matches_stand_out(cluster, operator, open_ui):
+    cluster.add_node("a")
+    cluster.apply(service("web", 2), service("worker", 1), service("cache", 1))
+    ui = open_ui(env=cluster.env).go("map")
+    bright = ui.page.locator("#map .node:not(.faded) .pod:not(.faded)")
+    expect(bright).to_have_count(4)
 
-    def web(image):
-        return job("web", group(count=2, template=template(image)), update={"canary": 1, "minHealthyTime": "0s"})
+    ui.card("Workloads").get_by_role("link", name="web").click()
+    expect(bright).to_have_text(["we", "we"])
+    ui.search("cache")
+    expect(ui.card("Workloads").get_by_role("link")).to_have_count(1)  # The picked one is hidden.
+    expect(bright).to_have_text(["ca"])
+    expect(bright).to_have_css("opacity", "1")
 
-    cluster.apply(web("app:1"), job("huge", group(template=template(memory="2Gi"))))
-    expect(page.locator("#map .pod.ready")).to_have_count(2)
-    page.locator("#map .pod").first.click()
-    expect(details).to_contain_text("1 of 1 node could take it")
-    expect(details.get_by_role("listitem")).to_contain_text("bigchosen")
+    ui.press("Enter")
+    expect(ui.title).to_have_text("cache")
+    ui.page.go_back()
+    expect(ui.page.get_by_role("combobox")).to_have_value("cache")
+    expect(bright).to_have_text(["ca"])
 
-    expect(rollouts).not_to_contain_text("web")
-    cluster.apply(web("app:2"))
-    expect(rollouts).to_contain_text(re.compile("webversion 2.*1 of 1 canaries healthy"))
-    expect(page.locator("#map .pod.canary")).to_have_count(1)
 
-    page.get_by_label("Blocked").get_by_role("button").click()
-    expect(details).to_contain_text("Nearest miss: big")
-    cluster.add_node("bigger")
-    expect(details).to_contain_text("biggerchosen")
-    expect(page.get_by_label("Blocked")).to_contain_text("Nothing is blocked")
-    cluster.delete("stjob", "huge")
-    expect(details).to_contain_text("This pod is gone")
+def test_long_names_and_namespaces_are_told_apart_and_every_view_fits_a_phone(cluster, operator, open_ui):
+    def release(image):
+        update = {"steps": [{"canary": 1, "approve": True}], "minHealthyTime": "0s"}
+        return service(LONG + "eu", 1, template=template(f"registry.example/{LONG}:{image}"), update=update)
+
+    host, other = "ip-10-120-33-217.eu-central-1.compute.internal", cluster.add_namespace("other")
+    cluster.add_node(host, taints=[{"key": f"example.com/{LONG}pool", "effect": "PreferNoSchedule"}])
+    twin = release(1) | {"metadata": {"name": LONG + "eu", "namespace": other}}
+    cluster.apply(release(1), twin, job(LONG + "us", group(template=template(memory="1Ti"))))
+    ui = open_ui("--allow-changes", env=cluster.env)
+    wait_for_state(cluster, LONG + "eu", 1, "successful")
+    cluster.apply(release(2))
+    ours = cluster.namespace
+    names = [f"{LONG}us job in {ours}", f"{LONG}eu service in {ours}", f"{LONG}eu service in {other}"]
+    expect(ui.view.get_by_role("link")).to_have_text(names)
+
+    workload = f"workloads/{ours}/service/{LONG}eu"
+    views = {
+        "workloads": "Awaiting approval",
+        workload: "Needs approval",
+        f"{workload}?tab=allocations": "canary",
+        f"{workload}?tab=versions": "Changes since version 1",
+        f"{workload}?tab=events": "Evaluations",
+        f"{workload}?action=scale&count=3": "The same in a terminal",
+        f"workloads/{ours}/job/{LONG}us": "Nearest miss",
+        f"allocations/{ours}/{name_of(cluster.pods(LONG + 'eu')[0])}": "could take it",
+        "map": "Without a node",
+        "nodes": "Requests and capacity",
+        f"nodes/{host}": "Labels",
+    }
+    for path, text in views.items():
+        expect(ui.go(path).page.locator("body")).to_contain_text(text)
+        for width in (1440, 800, 390):
+            ui.page.set_viewport_size({"width": width, "height": 800})
+            assert not (cut := ui.overflowing()), f"{path} at {width} px: {cut}"
+
+    ui.search(f"eu {other}")
+    expect(ui.page.get_by_role("option").first).to_contain_text(f"{LONG}eu service in {other}")
+    assert ui.overflowing() == []
+    ui.press("Enter")
+    expect(ui.view).to_contain_text(f"Service in {other}")
+    ui.link("Versions").click()
+    ui.page.reload()
+    expect(ui.card("Version 1")).to_contain_text("current")
+    expect(ui.go("workloads", ours, "job", "absent").view).to_contain_text(re.compile("no .*absent"))
+    expect(ui.go("nowhere%").title).to_have_text("No such page")
 
 
 def test_cluster_text_stays_text(tmp_path, open_ui):
-    snapshot = save_snapshot(
-        tmp_path,
-        node("a"),
-        node_label("a", labels={"rack": MARKUP}),
-        allocation(MARKUP, "a", explanation=decision("a", MARKUP)),
-        waiting(foreign_pod("stuck", None), MARKUP),
-    )
-    page = open_ui("--cluster", snapshot)
-    page.locator("#map .pod").click()
-    expect(page.get_by_label("Details")).to_contain_text(f"could take it ({MARKUP})")
-    expect(page.locator(".rack h3")).to_have_text(f"rack {MARKUP}")
-    expect(page.get_by_label("Blocked")).to_contain_text(MARKUP)
-    expect(page.locator("#made, #columns img")).to_have_count(0)
+    pod = allocation(MARKUP, "a", explanation=decision("a", MARKUP))
+    exited = {"terminated": {"exitCode": 3, "message": MARKUP}}
+    pod["status"] = {"phase": "Running", "containerStatuses": [{"name": "app", "state": exited}]}
+    stuck = waiting(foreign_pod("stuck", None), MARKUP)
+    ui = open_ui("--cluster", save_snapshot(tmp_path, node("a"), node_label("a", labels={"rack": MARKUP}), pod, stuck))
+    made = ui.page.locator("#made, main img")
+
+    expect(ui.go("map").page.locator(".rack h3")).to_have_text(f"rack {MARKUP}")
+    expect(ui.card("Without a node")).to_contain_text(MARKUP)
+    expect(made).to_have_count(0)
+    ui.link("a, ready, CPU 2%, memory 1%, 1 pod").click()
+    expect(ui.card("Labels")).to_contain_text(f"rack={MARKUP}")
+    ui.link(MARKUP).click()
+    expect(ui.card("Why this node")).to_contain_text(f"could take it ({MARKUP})")
+    expect(ui.view).to_contain_text(f"container app exited with 3: {MARKUP}")
+    expect(made).to_have_count(0)
 
 
 def test_the_keyboard_reaches_an_explanation_and_the_colours_follow_the_system(tmp_path, open_ui):
     nodes = located("a", "east", "r1"), located("b", "east", "r1"), located("c", "west", "r1")
-    page = open_ui("--cluster", save_snapshot(tmp_path, *nodes, allocation("web-0", "c", explanation=decision("c"))))
-    expect(page.get_by_role("status")).to_have_text("Snapshot")
+    ui = open_ui("--cluster", save_snapshot(tmp_path, *nodes, allocation("web-0", "c", explanation=decision("c"))))
+    expect(ui.connection).to_have_text("Snapshot")
 
-    def press(*keys):
-        for key in keys:
-            page.keyboard.press(key)
-        return page.locator(":focus")
+    ui.press("Tab", "Tab", "Enter")
+    expect(ui.page.get_by_role("heading", name="Map")).to_be_focused()
+    expect(ui.press("Tab", "Tab", "Tab", "ArrowRight")).to_have_accessible_name(re.compile("^b, ready"))
+    expect(ui.press("ArrowDown")).to_have_accessible_name("c, ready, CPU 2%, memory 1%, 1 pod")
+    ui.press("Enter")
+    expect(ui.page.get_by_role("heading", name="c", exact=True)).to_be_focused()
+    expect(ui.press("Tab")).to_have_text("web-0")
+    ui.press("Enter")
+    expect(ui.card("Why this node")).to_contain_text("2 of 3 nodes could take it")
 
-    expect(press("/", "Tab", "Tab", "Tab", "ArrowRight")).to_have_accessible_name(re.compile("^b, ready"))
-    expect(press("ArrowDown")).to_have_accessible_name("c, ready, CPU 2%, memory 1%, 1 pod")
-    expect(press("Enter", "Tab", "Tab")).to_contain_text("web-0")
-    expect(press("Enter")).to_contain_text("2 of 3 nodes could take it")
-    expect(press("Escape")).to_have_accessible_name(re.compile("^c, ready"))
-
-    page.evaluate("document.body.style.fontFamily = 'DejaVu Sans'")  # A wide one, and many a Linux's default.
-    assert page.locator("#map").get_by_text("mem", exact=True).first.bounding_box()["height"] < 22
-
-    for scheme, colour in (("dark", "rgb(16, 20, 25)"), ("light", "rgb(243, 245, 248)")):
-        page.emulate_media(color_scheme=scheme)
-        expect(page.locator("body")).to_have_css("background-color", colour)
+    for scheme, colour in (("dark", "rgb(16, 20, 25)"), ("light", "rgb(244, 245, 247)")):
+        ui.page.emulate_media(color_scheme=scheme)
+        expect(ui.page.locator("body")).to_have_css("background-color", colour)
 
 
-def test_a_pod_is_found_among_a_thousand_nodes(tmp_path, open_ui):
+def test_a_pod_is_found_among_a_thousand_nodes_and_no_two_workloads_look_alike(tmp_path, open_ui):
     nodes = [located(f"n{i}", f"dc{i % 4}", f"r{i % 25}") for i in range(1000)]
     pods = [
-        allocation(f"pod-{i}-x", f"n{i % 1000}", f"app{i % 7}", explanation=decision(f"n{i % 1000}"))
-        for i in range(8000)
+        allocation(f"pod-{i}-x", f"n{i % 1000}", f"app{i % 30}", explanation=decision(f"n{i % 1000}"))
+        for i in range(9999)
     ]
-    page = open_ui("--cluster", save_snapshot(tmp_path, *nodes, *pods, allocation("rare-0", "n5", "rare")))
-    expect(page.locator(".tiles .node")).to_have_count(1000)
-    expect(page.locator("#totals")).to_contain_text("1,000 nodes · 8,001 pods")
+    ui = open_ui("--cluster", save_snapshot(tmp_path, *nodes, *pods, allocation("rare-0", "n5", "rare"))).go("map")
+    expect(ui.page.locator(".tiles .node")).to_have_count(1000)
+    expect(ui.view).to_contain_text("1,000 nodes · 10,000 pods")
 
-    page.locator("[data-workload='default/job/rare']").click()
-    expect(page.locator(".node:not(.faded) .head")).to_have_attribute("data-node", "n5")
-    page.locator("[data-workload='default/job/rare']").click()
+    marks = ui.page.locator(".pick .pod")
+    assert len(set(marks.all_text_contents())) == 31
+    colours = ui.page.locator(".pick .pod:not(.plain)").evaluate_all(
+        "(all) => all.map((each) => getComputedStyle(each).backgroundColor)"
+    )
+    assert len(set(colours)) == len(colours) == 10
 
-    page.locator("#search").fill("pod-7777-")
-    page.locator("#map .pod:not(.faded)").click()
-    expect(page.locator("#details")).to_contain_text("n777chosen")
+    ui.page.locator(".pick", has_text="rare").click()
+    expect(ui.page.locator(".node:not(.faded) .head")).to_have_attribute("href", "#/nodes/n5")
+    ui.search("pod-7777-")
+    ui.press("Enter")
+    expect(ui.card("Why this node")).to_contain_text("n777 chosen")
 
-
-def test_a_pod_that_is_down_shows_its_cause(tmp_path, open_ui):
-    pod = allocation("web-0", "a")
-    exited = {"terminated": {"exitCode": 3, "message": "no database"}}
-    pod["status"] = {"phase": "Running", "containerStatuses": [{"name": "app", "state": exited}]}
-    page = open_ui("--cluster", save_snapshot(tmp_path, node("a"), pod))
-    page.locator("#map .pod").click()
-    expect(page.get_by_label("Details")).to_contain_text("container app exited with 3: no database")
+    ui.link("Nodes").click()
+    ui.link("Next").click()
+    expect(ui.view).to_contain_text("101 to 200 of 1,000")

@@ -1,0 +1,134 @@
+"""Each action shows its plan, changes nothing until it is confirmed, and runs with the user's rights."""
+
+import re
+
+import yaml
+from playwright.sync_api import expect
+
+from tests.support.live import kubeconfigs
+from tests.support.live.rollouts import deployment, images, wait_for_state
+from tests.support.live.waiting import wait_for, wait_until_equal
+from tests.support.objects import service, template
+
+
+def web(image, **update):
+    return service("web", 2, template=template(image), update={"minHealthyTime": "0s", "maxParallel": 2, **update})
+
+
+def open_web(cluster, open_ui, *flags, **update):
+    cluster.add_node("a")
+    cluster.apply(web("app:1", **update))
+    ui = open_ui(*flags, env=cluster.env).go("workloads", cluster.namespace, "service", "web")
+    wait_for_state(cluster, "web", 1, "successful")
+    return ui
+
+
+def test_a_rollout_is_paused_resumed_approved_failed_retried_promoted_and_reverted(cluster, operator, open_ui):
+    steps = [{"canary": 1, "approve": True}, {"canary": 2, "approve": True}]
+    ui = open_web(cluster, open_ui, "--allow-changes", steps=steps)
+    cluster.apply(web("app:2", steps=steps))
+    step = ui.page.locator("[aria-current=step]")
+    expect(step).to_contain_text("Step 1 Needs approval")
+
+    expect(ui.plan("Pause")).to_contain_text("stowage deployment pause")
+    assert not deployment(cluster, "web", 2)["spec"].get("paused")
+    ui.confirm("Pause")
+    expect(step).to_contain_text("Step 1 Paused")
+    wait_for_state(cluster, "web", 2, "paused")
+    ui.act("Resume")
+    expect(step).to_contain_text("Step 1 Needs approval")
+
+    ui.act("Approve")
+    expect(step).to_contain_text("Step 2 Needs approval")
+    assert images(cluster, "web") == {"app:1": 2, "app:2": 2}
+
+    ui.act("Fail")
+    expect(ui.card("Rollout of version 2")).to_contain_text("Step 2 Failed here")
+    wait_for_state(cluster, "web", 3, "successful")
+    ui.act("Retry")
+    expect(ui.card("Rollout of version 4")).to_contain_text("Step 1 Needs approval")
+
+    ui.act("Promote")
+    wait_for_state(cluster, "web", 4, "successful")
+    wait_until_equal(lambda: images(cluster, "web"), {"app:2": 2}, "the new version alone")
+
+    ui.link("Versions").click()
+    expect(ui.plan("Revert to 1")).to_contain_text(re.compile("image.app:2.app:1"))
+    ui.confirm("Revert")
+    expect(ui.card("Version 5")).to_contain_text("current")
+    assert cluster.get("stsvc", "web")["spec"]["template"]["spec"]["containers"][0]["image"] == "app:1"
+
+
+def test_a_workload_is_scaled_stopped_and_started(cluster, operator, open_ui):
+    ui = open_web(cluster, open_ui, "--allow-changes")
+    expect(ui.plan("Scale", Count="9")).to_contain_text("7 to place")
+    ui.dialog.get_by_label("Count").fill("3")
+    expect(ui.dialog.get_by_role("button", name="Scale")).to_be_disabled()  # That plan was for 9.
+    ui.press("Enter")
+    expect(ui.card("Plan")).to_contain_text("1 to place")
+    ui.page.reload()
+    expect(ui.card("Plan")).to_contain_text("1 to place")
+    assert cluster.get("stsvc", "web")["spec"]["replicas"] == 2
+    ui.confirm("Scale")
+    expect(ui.view).to_contain_text("3 of 3 ready")
+
+    expect(ui.plan("Stop")).to_contain_text("3 to stop")
+    expect(ui.press("Escape")).to_have_text("Stop")
+    expect(ui.dialog).to_be_hidden()
+    expect(ui.plan("Stop")).to_contain_text("3 to stop")
+    cluster.patch("stsvc", "web", {"spec": {"replicas": 1}})
+    ui.confirm("Stop")
+    expect(ui.dialog).to_contain_text(re.compile("This plan is out of date.*Nothing was changed"))
+    assert not cluster.get("stsvc", "web")["spec"].get("stop")
+    cluster.wait_for_ready_pods("web", 1)
+    ui.confirm("Plan again")
+    ui.confirm("Stop")
+    wait_for(lambda: not cluster.pods("web", live=True), "the pods to stop")
+
+    ui.act("Start")
+    cluster.wait_for_ready_pods("web", 1)
+
+
+def test_a_node_shows_its_taints_and_pod_capacity_and_is_drained(cluster, operator, open_ui):
+    cluster.add_node("a", pods=20, taints=[{"key": "old", "value": "yes", "effect": "PreferNoSchedule"}])
+    cluster.apply(service("web", 1, update={"minHealthyTime": "0s"}, migrate={"minHealthyTime": "0s"}))
+    ui = open_ui("--allow-changes", env=cluster.env).go("nodes")
+    expect(ui.page.locator("tbody tr")).to_contain_text([re.compile("1/20.*old=yes:PreferNoSchedule")])
+    cluster.add_node("b")
+
+    ui.link("a").click()
+    expect(ui.card("Taints")).to_contain_text("old=yes:PreferNoSchedule")
+    ui.plan("Drain", Deadline="soon")
+    expect(ui.dialog).to_contain_text(re.compile("That is not valid.*soon"))
+    ui.dialog.get_by_label("Deadline").fill("10m")
+    ui.press("Enter")
+    expect(ui.card("Plan")).to_contain_text(re.compile("web-.*to b"))
+    assert cluster.get("NodeLabel", "a") is None
+    ui.confirm("Drain")
+    expect(ui.view).to_contain_text("Drained.")
+    assert [pod["spec"]["nodeName"] for pod in cluster.pods("web", live=True)] == ["b"]
+    assert cluster.get("NodeLabel", "a")["spec"]["drain"]["deadline"] == "10m"
+
+    ui.act("End drain")
+    expect(ui.page.locator(".title")).to_contain_text("Ready")
+
+
+def test_a_refusal_is_shown_as_one_and_changes_nothing(cluster, operator, open_ui, tmp_path):
+    read_only = open_web(cluster, open_ui)
+    read_only.go("workloads", cluster.namespace, "service", "web?action=stop")
+    expect(read_only.dialog).to_contain_text(re.compile("This console is read-only.*--allow-changes"))
+    expect(read_only.dialog.get_by_role("button", name="Stop")).to_be_disabled()
+
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
+    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
+    account = {"kind": "ServiceAccount", "name": "default", "namespace": cluster.namespace}
+    binding = {"roleRef": {"kind": "ClusterRole", "name": "reader"}, "subjects": [account]}
+    cluster.apply(rbac | {"kind": "ClusterRole", "rules": rules}, rbac | {"kind": "ClusterRoleBinding", **binding})
+    token = cluster.kubectl("create", "token", "default").stdout.strip()
+    server = yaml.safe_load(cluster.kubeconfig.read_text())["clusters"][0]["cluster"]
+    config = kubeconfigs.write(tmp_path / "reader", kubeconfigs.kubeconfig(server, {"token": token}))
+    ui = open_ui("--allow-changes", "--kubeconfig", config).go("workloads", cluster.namespace, "service", "web")
+    ui.plan("Stop")
+    expect(ui.dialog).to_contain_text(re.compile("Refused by Kubernetes.*Nothing was changed"))
+    expect(ui.dialog.get_by_role("button", name="Stop")).to_be_disabled()
+    assert not cluster.get("stsvc", "web")["spec"].get("stop")
