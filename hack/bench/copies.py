@@ -24,7 +24,7 @@ _FOLDERS = {
 
 
 class Original:
-    """The only job of a namespace, with all that it owns. The API server runs only for `read`."""
+    """The only job of a namespace, with all that it owns. `read` needs the API server, which must then be stopped."""
 
     def __init__(self, plane, documents):
         self._plane, self._documents = plane, documents

@@ -92,9 +92,8 @@ async def _share_status_field(writer: Writer, resource: Resource) -> list[Json]:
 
 
 async def _first(writer: Writer, resource: Resource, params: dict[str, str]) -> Json:
-    items: list[Json] | None = (await writer.client.call("GET", resource.path(), params=params | {"limit": "1"})).get(
-        "items"
-    )
+    page = await writer.client.call("GET", resource.path(), params=params | {"limit": "1"})
+    items: list[Json] = page.get("items") or []
     if not items:
         raise _NoProof("there is no object to mark")
     return items[0]
