@@ -6,7 +6,7 @@ from stowage.api.names import SIMULATED_LABEL
 from stowage.sandbox.simulated import nodes
 from tests.faults.proxy import FaultyProxy
 from tests.support.live.rollouts import images
-from tests.support.live.waiting import wait_for, wait_until_equal
+from tests.support.live.waiting import holds, wait_for, wait_until_equal
 from tests.support.objects import service, template
 
 
@@ -18,13 +18,10 @@ def test_a_new_workload_takes_ten_calls_beside_one_for_each_pod(cluster, start_o
     wait_for(lambda: not cluster.get("nodes", "a")["spec"].get("taints"), "the node to be schedulable")
     calls = Counter()
 
-    def count(path, *_):
-        if parts := path.partition(f"/namespaces/{cluster.namespace}/")[2].split("/")[::2]:
-            calls["/".join(parts)] += 1
-
-    def calls_in_namespace():
-        # Events are also listed, once pods have not started for a while.
-        return {kind: min(n, 2) if kind == "events" else n for kind, n in calls.items() if kind}
+    def count(path, status, _):
+        kind = "/".join(path.partition(f"/namespaces/{cluster.namespace}/")[2].split("/")[::2])
+        if kind and (kind, status) != ("events", 200):  # Events are listed because the pods never start.
+            calls[kind] += 1
 
     with FaultyProxy(cluster, tmp_path, seed=1) as proxy:
         proxy.on_reply = count
@@ -43,7 +40,8 @@ def test_a_new_workload_takes_ten_calls_beside_one_for_each_pod(cluster, start_o
             "services/status": 1,
             "events": 2,
         }
-        wait_until_equal(calls_in_namespace, expected, "the calls")
+        wait_until_equal(lambda: dict(calls), expected, "the calls")
+        holds(lambda: calls == expected, "no further call", 1)
         operator.kill()
 
 
