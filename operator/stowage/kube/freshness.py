@@ -1,5 +1,6 @@
 """Tracks whether a watch still delivers what happens in the cluster."""
 
+import random
 import time
 from collections.abc import Callable, Iterable
 
@@ -21,6 +22,7 @@ class Freshness:
         self.failures = 0  # Since the last stream that ended on time.
         self.active_at = 0.0  # When it last showed that it works, by the wall clock.
         self._seconds = seconds
+        self._next_seconds = random.randint(1, seconds)  # So that the watches do not all reconnect at once.
         self._trusted_until = 0.0
 
     @property
@@ -30,7 +32,7 @@ class Freshness:
     @property
     def stream_seconds(self) -> int:
         """Return how long the next stream should last. After a failure a short one shows recovery soonest."""
-        return 1 if self.failures else self._seconds
+        return 1 if self.failures else self._next_seconds
 
     def note_activity(self) -> None:
         self._trusted_until, self.active_at = time.monotonic() + _LONGEST_SILENCE * self._seconds, time.time()
@@ -38,7 +40,7 @@ class Freshness:
     def note_end(self, opened: float) -> bool:
         """Record the end of a stream, and return whether it lasted long enough to count."""
         if lasted := time.monotonic() - opened >= _SHORTEST_STREAM:
-            self.failures = 0
+            self.failures, self._next_seconds = 0, self._seconds
             self.note_activity()
         return lasted
 
