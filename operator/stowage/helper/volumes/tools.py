@@ -4,12 +4,14 @@ python -m stowage.helper.volumes.tools FOLDER
 FOLDER/ld.so --library-path FOLDER/lib FOLDER/bin/python -ISB -Xutf8 FOLDER/prepare.py ...
 """
 
+import os
 import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from stowage.helper.volumes import prepare
@@ -35,7 +37,9 @@ def _files(program: Path) -> Iterator[tuple[Path, Path]]:
     standard = Path(sysconfig.get_path("stdlib"))
     loaded = map(Path, _output(python, "-ISB", "-Xutf8", "-c", _LIST_MODULES, program).splitlines())
     modules = [module for module in loaded if module.is_relative_to(standard)]
-    yield from ((module, Path(sys.platlibdir, standard.name) / module.relative_to(standard)) for module in modules)
+    compiled = [path for module in modules if (path := Path(cache_from_source(module))).is_file()]
+    for path in (*modules, *compiled):
+        yield path, Path(sys.platlibdir, standard.name) / path.relative_to(standard)
     # A library that is missing here would be loaded from the other image, which may be built for another C library.
     programs = python, *(module for module in modules if module.suffix == ".so")
     listed = "".join(_output(loader, "--list", each) for each in programs)
@@ -51,6 +55,7 @@ def copy_tools(folder: Path, program: Path = Path(prepare.__file__)) -> None:
     for source, place in _files(program):
         (folder / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, folder / place)
+        os.utime(folder / place, (0, source.stat().st_mtime))  # Or Python would take the bytecode to be outdated.
 
 
 if __name__ == "__main__":

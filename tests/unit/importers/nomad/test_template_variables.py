@@ -71,6 +71,12 @@ def test_copied_values_reach_the_task_without_a_helper(data, expected):
     assert "initContainers" not in job.pod
 
 
+def test_a_template_with_windows_line_ends_only_copies_too():
+    data = r"A=1\r\n{{ range $k, $v := (secret \"kv/db\").Data }}\r\n{{ $k }}={{ $v }}\r\n{{ end }}\r\n"
+    job = convert(task=f'template {{\n destination = "secrets/env"\n env = true\n data = "{data}"\n}}')
+    assert variables(job) == {"A": "1", "password": "v1"}
+
+
 def test_a_variable_of_the_task_stays_if_the_path_that_would_replace_it_is_missing():
     data = '{{ if keyExists "app/level" }}A={{ key "app/level" }}{{ end }}'
     job = convert(task='env { A = "own" }\n' + template(data, more="env = true"))

@@ -23,7 +23,7 @@ _MOST_GUARDS = 30
 _SHELLS = ("sh", "bash", "ash", "dash")
 _COPY_OF_EACH = re.compile(
     rf"^[ \t]*(?:export +)?(?P<prefix>\w*)(?P<name>{EACH_NAME}|{EACH_NAME_IN_CAPITALS}) *= *"
-    rf"""(?P<quote>["']?){MARK}each value (?P<number>[0-9]+){MARK}(?P=quote)[ \t]*$""",
+    rf"""(?P<quote>["']?){MARK}each value (?P<number>[0-9]+){MARK}(?P=quote)[ \t\r]*$""",
     re.MULTILINE,
 )
 _COMPUTED_NAME = re.compile(rf"^[ \t]*(?:export +)?[\w.-]*{MARK}", re.MULTILINE)
