@@ -3,8 +3,8 @@
 Each is taken away in turn, the emptiest first, and put back if its pods would be worse off elsewhere.
 """
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from stowage.api.names import Json
@@ -13,11 +13,14 @@ from stowage.cluster.snapshot import Snapshot
 from stowage.model.node import Node
 from stowage.model.pod import Key, Pod
 from stowage.model.selectors import matches
-from stowage.model.workloads.spec import Group, Spread
+from stowage.model.workloads.spec import Spread
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.evaluate import evaluate
 from stowage.whatif import simulation
-from stowage.whatif.forecast import Shift, in_operator_order, shifts_between
+from stowage.whatif.forecast import Shift, healthy_since, in_operator_order, shifts_between
+
+_Domain = tuple[str | None, ...]
+_SpreadKey = tuple[str, str, Spread]  # With the workload's UID and the group.
 
 
 @dataclass
@@ -34,12 +37,13 @@ def compact(snapshot: Snapshot, documents: Collection[Json], now: float) -> Comp
     )
     snapshot.scheduler_config = replace(snapshot.scheduler_config, preemption=False)
     before, result = [pod for pod in snapshot.pods if pod.ours and not pod.daemon], Compaction()
+    shares = _SpreadShares(snapshot)
     for node in sorted(snapshot.nodes.values(), key=lambda node: (_fullness(snapshot, node), node.name)):
         pods = [pod for pod in snapshot.pods.on_node(node.name) if not pod.daemon and not pod.deleting]
         reason = _pinned_by(snapshot, node, pods) or _held_by_budget(snapshot, pods, node_labels.get(node.name), now)
         if not reason:
             snapshot.remove("Node", "", node.name)
-            if reason := _move_off(snapshot, node, pods, now):
+            if reason := _move_off(snapshot, node, pods, shares, now):
                 snapshot.put(node_documents[node.name])
         if reason:
             result.needed[node.name] = reason
@@ -111,53 +115,77 @@ def _evicted_at_once(snapshot: Snapshot, pods: list[Pod], node_label: Json | Non
     return {stop.pod.key for plan in plans for stop in plan.stop if stop.evict}
 
 
-def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], now: float) -> str:
+class _SpreadShares:
+    """Counts each group's pods in the domains of its spreads, as the moves that have been accepted leave them."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._counts: defaultdict[_SpreadKey, Counter[_Domain]] = defaultdict(Counter)
+        for workload in snapshot.workloads.values():
+            for pod in snapshot.pods_of(workload):
+                if pod.node in snapshot.nodes and pod.holds_room and not pod.deleting:
+                    for key, domain in _domains(workload, pod, snapshot.nodes[pod.node]):
+                        self._counts[key][domain] += 1
+
+    def changed_by(self, source: Node, placed: list[Pod]) -> Spread | None:
+        """Return a spread whose shares would change, if these pods came from `source`."""
+        after = self._after(source, sorted(placed, key=lambda pod: pod.record.group))
+        changed = (key[2] for key in after if _shares(key[2], after[key]) != _shares(key[2], self._counts[key]))
+        return next(changed, None)
+
+    def accept(self, source: Node, placed: list[Pod]) -> None:
+        self._counts.update(self._after(source, placed))
+
+    def _after(self, source: Node, placed: list[Pod]) -> dict[_SpreadKey, Counter[_Domain]]:
+        after = {}
+        for pod in placed:
+            for node, sign in ((source, -1), (self._snapshot.nodes[pod.node], 1)):
+                for key, domain in _domains(self._snapshot.workloads[pod.owner], pod, node):
+                    if key not in after:
+                        after[key] = self._counts[key].copy()
+                    after[key][domain] += sign
+        return after
+
+
+def _domains(workload: Workload, pod: Pod, node: Node) -> Iterator[tuple[_SpreadKey, _Domain]]:
+    group = workload.spec.by_name.get(pod.record.group) if workload.spec else None
+    for spread in dict.fromkeys(group.spreads) if group else ():
+        yield (workload.uid, pod.record.group, spread), tuple(node.attribute(level.key) for level in spread.path)
+
+
+def _shares(spread: Spread, counts: Counter[_Domain]) -> Counter[tuple[object, int]]:
+    """Summarize a spread, so that values with equal shares compare equal: 2/1/1 is as good as 1/2/1."""
+    return Counter((domain if spread.targets else domain[-1] is None, n) for domain, n in counts.items() if n)
+
+
+def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], shares: _SpreadShares, now: float) -> str:
     """Place a node's pods elsewhere. If that cannot be done, leave them as they were and return why."""
     for pod in pods:
         simulation.finish(snapshot, pod)
     arrived: list[Pod] = []
     for workload in in_operator_order(snapshot.workloads[uid] for uid in {pod.owner for pod in pods}):
-        plan = evaluate(snapshot, workload, now)
+        plan, reason = evaluate(snapshot, workload, now), ""
         placed = [placement.pod for placement in plan.place if not placement.waits_for]
         if plan.blocked:
             reason = f"would be blocked: {plan.blocked[0].message}"
         elif plan.stop or len(placed) != sum(pod.owner == workload.uid for pod in pods):
             reason = "has pods that are starting or stopping"
-        else:
-            reason = _change_to_spreads(snapshot, workload, node, placed)
+        elif spread := shares.changed_by(node, placed):
+            reason = f"would change its spread over {spread.path[-1]}"
         if reason:
             for pod in arrived:
                 simulation.finish(snapshot, pod)
-            _add(snapshot, pods, now)
+            _add(snapshot, pods)
             return f"{workload.namespace}/{workload.name} {reason}"
-        _add(snapshot, placed, now)
+        # A drain waits until each replacement is healthy.
+        since = healthy_since(snapshot, workload, now)
+        _add(snapshot, [simulation.started(pod, since) for pod in placed])
         arrived += placed
+    shares.accept(node, arrived)
     return ""
 
 
-def _change_to_spreads(snapshot: Snapshot, workload: Workload, node: Node, placed: list[Pod]) -> str:
-    groups: Mapping[str, Group] = workload.spec.by_name if workload.spec else {}
-    running = [pod for pod in snapshot.pods_of(workload) if pod.node in snapshot.nodes and pod.holds_room]
-    for name in sorted({pod.record.group for pod in placed} & groups.keys()):
-        staying, targets = (
-            [snapshot.nodes[pod.node] for pod in pods if pod.record.group == name and not pod.deleting]
-            for pods in (running, placed)
-        )
-        for spread in groups[name].spreads:
-            if _shares(spread, staying + targets) != _shares(spread, staying + [node] * len(targets)):
-                return f"would change its spread over {spread.path[-1]}"
-    return ""
-
-
-def _shares(spread: Spread, nodes: list[Node]) -> Counter[tuple[object, int]]:
-    """Summarize a spread, so that values with equal shares compare equal: 2/1/1 is as good as 1/2/1."""
-    counts = Counter(tuple(node.attribute(level.key) for level in spread.path) for node in nodes)
-    return Counter((domain if spread.targets else domain[-1] is None, count) for domain, count in counts.items())
-
-
-def _add(snapshot: Snapshot, pods: list[Pod], now: float) -> None:
+def _add(snapshot: Snapshot, pods: list[Pod]) -> None:
     for pod in pods:
         charge_quotas(snapshot, pod, 1)
         snapshot.pods.put(pod)
-        if not pod.uid:
-            simulation.start(snapshot, pod, now)

@@ -181,12 +181,17 @@ def _run_to_rest(snapshot: Snapshot, key: str, now: float, forecast: Forecast) -
             raise StowageError(f"{plan.workload.name} does not come to rest in the simulation")
 
 
-def _step(snapshot: Snapshot, workload: Workload, now: float) -> Plan:
+def healthy_since(snapshot: Snapshot, workload: Workload, now: float) -> float:
+    """Return a time such that a pod which has been ready since then has nothing left to wait for."""
     groups = [group for revision in snapshot.revisions(workload) for group in revision.spec.groups]
     waits = (
         max(group.update.min_healthy_time + group.update.delay, group.migrate.min_healthy_time) for group in groups
     )
-    since = now - max(waits, default=0.0) - 2
+    return now - max(waits, default=0.0) - 2
+
+
+def _step(snapshot: Snapshot, workload: Workload, now: float) -> Plan:
+    since = healthy_since(snapshot, workload, now)
     for pod in snapshot.pods_of(workload):
         warming = pod.ready and max(pod.readiness_since or 0.0, pod.running_since or 0.0) > since
         if pod.node and (pod.phase == "Pending" or warming):

@@ -96,7 +96,12 @@ def release(snapshot: Snapshot, pod: Pod) -> None:
 
 
 def start(snapshot: Snapshot, pod: Pod, now: float) -> None:
-    change(snapshot, pod, phase="Running", ready=True, readiness_since=now, running_since=now)
+    if current := snapshot.pods.get(pod.key):
+        snapshot.pods.put(started(current, now))
+
+
+def started(pod: Pod, now: float) -> Pod:
+    return pod._replace(phase="Running", ready=True, readiness_since=now, running_since=now)
 
 
 def finish(snapshot: Snapshot, pod: Pod) -> None:

@@ -53,6 +53,12 @@ class Workload:
         return Settings(self.counts, self.stop, self.schedule, self.auto_rebalance)
 
     @property
+    def rebalance_asked(self) -> str:
+        """The token of a rebalance that someone has asked for, until the status shows that it is done."""
+        token = self.annotations.get(names.REBALANCE_ANNOTATION, "")
+        return "" if token == self.status.get("rebalanced") else token
+
+    @property
     def selector(self) -> dict[str, str]:
         return {names.WORKLOAD_LABEL: self.name, names.KIND_LABEL: self.kind}
 

@@ -10,7 +10,8 @@ from stowage.cluster.node_table import Amounts
 from stowage.cluster.pod_index import NON_DAEMON_PODS, PodIndex
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Key, Pod
-from stowage.model.shape import PodTerm
+from stowage.model.requests import Resources
+from stowage.model.shape import PodTerm, Shape
 from stowage.model.workloads.slots import SlotId
 from stowage.model.workloads.workload import Workload
 from stowage.scheduler.placement.filters.eligibility import Filter
@@ -38,7 +39,8 @@ class Draft:
         self._added: dict[Key, Pod] = {}
         self._index = PodIndex(lambda *_: None)  # Of the added pods, filled only when asked.
         self._unindexed: dict[Key, Pod] = {}
-        self._used: dict[str, Amounts] = {}
+        self._used: dict[str, memoryview] = {}  # Single values are quicker to change in these than in arrays.
+        self._latest: tuple[Shape | None, Resources] = None, {}
         # The room that another scheduler has freed for a pod counts as that pod's.
         self.nominees = {pod.key for pod in snapshot.pods.nominees()}
         for pod in snapshot.pods.nominees():
@@ -48,14 +50,14 @@ class Draft:
     def used(self, resource: str) -> Amounts:
         """Return each node's use, including the room held for others. The array follows later changes to the draft."""
         if resource not in self._used:
-            used = self._used[resource] = self.table.used(resource).copy()
+            used = self._used[resource] = self.table.used(resource).copy().data
             for pods, sign in ((self._added.values(), 1), (self.removed.values(), -1)):
                 for pod in pods:
                     if (row := self.table.row_of.get(pod.node)) is not None:
-                        used[row] += sign * _amount(pod, resource)
+                        used[row] += sign * self._amounts(pod).get(resource, 0)
             for row in self.holds:
                 used[row] += self._held(row, resource)
-        return self._used[resource]
+        return np.asarray(self._used[resource])
 
     def rows_of_slots(self, group: str) -> NDArray[np.intp]:
         """Return the row of the node of each of a group's slots that has one."""
@@ -81,9 +83,8 @@ class Draft:
 
     def account(self, pod: Pod, sign: int) -> None:
         """Put a pod on its node (1), or take it off (-1)."""
-        row = self.table.row_of.get(pod.node)
-        held = {resource: self._held(row, resource) for resource in self._used} if row in self.holds else {}
-        key = pod.key
+        row, key = self.table.row_of.get(pod.node), pod.key
+        held = {resource: self._held(row, resource) for resource in self._used} if row in self.holds else None
         if sign > 0 and self.removed.pop(key, None) is None:
             self._added[key] = self._unindexed[key] = pod
         elif sign < 0 and self._added.pop(key, None) is None:
@@ -92,12 +93,21 @@ class Draft:
             self._index.remove(key)
         if row is None:
             return
+        amounts = self._amounts(pod)
         for resource, used in self._used.items():
-            used[row] += sign * _amount(pod, resource)
-        for resource, before in held.items():
-            self._used[resource][row] += self._held(row, resource) - before
+            if resource in amounts:
+                used[row] += sign * amounts[resource]
+            if held:
+                used[row] += self._held(row, resource) - held[resource]
         for listener in self.listeners:
             listener(pod, row, sign)
+
+    def _amounts(self, pod: Pod) -> Resources:
+        if pod.daemon:
+            return pod.shape.requests
+        if pod.shape is not self._latest[0]:
+            self._latest = pod.shape, {**pod.shape.requests, NON_DAEMON_PODS: 1}
+        return self._latest[1]
 
     def _held(self, row: int, resource: str) -> int:
         """Return the part of a node's holds that is not still in use by the pods that they wait for."""
@@ -110,7 +120,3 @@ class Draft:
             self._index.put(pod)
         self._unindexed.clear()
         return self._index
-
-
-def _amount(pod: Pod, resource: str) -> int:
-    return int(not pod.daemon) if resource == NON_DAEMON_PODS else pod.shape.requests.get(resource, 0)

@@ -39,8 +39,8 @@ class Placer:
         self._fit = ResourceFit(draft, shape)
         self._ports = [PortUse(draft, shape.ports)] if shape.ports else []
         # To Kubernetes, a paused or draining node is a tainted one.
-        untainted = passing(table, [*(rule for rule in states if rule.code == "unavailable"), *taints])
-        self._inter_pod = InterPodRules(draft, sample, passing(table, rules), untainted)
+        unavailable = [rule for rule in states if rule.code == "unavailable"]
+        self._inter_pod = InterPodRules(draft, sample, rules, unavailable + taints)
         self.reads_labels = self._inter_pod.reads_labels
         self._shared_rules: list[PortUse | CapUse | InterPodRules] = [*self._ports]
         self._shared_rules += [*(CapUse(draft, cap, group.name) for cap in group.caps), self._inter_pod]

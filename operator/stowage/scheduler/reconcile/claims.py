@@ -71,7 +71,7 @@ def claims_for(context: Context, wants: Iterable[WantedPod]) -> tuple[list[Json]
     """Return the claims to create for these pods, and the unowned ones to adopt."""
     stored, new = context.snapshot.claims(context.workload.namespace), dict[str, Json]()
     unowned: Adoptions = {}
-    for want in wants:
+    for want in _with_claims(wants):
         for claim in (claim for claim in want.factory.slot_claims(want.slot) if not claim.is_external):
             if (name := claim.name) not in stored:
                 manifest = new.setdefault(name, claim_manifest(want.factory, claim.template, want.slot))
@@ -85,11 +85,15 @@ def claims_for(context: Context, wants: Iterable[WantedPod]) -> tuple[list[Json]
 def claims_to_mark(context: Context, groups: Iterable[GroupState], wants: Iterable[WantedPod]) -> list[ClaimChange]:
     """Return the records that claims lack of the slots that use them, or are about to."""
     stored, marks = context.snapshot.claims(context.workload.namespace), dict[str, dict[str, str]]()
-    wanted = (claim for want in wants for claim in want.factory.slot_claims(want.slot))
+    wanted = (claim for want in _with_claims(wants) for claim in want.factory.slot_claims(want.slot))
     for claim in (*(claim for group in groups for claim in _in_use(group)), *wanted):
         if claim.name in stored and (lacking := claim.marks):
             _merge_marks(marks.setdefault(claim.name, {}), lacking)
     return [ClaimChange(stored[name], annotations) for name, annotations in marks.items()]
+
+
+def _with_claims(wants: Iterable[WantedPod]) -> list[WantedPod]:
+    return [want for want in wants if want.factory.group.claim_templates]
 
 
 def claims_to_grow(context: Context, groups: Iterable[GroupState]) -> tuple[list[ClaimChange], list[PlanWarning]]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stowage.api import names
 from stowage.api.placement.attributes import HOSTNAME, Attribute
 from stowage.cluster.node_table import Mask
 from stowage.model.shape import Shape
@@ -54,8 +53,7 @@ def rebalance(state: WorkloadState, earlier: list[Changes], stops: list[Stop], a
     """Start moves if the workload rebalances by itself or has been asked to. `earlier` has each group's changes."""
     first, groups = state.groups[0], list(zip(state.groups, earlier, strict=True))
     context, rollout = first.context, first.rollout
-    token = context.workload.annotations.get(names.REBALANCE_ANNOTATION, "")
-    asked = bool(token) and token != context.workload.status.get("rebalanced")
+    asked = context.workload.rebalance_asked
     result = Rebalancing([Changes() for _ in groups], Changes())
     if (asked or automatic) and first.workload_spec.type == "service" and not (context.stopped or rollout.abandoned):
         if rollout.active or not all(_is_steady(*each) for each in groups):
@@ -76,7 +74,7 @@ def rebalance(state: WorkloadState, earlier: list[Changes], stops: list[Stop], a
     result.outcome.events.append(
         Event("Rebalanced", f"the rebalance is done: {'; '.join(reasons) or 'no move is left'}")
     )
-    return result._replace(finished=token)
+    return result._replace(finished=asked)
 
 
 def _is_steady(group: GroupState, earlier: Changes) -> bool:

@@ -97,21 +97,24 @@ def _count_pods(
     new: dict[tuple[str, int], dict[SlotId, Placement]] = defaultdict(dict)  # By group and run.
     for placement in placed.place:
         if not placement.waits_for:
-            new[placement.want.record.group, placement.want.record.run_id][placement.want.slot] = placement
+            record = placement.want.record
+            new[record.group, record.run_id][record.slot] = placement
     reports, warnings = [], []
     between_runs = bool(rollout.schedule and rollout.schedule.rule and not rollout.schedule.running)
     between_runs |= rollout.history.current.spec.parameterized
     for group in rollout.state.groups:
         bound = {key: placement for name in group.names for key, placement in new[name, group.run_id].items()}
         slots, settled, exhausted = group.slots + group.ineligible, group.settled, reconciled.exhausted[group.name]
-        running = {slot.id: allocation for slot in slots if (allocation := slot.running)}
-        nodes = {key: each.pod.node for key, each in running.items()} | {key: each.node for key, each in bound.items()}
+        occupied = [slot for slot in slots if slot.allocations]
+        running = {slot.id: allocation for slot in occupied if (allocation := slot.running)}
+        nodes = {key: each.pod.node for key, each in running.items()} | {
+            key: each.pod.node for key, each in bound.items()
+        }
         updated = {key for key, allocation in running.items() if not allocation.outdated}
         updated |= {key for key, placement in bound.items() if placement.want.factory is group.factory}
         ready = sum(
             any(a and a.pod.ready and a.node and a.node.ready for a in (slot.current, slot.previous, slot.canary))
-            for slot in slots
-            if slot.allocations
+            for slot in occupied
         )
         counts = GroupReport(
             name=group.name,
@@ -164,7 +167,8 @@ def _over_limit(groups: list[GroupState]) -> Iterator[Blocked]:
 
 def _stopped_first(placements: list[Placement], stops: list[Stop]) -> list[Event]:
     """Return an event for each pod that stops before its replacement starts. The warning lasts only one evaluation."""
-    stopped = {stop.pod.key for stop in stops}
+    if not (stopped := {stop.pod.key for stop in stops}):
+        return []
     return [
         Event("StoppedFirst", f"{want.stop.pod.name} stops first, as its replacement cannot run beside it", True)
         for want in (placement.want for placement in placements)

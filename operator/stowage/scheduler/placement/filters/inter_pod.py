@@ -13,7 +13,7 @@ from stowage.model.selectors import NOTHING, Labels, Selector, key_selector, mat
 from stowage.model.shape import PodTerm, TopologySpread
 from stowage.scheduler.explanation import NODES
 from stowage.scheduler.placement.draft import Draft
-from stowage.scheduler.placement.filters.eligibility import Filter
+from stowage.scheduler.placement.filters.eligibility import Filter, passing
 from stowage.scheduler.placement.scoring.scores import AFFINITY_RANGE, Terms
 
 
@@ -58,9 +58,9 @@ class _Skew:
 
 
 class InterPodRules:
-    """The inter-pod rules of one new pod. `by_rules` and `by_taints` are the nodes that its other rules leave."""
+    """The inter-pod rules of one new pod. A topology spread may leave out the nodes that fail `rules` or `taints`."""
 
-    def __init__(self, draft: Draft, pod: Pod, by_rules: Mask, by_taints: Mask) -> None:
+    def __init__(self, draft: Draft, pod: Pod, rules: list[Filter], taints: list[Filter]) -> None:
         self._draft, self._pod = draft, pod
         table, shape = draft.table, pod.shape
         self._affinity = [(term.for_pod(pod.labels), _Domains(table, term.topology_key)) for term in shape.affinity]
@@ -69,7 +69,7 @@ class InterPodRules:
         self._their_terms: dict[tuple[str, int], _Domains] = {}  # By topology key and weight.
         self._skews = []
         for rule in shape.topology_spreads:
-            counted = (by_rules | (not rule.honours_affinity)) & (by_taints | (not rule.honours_taints))
+            counted = passing(table, rules * rule.honours_affinity + taints * rule.honours_taints)
             for other in shape.topology_spreads:
                 if other.required == rule.required:
                     counted &= ~table.label(other.topology_key).among([None])
