@@ -88,8 +88,10 @@ class Bench:
 
     def deciding(self):
         nodes, jobs = self._scaled(10_000, least=10), self._scaled(1000)
-        rate = jobs * 100 / median(self._repeat(lambda: deciding.run_jobs(nodes, jobs, 100)))
-        self._judge(f"{describe(jobs, 100, True)}, on {nodes:,} nodes", rate, "at least", 20_000, " a CPU-second")
+        ours, theirs = self._medians(lambda: deciding.against_release(nodes, jobs, 100))
+        what = f"{describe(jobs, 100, True)}, on {nodes:,} nodes"
+        self._judge(what, jobs * 100 / ours, "at least", 20_000, " a CPU-second")
+        self._judge(f"{what}, against {deciding.RELEASE}", theirs / ours, "at least", 2, " times")
 
     def changes(self):
         few, many = 100, self._scaled(10_000, least=100)

@@ -79,7 +79,7 @@ class GroupState:
         """Whether it has slots, or may have them once the workload is no longer stopped."""
         return bool(self.slot_count) or self.context.stopped
 
-    @property
+    @cached_property
     def run(self) -> str:
         return run_of(self.factory, self.run_id)
 

@@ -5,7 +5,6 @@ An evaluation counts settled slots without reading them, and gives the same plan
 
 from collections import defaultdict
 
-from stowage.api import names
 from stowage.cluster.settled import Settled, SettledSlots
 from stowage.model.pod import Pod
 from stowage.model.workloads.revision import Revision
@@ -56,8 +55,7 @@ def unsettled_pods(context: Context, settled: Settled | None) -> list[Pod]:
 def _compares_slots(context: Context, current: Revision) -> bool:
     """Whether a step of the evaluation goes over all slots, or judges one slot by another."""
     workload, rollout = context.workload, current.rollout
-    token = workload.annotations.get(names.REBALANCE_ANNOTATION, "")
-    rebalances = current.settings.auto_rebalance or bool(token and token != workload.status.get("rebalanced"))
+    rebalances = current.settings.auto_rebalance or bool(workload.rebalance_asked)
     has_stages = not rollout.promoted or (rollout.active and bool(rollout.zones or rollout.analysis))
     # Which version chooses the nodes, and which of them were healthy before, then depends on the other slots.
     chooses_nodes = current.spec.per_node and (rollout.abandoned or bool(rollout.healthy_slots))
