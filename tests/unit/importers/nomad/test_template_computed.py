@@ -72,6 +72,14 @@ def test_a_pod_waits_for_its_computed_secret_and_an_error_shows_no_value():
         compute(computation, STORED)
 
 
+@pytest.mark.parametrize(
+    ("line", "is_faulty"), [("B='x", True), ("oops", True), ("# it's fine", False), ("B=1", False)]
+)
+def test_a_line_that_can_never_be_read_is_reported_before_anything_is_computed(line, is_faulty):
+    job = env_job(f"A={{{{ if eq {PASSWORD} `` }}}}x\n{{{{ else }}}}y\n{{{{ end }}}}\n{line}")
+    assert ("not NAME=VALUE" in job.warnings, "its line 4 is" in job.warnings) == (is_faulty, is_faulty)
+
+
 def test_a_computation_reads_nothing_of_the_machine(monkeypatch):
     monkeypatch.setenv("TOKEN", "mine")
     [computation] = computations_of(env_job(f"A={{{{ len {PASSWORD} }}}}").group["template"])

@@ -94,6 +94,17 @@ def computed_names(outcome: Outcome) -> Variables:
     return replace(_parse(outcome), values=values, faulty_lines=[], lacks_names=bool(_COMPUTED_NAME.search(rest)))
 
 
+def check_fixed_lines(reading: Reading, block: Block) -> None:
+    """Warn of a line in a computed template that is no assignment, whatever the values are."""
+    written = reading.subject.text.split("\n")
+    for line in reading.outcome.text.split("\n"):
+        is_fixed = is_constant(line) and BRANCH_END not in line
+        if is_fixed and any(value is None for _, _, value in env_files.assignments(line)):
+            which = f"its line {written.index(line) + 1}" if line in written else "a line of the result"
+            block.warn("data", f"{which} is not NAME=VALUE, so the task cannot start", "check its quotes", Code.INVALID)
+            return
+
+
 def can_read_in_shell(task: Task, variables: Variables) -> bool:
     """Whether the task is known to have a shell, which can then set the variables before it runs the command."""
     config = task.config

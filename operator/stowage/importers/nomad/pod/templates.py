@@ -31,6 +31,7 @@ from stowage.importers.nomad.pod.template_values import Use
 from stowage.importers.nomad.pod.template_variables import (
     Variables,
     can_read_in_shell,
+    check_fixed_lines,
     computed_names,
     copied_variables,
     read_in_shell,
@@ -161,6 +162,7 @@ class Templates:
         """Choose who sets the variables: the kubelet, a shell or the launcher."""
         if (variables := copied_variables(reading, file.task.environment.variables)) is not None:
             return file, variables
+        check_fixed_lines(reading, file.block)
         variables, number = computed_names(reading.outcome), len(self._files)
         settings = replace(file.settings, env_file=self._path(f"{file.task.name}/secrets/.variables-{number}"))
         if can_read_in_shell(file.task, variables):
