@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.console import Console
-from tests.integration.conftest import _operators, _sweeper, cluster, control_plane, operator  # noqa: F401
+from tests.integration.conftest import _operators, _sweeper, cluster, control_plane, operator, start_operator  # noqa: F401
 from tests.support.live.waiting import scaled
 
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -44,7 +44,13 @@ def test_a_rollout_is_paused_resumed_approved_failed_retried_promoted_and_revert
 
     ui.act("Fail")
     expect(ui.card("Rollout of version 2")).to_contain_text("Step 2 Failed here")
-    wait_for_state(cluster, "web", 3, "successful")
+    expect(ui.card("Revert to version 1, as version 3")).to_contain_text("Successful")
+    outdated = deployment(cluster, "web", 1)["metadata"]["name"]
+    ui.go("workloads", cluster.namespace, "service", f"web?action=retry&deployment={outdated}")
+    expect(ui.dialog).to_contain_text("This plan is out of date")
+    ui.confirm("Plan again")
+    expect(ui.card("Plan")).to_contain_text("stowage deployment retry")
+    ui.confirm("Cancel")
     ui.act("Retry")
     expect(ui.card("Rollout of version 4")).to_contain_text("Step 1 Needs approval")
 
@@ -113,7 +119,7 @@ def test_a_node_shows_its_taints_and_pod_capacity_and_is_drained(cluster, operat
     expect(ui.page.locator(".title")).to_contain_text("Ready")
 
 
-def test_a_refusal_is_shown_as_one_and_changes_nothing(cluster, operator, open_ui, tmp_path):
+def test_a_refusal_is_shown_as_one_and_missing_rights_are_said(cluster, operator, open_ui, tmp_path):
     read_only = open_web(cluster, open_ui)
     read_only.go("workloads", cluster.namespace, "service", "web?action=stop")
     expect(read_only.dialog).to_contain_text(re.compile("This console is read-only.*--allow-changes"))
@@ -122,13 +128,20 @@ def test_a_refusal_is_shown_as_one_and_changes_nothing(cluster, operator, open_u
     rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
     account = {"kind": "ServiceAccount", "name": "default", "namespace": cluster.namespace}
-    binding = {"roleRef": {"kind": "ClusterRole", "name": "reader"}, "subjects": [account]}
-    cluster.apply(rbac | {"kind": "ClusterRole", "rules": rules}, rbac | {"kind": "ClusterRoleBinding", **binding})
+    binding = {"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [account]}
+    cluster.apply(rbac | {"kind": "Role", "rules": rules}, rbac | {"kind": "RoleBinding", **binding})
     token = cluster.kubectl("create", "token", "default").stdout.strip()
     server = yaml.safe_load(cluster.kubeconfig.read_text())["clusters"][0]["cluster"]
-    config = kubeconfigs.write(tmp_path / "reader", kubeconfigs.kubeconfig(server, {"token": token}))
+    config = kubeconfigs.write(
+        tmp_path / "reader", kubeconfigs.kubeconfig(server, {"token": token}, namespace=cluster.namespace)
+    )
     ui = open_ui("--allow-changes", "--kubeconfig", config).go("workloads", cluster.namespace, "service", "web")
     ui.plan("Stop")
     expect(ui.dialog).to_contain_text(re.compile("Refused by Kubernetes.*Nothing was changed"))
     expect(ui.dialog.get_by_role("button", name="Stop")).to_be_disabled()
     assert not cluster.get("stsvc", "web")["spec"].get("stop")
+
+    expect(ui.go("map").page.locator("#map .node")).to_contain_text(re.compile("aUnknown.*200m"))
+    expect(ui.page.locator(".banners .warning").filter(has_text="may not list nodes")).to_be_visible()
+    ui.page.locator("#map .head").click()
+    expect(ui.card("Pods").get_by_role("link", name="web service")).to_have_count(2)

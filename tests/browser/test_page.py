@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.live.cluster import name_of
@@ -86,6 +87,43 @@ def test_long_names_and_namespaces_are_told_apart_and_every_view_fits_a_phone(cl
     expect(ui.card("Version 1")).to_contain_text("current")
     expect(ui.go("workloads", ours, "job", "absent").view).to_contain_text(re.compile("no .*absent"))
     expect(ui.go("nowhere%").title).to_have_text("No such page")
+
+
+def test_updates_keep_the_focus_the_scroll_a_selection_and_a_half_typed_value(cluster, operator, open_ui):
+    cluster.add_node("a")
+    cluster.apply(
+        [service(f"app-{number:02}", 0) for number in range(10)], service("web", 1, update={"minHealthyTime": "0s"})
+    )
+    ui = open_ui("--allow-changes", env=cluster.env)
+    page, rows = ui.page, ui.page.locator("tbody tr")
+    page.set_viewport_size({"width": 1440, "height": 300})
+    expect(rows.last).to_contain_text(re.compile("Ready.*web"))
+
+    rows.last.locator("b").select_text()
+    rows.last.get_by_role("link").focus()
+    top = rows.last.bounding_box()["y"]
+    cluster.apply(service("app-00", 1, update={"minHealthyTime": "0s"}))
+    cluster.delete("stsvc", "app-09")
+    cluster.apply(service("app-10", 0))
+    expect(rows.first).to_contain_text("1/1")
+    expect(rows.nth(9)).to_contain_text("app-10")
+    assert page.evaluate("String(getSelection())") == "web"
+    assert rows.last.bounding_box()["y"] == pytest.approx(top, abs=2)
+
+    ui.press("Enter")
+    expect(ui.title).to_be_focused()
+    ui.plan("Scale")
+    page.keyboard.type("1")
+    cluster.patch("stsvc", "web", {"spec": {"replicas": 2}})
+    expect(ui.dialog).to_contain_text("now 2")
+    page.keyboard.type("5")
+    expect(ui.dialog.get_by_label("Count")).to_have_value("15")
+
+    page.go_back()
+    expect(ui.dialog).to_be_hidden()
+    page.go_back()
+    expect(rows.last.get_by_role("link")).to_be_focused()
+    assert rows.last.bounding_box()["y"] == pytest.approx(top, abs=2)
 
 
 def test_cluster_text_stays_text(tmp_path, open_ui):

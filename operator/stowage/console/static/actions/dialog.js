@@ -16,7 +16,7 @@ const dialog = document.getElementById("action");
 // try changes only that try.
 let attempt = null;
 
-// `target` is the workload or node on screen: {type, id, name}, and a workload's `groups` and `versions`.
+// `target` is the workload or node on screen: {type, id, name}, and a workload's `rollout`, `groups` and `versions`.
 export function drawDialog(target, params) {
   if (!target || !ACTIONS[target.type].includes(params.action)) {
     attempt = null;
@@ -56,7 +56,7 @@ function content(target, params) {
       {},
       // The focus starts here or in a field, so that a second Enter confirms nothing.
       h("button", { onclick: close, autofocus: true }, attempt.failure || attempt.confirmed ? "Close" : "Cancel"),
-      attempt.failure && !fields && h("button", { onclick: () => plan(attempt.request) }, "Plan again"),
+      attempt.failure && !fields && h("button", { onclick: () => planAgain(target, params) }, "Plan again"),
       h("button", { ...confirmation, onclick: ready ? confirm : null }, labelOf(action)),
     ),
   ];
@@ -69,6 +69,12 @@ async function plan(request) {
   const { answer, ...failure } = await post("api/plans", request);
   Object.assign(own, { waiting: null }, answer ? { plan: answer } : { failure });
   redraw();
+}
+
+// The rollout that the button was for may have been followed by another, such as its revert.
+function planAgain({ rollout }, { deployment }) {
+  attempt = null;
+  amend({ deployment: deployment && (rollout?.id ?? deployment) });
 }
 
 async function confirm() {

@@ -4,6 +4,7 @@
 const SVG = "http://www.w3.org/2000/svg";
 const descriptions = new WeakMap();
 const childrenByKey = new WeakMap();
+let selected = null;
 
 // `key` identifies an element in a list, `on…` sets a handler, and `style` is an object of CSS properties.
 // Children may be nested in arrays. Those that are null, undefined, false or "" are left out.
@@ -70,4 +71,9 @@ function arrange(parent, nodes) {
   }
 }
 
-const isInUse = (node) => node.contains(document.activeElement) || node.contains(getSelection().anchorNode);
+const isInUse = (node) => node.contains(document.activeElement) || node.contains(selected);
+
+// Asking for the selection while drawing would make the browser lay the page out each time.
+document.addEventListener("selectionchange", () => {
+  selected = getSelection().anchorNode;
+});

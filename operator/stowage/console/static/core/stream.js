@@ -2,7 +2,7 @@
 
 import { redraw } from "./redraw.js";
 
-const SILENCE_MS = 6000; // The server sends its status every 2 seconds.
+const SILENCE_MS = 6000; // The server sends its status every second.
 
 export const stream = { status: null, data: null, problem: null };
 let wanted = {};

@@ -18,7 +18,7 @@ export function side(blocked, workloads, picked, matches) {
   const [waiting, listed] = [narrowed(blocked), narrowed(workloads)];
   const rows = h(
     "div",
-    {},
+    { class: "picks" },
     listed.slice(0, WORKLOADS_SHOWN).map((each) => workloadRow(each, picked)),
   );
   return h(

@@ -25,8 +25,8 @@ export const workload = {
       limit: PAGE,
     });
   },
-  target({ summary: { id, kind, name, namespace }, groups, versions }) {
-    return { type: "workload", id, name: `${kind.toLowerCase()}/${name} in ${namespace}`, groups, versions };
+  target({ summary: { id, kind, name, namespace }, rollout, groups, versions }) {
+    return { type: "workload", id, name: `${kind.toLowerCase()}/${name} in ${namespace}`, rollout, groups, versions };
   },
   draw(data, params) {
     const { id, attention } = data.summary;
