@@ -100,10 +100,10 @@ class Leader:
         while True:
             self._queue.wakeup.clear()
             await self._triggers.flush()
-            if not self._cache.fresh:
-                await asyncio.sleep(0.1)
-            elif (priority := self._queue.next_priority()) is None:
+            if (priority := self._queue.next_priority()) is None:
                 await self._queue.wakeup.wait()
+            elif not self._cache.fresh:
+                await asyncio.sleep(0.1)
             elif self._dry_runs.must_wait(priority):
                 await asyncio.sleep(0.01)
             else:
