@@ -1,9 +1,10 @@
 """Finds the nodes that could be emptied and powered down.
 
-Each is taken away in turn, the emptiest first, and put back if its pods would be worse off elsewhere.
+They are taken away in turn, the emptiest first, and put back if their pods would be worse off elsewhere. While that
+goes well, more are taken at a time. A node is kept only once it has failed by itself.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -19,6 +20,7 @@ from stowage.scheduler.evaluate import evaluate
 from stowage.whatif import simulation
 from stowage.whatif.forecast import Shift, healthy_since, in_operator_order, shifts_between
 
+_MOST_AT_A_TIME = 8  # With more, the pods pack less tightly, and fewer nodes are spare.
 _Domain = tuple[str | None, ...]
 _SpreadKey = tuple[str, str, Spread]  # With the workload's UID and the group.
 
@@ -38,21 +40,34 @@ def compact(snapshot: Snapshot, documents: Collection[Json], now: float) -> Comp
     snapshot.scheduler_config = replace(snapshot.scheduler_config, preemption=False)
     before, result = [pod for pod in snapshot.pods if pod.ours and not pod.daemon], Compaction()
     shares = _SpreadShares(snapshot)
-    for node in sorted(snapshot.nodes.values(), key=lambda node: (_fullness(snapshot, node), node.name)):
-        pods = [pod for pod in snapshot.pods.on_node(node.name) if not pod.daemon and not pod.deleting]
-        reason = _pinned_by(snapshot, node, pods) or _held_by_budget(snapshot, pods, node_labels.get(node.name), now)
-        if not reason:
-            snapshot.remove("Node", "", node.name)
-            if reason := _move_off(snapshot, node, pods, shares, now):
-                snapshot.put(node_documents[node.name])
-        if reason:
-            result.needed[node.name] = reason
+    waiting = deque(sorted(snapshot.nodes.values(), key=lambda node: (_fullness(snapshot, node), node.name)))
+    at_a_time = 1
+    while waiting:
+        batch: list[Node] = []
+        while waiting and len(batch) < at_a_time:
+            pods = _to_move(snapshot, node := waiting.popleft())
+            label = node_labels.get(node.name)
+            if reason := _pinned_by(snapshot, node, pods) or _held_by_budget(snapshot, pods, label, now):
+                result.needed[node.name] = reason
+            else:
+                batch.append(node)
+        if not (reason := _take_away(snapshot, batch, shares, now)):
+            result.spare += [node.name for node in batch]
+            at_a_time = min(2 * at_a_time, _MOST_AT_A_TIME)
+            continue
+        for node in batch:
+            snapshot.put(node_documents[node.name])
+        if len(batch) == 1:
+            result.needed[batch[0].name] = reason
         else:
-            result.spare.append(node.name)
-            for pod in list(snapshot.pods.on_node(node.name)):
-                simulation.finish(snapshot, pod)
+            waiting.extendleft(reversed(batch))
+        at_a_time = max(len(batch) // 4, 1)
     result.shifts = shifts_between(before, (pod for pod in snapshot.pods if pod.ours and not pod.daemon))
     return result
+
+
+def _to_move(snapshot: Snapshot, node: Node) -> list[Pod]:
+    return [pod for pod in snapshot.pods.on_node(node.name) if not pod.daemon and not pod.deleting]
 
 
 def _fullness(snapshot: Snapshot, node: Node) -> tuple[bool, float]:
@@ -119,7 +134,7 @@ class _SpreadShares:
     """Counts each group's pods in the domains of its spreads, as the moves that have been accepted leave them."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        self._workloads, self._nodes = snapshot.workloads, dict(snapshot.nodes)  # Also those that are taken away.
         self._counts: defaultdict[_SpreadKey, Counter[_Domain]] = defaultdict(Counter)
         for workload in snapshot.workloads.values():
             for pod in snapshot.pods_of(workload):
@@ -127,20 +142,20 @@ class _SpreadShares:
                     for key, domain in _domains(workload, pod, snapshot.nodes[pod.node]):
                         self._counts[key][domain] += 1
 
-    def changed_by(self, source: Node, placed: list[Pod]) -> Spread | None:
-        """Return a spread whose shares would change, if these pods came from `source`."""
-        after = self._after(source, sorted(placed, key=lambda pod: pod.record.group))
+    def changed_by(self, old: list[Pod], new: list[Pod]) -> Spread | None:
+        """Return a spread whose shares would change, if the new pods took the place of the old."""
+        after = self._after(old, new)
         changed = (key[2] for key in after if _shares(key[2], after[key]) != _shares(key[2], self._counts[key]))
         return next(changed, None)
 
-    def accept(self, source: Node, placed: list[Pod]) -> None:
-        self._counts.update(self._after(source, placed))
+    def accept(self, old: list[Pod], new: list[Pod]) -> None:
+        self._counts.update(self._after(old, new))
 
-    def _after(self, source: Node, placed: list[Pod]) -> dict[_SpreadKey, Counter[_Domain]]:
+    def _after(self, old: list[Pod], new: list[Pod]) -> dict[_SpreadKey, Counter[_Domain]]:
         after = {}
-        for pod in placed:
-            for node, sign in ((source, -1), (self._snapshot.nodes[pod.node], 1)):
-                for key, domain in _domains(self._snapshot.workloads[pod.owner], pod, node):
+        for pods, sign in ((old, -1), (new, 1)):
+            for pod in sorted(pods, key=lambda pod: pod.record.group):
+                for key, domain in _domains(self._workloads[pod.owner], pod, self._nodes[pod.node]):
                     if key not in after:
                         after[key] = self._counts[key].copy()
                     after[key][domain] += sign
@@ -158,19 +173,24 @@ def _shares(spread: Spread, counts: Counter[_Domain]) -> Counter[tuple[object, i
     return Counter((domain if spread.targets else domain[-1] is None, n) for domain, n in counts.items() if n)
 
 
-def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], shares: _SpreadShares, now: float) -> str:
-    """Place a node's pods elsewhere. If that cannot be done, leave them as they were and return why."""
+def _take_away(snapshot: Snapshot, nodes: list[Node], shares: _SpreadShares, now: float) -> str:
+    """Remove the nodes, and place their pods elsewhere. If that cannot be done, put the pods back and return why."""
+    pods = [pod for node in nodes for pod in _to_move(snapshot, node)]
+    by_owner: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
+        by_owner[pod.owner].append(pod)
         simulation.finish(snapshot, pod)
+    for node in nodes:
+        snapshot.remove("Node", "", node.name)
     arrived: list[Pod] = []
-    for workload in in_operator_order(snapshot.workloads[uid] for uid in {pod.owner for pod in pods}):
+    for workload in in_operator_order(snapshot.workloads[uid] for uid in by_owner):
         plan, reason = evaluate(snapshot, workload, now), ""
         placed = [placement.pod for placement in plan.place if not placement.waits_for]
         if plan.blocked:
             reason = f"would be blocked: {plan.blocked[0].message}"
-        elif plan.stop or len(placed) != sum(pod.owner == workload.uid for pod in pods):
+        elif plan.stop or len(placed) != len(by_owner[workload.uid]):
             reason = "has pods that are starting or stopping"
-        elif spread := shares.changed_by(node, placed):
+        elif spread := shares.changed_by(by_owner[workload.uid], placed):
             reason = f"would change its spread over {spread.path[-1]}"
         if reason:
             for pod in arrived:
@@ -181,7 +201,9 @@ def _move_off(snapshot: Snapshot, node: Node, pods: list[Pod], shares: _SpreadSh
         since = healthy_since(snapshot, workload, now)
         _add(snapshot, [simulation.started(pod, since) for pod in placed])
         arrived += placed
-    shares.accept(node, arrived)
+    shares.accept(pods, arrived)
+    for pod in [pod for node in nodes for pod in snapshot.pods.on_node(node.name)]:
+        simulation.finish(snapshot, pod)
     return ""
 
 
