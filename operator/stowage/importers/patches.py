@@ -11,6 +11,7 @@ from stowage.api.base import suggestion
 from stowage.api.names import Json
 from stowage.importers.findings import Place
 from stowage.importers.manifests import check_common_fields, check_object
+from stowage.importers.non_root import without_root
 
 _DIRECTIVE = "$patch"
 # The lists that are merged, and the fields that may identify an item. Every other list is replaced.
@@ -107,7 +108,7 @@ def _patched(manifest: Json, patches: list[Patch]) -> Json:
                 f"spec.update.steps would have no effect, because every group of {identity[2]} sets update.canary; "
                 'remove that with groups: [{name: "*", update: {canary: null}}]'
             )
-    return manifest
+    return without_root(manifest) if patches and identity[:2] == [names.API_VERSION, "Job"] else manifest
 
 
 def _every_group_has_canary(manifest: Json) -> bool:

@@ -18,6 +18,10 @@ class ServiceChecks(NamedTuple):
     hostname: str = ""
     subdomain: str = ""
 
+    @property
+    def some_pass(self) -> bool:
+        return any(since < inf for since in self.passes_from.values())
+
 
 _OF_READY_POD = ServiceChecks()
 

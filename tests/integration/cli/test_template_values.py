@@ -131,9 +131,13 @@ def test_a_command_computes_the_variables_after_other_tools(cluster, stowage, jo
     stowage.ok("restart", "--detach", "shop")
     assert computed(cluster) == ["Z"]
 
+    store("w")
+    said = [stowage.run("run", "--detach", path)[2] for _ in range(2)]
+    assert ["with the old value until `stowage restart" in each for each in said] == [True, False]
+
     store('"')
     status, _, said = stowage.run("var", "compute")
-    assert (status, "line 1 of the result is not NAME=VALUE" in said, computed(cluster)) == (1, True, ["Z"])
+    assert (status, "line 1 of the result is not NAME=VALUE" in said, computed(cluster)) == (1, True, ["W"])
 
 
 def test_a_job_whose_pods_an_older_cluster_would_refuse_is_not_stored(cluster, stowage, job):

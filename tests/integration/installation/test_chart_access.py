@@ -57,6 +57,8 @@ def test_the_operator_and_the_hook_get_their_own_rights_only(cluster, rendered):
         patched = resource.kind == "Service" or is_route({"kind": resource.kind})
         allowed = [may(cluster, operator, verb, name) for verb in ("list", "delete", "patch", "create")]
         assert allowed == [True, True, patched, False], resource
+    slices = "endpointslices.discovery.k8s.io"
+    assert [may(cluster, operator, verb, slices) for verb in ("create", "delete", "patch")] == [True, True, False]
     assert not may(cluster, operator, "get", "secrets")
     assert not may(cluster, operator, "delete", "persistentvolumes", "")
     assert not may(cluster, operator, "delete", "persistentvolumeclaims")

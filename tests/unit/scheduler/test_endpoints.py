@@ -7,7 +7,9 @@ from stowage.api.pod_annotations import check_annotations
 from stowage.api.service_checks import SERVICE_CHECKS
 from stowage.model.pod import read_pod
 from stowage.scheduler.traffic.endpoints import endpoint_changes, passing_labels
+from stowage.whatif import simulation
 from tests.support.checked_pods import STARTED, checked_pod, status
+from tests.unit.scheduler.cases import V2, release, web
 
 NOW = STARTED + 100
 
@@ -84,9 +86,21 @@ def test_a_pod_that_is_ready_again_keeps_its_slice_until_kubernetes_lists_it():
     assert endpoint_changes(read_pod(ready), set(), services, own, {("b", "uid")}).delete == own
 
 
+@pytest.mark.parametrize(("document", "at_once"), [(pod("app"), 1), (pod("app", down="app"), 3)])
+def test_a_rollout_replaces_pods_in_their_turn_while_some_service_keeps_them(document, at_once):
+    world = web(update={"order": "stop-first"})
+    for each in world.pods():
+        simulation.change(world.snapshot, each, ready=False, checks=read_pod(document).checks)
+    world.behave(V2, ready=False)
+    release(world)
+    world.react()
+    assert len(world.stops()) == at_once
+
+
 @pytest.mark.parametrize(
     "text", ["", "7", "[7]", '{"a": 1}', '[{"labels": [[]], "tasks": ["app"], "checks": []}]', "[" * 100_000,
-             '[{"labels": ["a"], "tasks": ["other"], "checks": []}]'], ids=lambda text: text[:30],
+             '[{"labels": ["a"], "tasks": ["other"], "checks": []}]',
+             '[{"labels": ["route.stowage.dev/a"], "tasks": ["app"], "checks": []}]'], ids=lambda text: text[:30],
 )  # fmt: skip
 def test_a_damaged_annotation_is_refused_in_a_template_and_keeps_a_pod_in_no_service(text):
     document = pod("app")

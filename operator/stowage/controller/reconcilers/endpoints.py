@@ -10,7 +10,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from math import inf
 
 from stowage.api.names import Json
 from stowage.controller.writer import Writer
@@ -113,7 +112,7 @@ class EndpointReconciler:
         """Whether the pod passes only some of its checks, or still has the labels of one that does."""
         if not ((pod := self._snapshot.pods.get((namespace, name))) and pod.checks):
             return False
-        return endpoints.PASSING in pod.labels.values() or min(pod.checks.passes_from.values(), default=inf) < inf
+        return endpoints.PASSING in pod.labels.values() or pod.checks.some_pass
 
     async def _served(self, namespace: str, slices: dict[str, list[Json]]) -> set[tuple[str, str]]:
         """Find out which of the pods that are ready again Kubernetes has put back by itself."""

@@ -15,6 +15,7 @@ from stowage.importers.losses.routers import check_virtual_host
 from stowage.importers.losses.tasks import check_needs, plumbing_of_task
 from stowage.importers.nomad.block import Block
 from stowage.importers.nomad.pod.draft import Job, Pod, Task
+from stowage.importers.nomad.pod.logs import report_sidecar
 from stowage.importers.patches import apply_patches
 from stowage.importers.routes.labels import is_route_label
 
@@ -33,6 +34,7 @@ def check_job(job: Job, pods: Sequence[Pod], manifest: Json) -> None:
     _check_plumbing(job, pods)
     for pod in (each for each in pods if each.name in groups):
         group = groups[pod.name]
+        report_sidecar(pod, group["template"]["spec"])
         for task in pod.tasks:
             if container := containers.container_named(group, task.name):
                 converted = Converted(

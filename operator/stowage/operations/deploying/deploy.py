@@ -45,7 +45,7 @@ async def run(client: Client, deploy: Deploy, report: Report, warn: OnMessage, i
     for note in deploy.wanted.notes:
         report(note)
     await _mark(applier, deploy)
-    await computed.write_for(client, filter(is_workload, deploy.manifests), lambda _: None)  # Before any pod needs it.
+    await computed.write_before(client, filter(is_workload, deploy.manifests), warn)
     applied = await apply_all(applier, deploy.manifests, report)
     workloads = [each.document for each in applied if is_workload(each.document)]
     await computed.write_for(client, workloads, warn)  # Now it can have its owner.

@@ -40,6 +40,20 @@ async def write_for(client: Client, workloads: Iterable[Json], warn: OnMessage) 
             await _try_to_write(client, namespace, computation, [workload], warn)
 
 
+async def write_before(client: Client, workloads: Iterable[Json], warn: OnMessage) -> None:
+    """Write the Secrets before a deploy's pods need them. `write_for` comes afterwards, and reports the problems."""
+    for workload in workloads:
+        namespace, reference = workload["metadata"].get("namespace") or client.namespace, reference_of(workload)
+        outcomes = [
+            await _try_to_write(client, namespace, e, [workload], lambda _: None) for e in _computations(workload)
+        ]
+        if any(each.changed and not each.is_new for each in outcomes):  # `var compute` will find nothing to pass on.
+            warn(
+                f"a value that {reference} computes variables from has changed; pods that this does not replace "
+                f"run with the old value until `stowage restart -n {namespace} {reference}`"
+            )
+
+
 async def renew(client: Client, changed: Collection[Json] | None, warn: OnMessage) -> list[Outcome]:
     """Renew the Secrets that are computed from these objects, or all for None.
 

@@ -8,6 +8,7 @@ from stowage.helper.rendering.sources import Unavailable
 from stowage.helper.rendering.spec import Template
 from stowage.helper.rendering.watching import describe
 from stowage.importers.secrets.computed import POD_VALUE, READY_KEY, Computation, part_key
+from stowage.model.redaction import without_values
 from stowage.operations.errors import InvalidInput, NotFound
 from stowage.templating import env_files
 from stowage.templating.consul_functions import as_bytes, as_text
@@ -41,13 +42,14 @@ class _Renderer(PodRenderer):
 
 def compute(computation: Computation, objects: Mapping[str, Items]) -> dict[str, bytes]:
     """Return the Secret's items. Raises NotFound while a value is missing, and InvalidInput if the template fails."""
+    stored = [as_text(value) for items in objects.values() for value in items.values() if value]
     try:
         text = _Renderer(computation, objects).text_of(computation.text, computation.delimiters)
         values = env_files.variables(text)
     except Unavailable as error:
-        raise NotFound(describe(error)) from None
+        raise NotFound(without_values(describe(error), stored)) from None
     except (ValueError, NotRenderable) as error:
-        raise InvalidInput(describe(error)) from None
+        raise InvalidInput(without_values(describe(error), stored)) from None  # `sprig_fail` may quote one.
     if not all(re.fullmatch(r"[\w.-]{1,253}", name, re.ASCII) for name in values):
         raise InvalidInput("a variable's name cannot be a key of a Secret, which has letters, digits, '-', '_' and '.'")
     if {name: value.count(POD_VALUE) for name, value in values.items() if POD_VALUE in value} != computation.pod_values:

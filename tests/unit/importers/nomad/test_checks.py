@@ -38,19 +38,27 @@ def deciders(job):
     return {s["labels"][-1].partition("/")[2]: (s["tasks"], list(map(tested, s["checks"]))) for s in services}
 
 
-def with_exporter(more=""):
-    exporter = other_task("exporter", service("metrics", "metrics", body=check(more=more)))
-    return convert(group=PORTS + exporter, task=service("shop", "http", RULE, body=check()))
+def beside_routed_task(name, more=""):
+    other = other_task(name, service("metrics", "metrics", body=check(more=more)))
+    return convert(group=PORTS + other, task=service("shop", "http", RULE, body=check()))
 
 
 def test_each_tasks_check_decides_only_its_own_service():
-    job = with_exporter()
-    assert deciders(job) == {"metrics": (["exporter"], [9100]), "shop": (["app"], [8080])}
+    job = beside_routed_task("cache")
+    assert deciders(job) == {"metrics": (["cache"], [9100]), "shop": (["app"], [8080])}
     assert "initContainers" not in job.pod
 
 
-def test_an_exporters_check_that_rollouts_ignore_is_no_probe():
-    job = with_exporter('on_update = "ignore"')
+@pytest.mark.parametrize(("name", "more"), [("exporter", ""), ("stats", 'path = "/metrics"')])
+def test_an_exporters_check_holds_up_the_start_but_never_interrupts_the_route(name, more):
+    job = beside_routed_task(name, more)
+    assert probes(job) == {("app", "readinessProbe"): 8080, (name, "startupProbe"): 9100}
+    assert deciders(job) == {"metrics": ([name], []), "shop": (["app"], [8080])}
+    assert "metrics keeps a pod that fails this" in job.warnings
+
+
+def test_a_helping_tasks_check_that_rollouts_ignore_is_no_probe():
+    job = beside_routed_task("cache", 'on_update = "ignore"')
     assert probes(job) == {("app", "readinessProbe"): 8080}
     assert "metrics keeps a pod that fails this" in job.warnings
 

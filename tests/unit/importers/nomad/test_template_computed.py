@@ -130,3 +130,10 @@ def test_the_launcher_starts_the_command_and_its_check_with_the_variables_and_no
 
     assert output(job.args) == "'\n$(ID)|own|${PATH}|$(A)|"
     assert output(job.container["readinessProbe"]["exec"]["command"]) == "PATH=/bin\nB=own\nA='\n$(ID)\n"
+
+
+def test_an_error_does_not_quote_a_stored_value():
+    data = f'{{{{ if eq (len {PASSWORD}) 9 }}}}{{{{ sprig_fail (print "bad: " {PASSWORD}) }}}}{{{{ end }}}}A=1'
+    [computation] = computations_of(env_job(data).group["template"])
+    with pytest.raises(InvalidInput, match=r"^bad: \(hidden\)$"):
+        compute(computation, {"secret/var.app": {"password": b"hunter222"}})

@@ -74,7 +74,7 @@ def read_check(block: Block, service: Block, name: str, task: Task, port: int | 
 
 def attach(pod: Pod, checks: list[Check], served: list[Served]) -> None:
     """Give the containers their probes."""
-    kept = []
+    kept, has_exporter = [], False
     for check in sorted(checks, key=lambda each: "tcpSocket" in each.action):  # TCP checks tell least.
         container, report = check.task.container, check.block.report
         if check.task.runs_once:
@@ -85,11 +85,16 @@ def attach(pod: Pod, checks: list[Check], served: list[Served]) -> None:
         if not check.gates_rollout and _is_secondary(check, served):
             what = f"a probe would hold up rollouts, so {check.service} keeps a pod that fails this"
             report.warn(check.block.place, what, "give the task a group of its own to change that", Code.NOTE)
+        elif _is_exporter(check) and _is_secondary(check, served) and (check.liveness or _probe_at_start(check)):
+            what = f"a failure would interrupt the other services, so {check.service} keeps a pod that fails this"
+            report.warn(check.block.place, what, "give the task a group of its own to change that", Code.NOTE)
+            has_exporter = True
         else:
             kept.append(check)
     tests = _tests(kept, served)
     differ = len({frozenset(tests[check] for check in each.checks if check in tests) for each in served}) > 1
-    _follow_on_update(pod, _probe_by_service(pod, tests, served) if differ else _probe_as_one(pod, kept))
+    by_service = differ or has_exporter  # An exporter that crashes must not take the other services with it.
+    _follow_on_update(pod, _probe_by_service(pod, tests, served) if by_service else _probe_as_one(pod, kept))
 
 
 def _probe_as_one(pod: Pod, checks: list[Check]) -> list[Check]:
@@ -171,6 +176,12 @@ def _probe_readiness(check: Check, pod: Pod, checks: list[Check]) -> bool:
 def _report_left_out(check: Check, field: str) -> None:
     what = f"{check.task.block.name} has its one {field} from another check"
     check.block.report.warn(check.block.place, what, "test both in one script or endpoint")
+
+
+def _is_exporter(check: Check) -> bool:
+    """Whether the check is of a task that serves metrics. A failed scrape does no harm, unlike a failed request."""
+    words = (check.service, check.task.name, check.task.container.get("image", ""))
+    return any("exporter" in word for word in words) or check.action.get("httpGet", {}).get("path") == "/metrics"
 
 
 def _is_secondary(check: Check, served: list[Served]) -> bool:

@@ -11,10 +11,10 @@ from stowage.helper.logs import READY_FILE
 from stowage.importers.findings import Code
 from stowage.importers.nomad.pod.draft import Pod, Task
 from stowage.importers.nomad.pod.storage import Storage
+from stowage.importers.non_root import LOGS_SIDECAR, POD_LOGS_VOLUME
 from stowage.importers.pods import escape, field_variable, helper_container
 
-SIDECAR = "stowage-logs"
-_POD_LOGS, _STATE = "stowage-pod-logs", "stowage-logs-state"
+_STATE = "stowage-logs-state"
 _IDENTITY = {"POD_NAMESPACE": "metadata.namespace", "POD_NAME": "metadata.name", "POD_UID": "metadata.uid"}
 _DEFAULT_FILES = _DEFAULT_MEGABYTES = 10
 # With a folder before it, as in /nomad/alloc/*/alloc/logs, it is in the node's directory of all allocations.
@@ -37,10 +37,29 @@ def _reads_output(texts: Iterable[str]) -> bool:
     return any(map(_IN_FOLDER.search, rests)) or (bool(rests) and any(map(_FILE_NAME.search, texts)))
 
 
+def _reader(pod: Pod) -> Task | None:
+    return next((task for task in pod.tasks if _reads_output(text for text, _ in task.block.all_texts())), None)
+
+
+def report_sidecar(pod: Pod, patched_spec: Json) -> None:
+    """Say what the sidecar needs, or that a patch has taken it away."""
+    if not (any(each["name"] == LOGS_SIDECAR for each in pod.init_containers) and (reader := _reader(pod))):
+        return
+    if any(each["name"] == LOGS_SIDECAR for each in patched_spec.get("initContainers") or ()):
+        what = f"the sidecar {LOGS_SIDECAR} copies the tasks' output to /alloc/logs, from the node's /var/log/pods"
+        instead = (
+            "its namespace must allow hostPath volumes, which the Pod Security level baseline does not; "
+            "to do without it, give every task logs { disabled = true }"
+        )
+        pod.group.report.warn(reader.block.place, what, instead, Code.NOTE)
+    else:
+        what = f"the tasks' output is not in /alloc/logs, as a patch forbids root or removes {LOGS_SIDECAR}"
+        pod.group.report.warn(reader.block.place, what, "install a collector on the nodes, and --skip this task")
+
+
 def add_output_files(pod: Pod, storage: Storage) -> None:
     """Call this before the tasks are configured, which reports the `logs` blocks that have no effect."""
-    reader = next((task for task in pod.tasks if _reads_output(text for text, _ in task.block.all_texts())), None)
-    if not reader:
+    if not _reader(pod):
         return
     arguments, megabytes, pod.keeps_output = [], 0, True
     for task in pod.tasks:
@@ -56,13 +75,10 @@ def add_output_files(pod: Pod, storage: Storage) -> None:
             megabytes += 2 * limits[0] * limits[1]
     if not arguments:
         return
-    what = f"the sidecar {SIDECAR} copies the tasks' output to /alloc/logs, from the pod's own folder in /var/log/pods"
-    instead = "its namespace must allow hostPath volumes, which the Pod Security level baseline does not"
-    pod.group.report.warn(reader.block.place, what, instead, Code.NOTE)
     storage.enlarge_disk(megabytes)
     pod.init_containers.append(_sidecar(arguments, storage))
     pod.volumes += [
-        {"name": _POD_LOGS, "hostPath": {"path": "/var/log/pods", "type": "Directory"}},
+        {"name": POD_LOGS_VOLUME, "hostPath": {"path": "/var/log/pods", "type": "Directory"}},
         {"name": _STATE, "emptyDir": {}},
     ]
 
@@ -78,7 +94,7 @@ def _limits(task: Task) -> tuple[int, int] | None:
 
 
 def _sidecar(arguments: list[str], storage: Storage) -> Json:
-    container = helper_container(SIDECAR, "logs", [f"/{_POD_LOGS}", "/alloc/logs", f"/{_STATE}", *arguments])
+    container = helper_container(LOGS_SIDECAR, "logs", [f"/{POD_LOGS_VOLUME}", "/alloc/logs", f"/{_STATE}", *arguments])
     # Only root can read the kubelet's files, and a task may take over the folder that it writes to.
     container["securityContext"] |= {"runAsUser": 0, "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE"]}}
     own_folder = "_".join(f"$({name})" for name in _IDENTITY)
@@ -91,7 +107,7 @@ def _sidecar(arguments: list[str], storage: Storage) -> Json:
             "failureThreshold": 120,
         },
         "volumeMounts": [
-            {"name": _POD_LOGS, "mountPath": f"/{_POD_LOGS}", "subPathExpr": own_folder, "readOnly": True},
+            {"name": POD_LOGS_VOLUME, "mountPath": f"/{POD_LOGS_VOLUME}", "subPathExpr": own_folder, "readOnly": True},
             {"name": storage.directory, "mountPath": "/alloc/logs", "subPath": "alloc/logs"},
             {"name": _STATE, "mountPath": f"/{_STATE}"},
         ],

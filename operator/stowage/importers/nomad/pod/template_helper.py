@@ -14,11 +14,11 @@ from stowage.importers.nomad.pod.storage import SECRETS_VOLUME, Storage
 from stowage.importers.nomad.pod.template_launcher import LAUNCHER_MOUNT
 from stowage.importers.nomad.pod.template_sources import name_of, volume_kind
 from stowage.importers.nomad.pod.template_writer import WRITER, File, folder_mounts, main_resources
+from stowage.importers.non_root import COPIER
 from stowage.importers.pods import escape, helper_container, without_empty
 from stowage.templating.consul_template import Query, Read
 
 WATCHER = f"{WRITER}-watch"
-COPIER = f"{WRITER}-copy"
 LATER_WRITER = f"{WRITER}-after-prestart"
 STATE = f"/{SECRETS_VOLUME}/{WRITER}"
 
@@ -29,6 +29,7 @@ _FOR_SCRIPTS = (
     "AUDIT_WRITE", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID",
     "SYS_CHROOT",
 )  # fmt: skip
+_COPIER_MEBIBYTES = 32  # A task may have less than Python needs.
 _QUIET_SECONDS = 5  # Before a restart, so that pods that start together cause only one.
 _IGNORES_HEALTH = re.compile(r'\bnomadService\b|\|any"')
 _NGINX = re.compile(r"(^|/)nginx(-unprivileged)?([:@]|$)")
@@ -52,8 +53,13 @@ def helper_containers(files: list[File], pod: Pod, storage: Storage) -> tuple[li
 
 def copier(files: list[File], pod: Pod, storage: Storage) -> Json:
     """Return the init container for a pod that has fixed files, and none to render."""
-    builder = _Builder(pod, storage, _common_user(files, pod, storage))
-    return builder.container(COPIER, "rendering.copying", [], files) | {"resources": main_resources(pod)}
+    user, resources = _common_user(files, pod, storage), main_resources(pod)
+    container = _Builder(pod, storage, user).container(COPIER, "rendering.copying", [], files)
+    if user:  # The Pod Security level `restricted` asks each container to say so.
+        container["securityContext"]["runAsNonRoot"] = True
+    if (limit := resources.get("limits", {}).get("memory")) and int(limit.removesuffix("Mi")) < _COPIER_MEBIBYTES:
+        resources["limits"]["memory"] = f"{_COPIER_MEBIBYTES}Mi"
+    return container | {"resources": resources}
 
 
 def _waits_for_prestart(file: File, pod: Pod) -> bool:
