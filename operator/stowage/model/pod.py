@@ -76,6 +76,11 @@ class Pod(NamedTuple):
         return self.deletion_due is not None
 
     @property
+    def serves(self) -> bool:
+        """Whether it is ready, or else passes the checks of some of its services."""
+        return self.ready or (self.checks is not None and self.checks.some_pass)
+
+    @property
     def holds_room(self) -> bool:
         return bool(self.node) and not self.finished
 

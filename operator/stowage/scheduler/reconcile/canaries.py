@@ -61,7 +61,7 @@ def _start_canary(group: GroupState, slot: Slot, replaces: bool, earlier: Change
 
 
 def _old_pod_serves(slot: Slot) -> bool:
-    return any(allocation and allocation.pod.ready for allocation in (slot.current, slot.previous))
+    return any(allocation and allocation.pod.serves for allocation in (slot.current, slot.previous))
 
 
 def _choice_order(slot: Slot, replaces: bool) -> tuple[bool, ...]:

@@ -27,7 +27,7 @@ def finish_updates(group: GroupState) -> Changes:
 
 
 def start_updates(group: GroupState, progress: Progress, earlier: Changes) -> Changes:
-    """Start replacements until `maxParallel` are in flight. An old pod that is not ready is replaced at once."""
+    """Start replacements until `maxParallel` are in flight. An old pod that serves nothing is replaced at once."""
     changes = Changes()
     free = (slot for slot in group.slots if slot.id not in earlier.handled)
     due = [(slot, old) for slot in free if (old := _replaceable(slot)) and group.is_reached(slot)]
@@ -48,8 +48,8 @@ def start_updates(group: GroupState, progress: Progress, earlier: Changes) -> Ch
         changes.timers += timers
     else:
         in_flight -= min(progress.never_had_room, group.previously_blocked)
-    for slot, old in sorted(due, key=lambda pair: (pair[1].pod.ready, not pair[0].previous, not pair[1].draining)):
-        if (not progress.halts_updates and (not window or in_flight < window)) or not old.pod.ready:
+    for slot, old in sorted(due, key=lambda pair: _urgency(*pair)):
+        if (not progress.halts_updates and (not window or in_flight < window)) or not old.pod.serves:
             changes.handled.add(slot.id)
             stop, waiting = Stop(old.pod, "update", old.outdated, old.draining), slot.current if slot.previous else None
             changes += request_pod(group, slot, group.factory, earlier, waiting, old=stop, order=_order(group, old))
@@ -70,6 +70,11 @@ def starting_elsewhere(group: GroupState, earlier: Changes) -> tuple[int, list[f
     return count, timers
 
 
+def _urgency(slot: Slot, old: Allocation) -> tuple[bool, ...]:
+    """Sort first the pods that serve least, and then those that are already on their way out."""
+    return old.pod.serves, old.pod.ready, not slot.previous, not old.draining
+
+
 def _replaceable(slot: Slot) -> Allocation | None:
     """Return the slot's old pod, if its node answers and no replacement has a node yet."""
     if slot.previous and slot.current and slot.current.state is State.LIVE:
@@ -88,5 +93,5 @@ def _order(group: GroupState, old: Allocation) -> Order:
     if group.why_stop_first(old.pod) if old.draining else group.spec.update.order == "stop-first":
         return Order.STOP_FIRST
     # Falling back to stop-first must not take a service's only pod away.
-    is_only_pod = group.slot_count == 1 and old.pod.ready and not group.workload_spec.per_node
+    is_only_pod = group.slot_count == 1 and old.pod.serves and not group.workload_spec.per_node
     return Order.START_FIRST if is_only_pod else Order.START_FIRST_IF_ROOM
