@@ -33,9 +33,10 @@ class Console:
         with self.process:
             self.process.kill()
         # The browser itself reports each refusal and each lost connection, which tests cause on purpose.
-        assert [text for text in self._errors if not text.startswith("Failed to load resource")] == []
-        assert [url for url in self._requests if not url.startswith(self.address)] == []
-        assert "Traceback" not in self._stderr.read_text()
+        errors = [text for text in self._errors if not text.startswith("Failed to load resource")]
+        assert not errors, errors
+        assert all(url.startswith(self.address) for url in self._requests), self._requests
+        assert "Traceback" not in (stderr := self._stderr.read_text()), stderr
 
     def go(self, *path):
         self.page.goto(f"{self.address}#/{'/'.join(path)}")

@@ -57,6 +57,7 @@ def test_long_names_and_namespaces_are_told_apart_and_every_view_fits_a_phone(cl
     names = [f"{LONG}us job in {ours}", f"{LONG}eu service in {ours}", f"{LONG}eu service in {other}"]
     expect(ui.view.get_by_role("link")).to_have_text(names)
 
+    cluster.apply(job("nightly", type="batch", periodic={"schedule": "0 3 * * *"}))
     workload = f"workloads/{ours}/service/{LONG}eu"
     views = {
         "workloads": "Awaiting approval",
@@ -67,6 +68,7 @@ def test_long_names_and_namespaces_are_told_apart_and_every_view_fits_a_phone(cl
         f"{workload}?action=scale&count=3": "The same in a terminal",
         f"workloads/{ours}/job/{LONG}us": "Nearest miss",
         f"allocations/{ours}/{name_of(cluster.pods(LONG + 'eu')[0])}": "could take it",
+        f"workloads/{ours}/job/nightly": "Next run",
         "map": "Without a node",
         "nodes": "Requests and capacity",
         f"nodes/{host}": "Labels",
@@ -140,6 +142,7 @@ def test_cluster_text_stays_text(tmp_path, open_ui):
     ui.link("a, ready, CPU 2%, memory 1%, 1 pod").click()
     expect(ui.card("Labels")).to_contain_text(f"rack={MARKUP}")
     ui.link(MARKUP).click()
+    ui.page.reload()
     expect(ui.card("Why this node")).to_contain_text(f"could take it ({MARKUP})")
     expect(ui.view).to_contain_text(f"container app exited with 3: {MARKUP}")
     expect(made).to_have_count(0)

@@ -87,7 +87,7 @@ function drain({ deadline, ignoreSystemJobs, remaining }) {
     "warning",
     "Draining.",
     `${plural(remaining, "pod")} left to move.`,
-    deadline && ` The deadline is ${deadline}.`,
+    deadline && ` The deadline is ${new Date(deadline).toLocaleString()}.`,
     system,
   );
 }

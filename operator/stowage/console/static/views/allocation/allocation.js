@@ -2,6 +2,7 @@
 
 import { url } from "../../core/address.js";
 import { h } from "../../core/dom.js";
+import { sentence } from "../../core/format.js";
 import { ago, card, facts, heading, nodeLink, notice, quiet, tag, workloadLink } from "../../parts/basics.js";
 import { whyNowhere, whyThere } from "../../parts/placement.js";
 import { eventsCard } from "../../parts/records.js";
@@ -37,9 +38,12 @@ export const allocation = {
       Restarts: pod.restarts,
       Created: pod.created && ago(pod.created),
     });
+    const tasks = pod.tasks.length > 0 && table(TASK_COLUMNS, pod.tasks, (task) => task.name);
+    // A log comes first, so that its last lines are in sight without scrolling the page.
     const running = [
-      card("Allocation", {}, about, pod.tasks.length > 0 && table(TASK_COLUMNS, pod.tasks, (task) => task.name)),
-      node ? logCard(pod, params) : placement(pod),
+      node && !pod.logs.refusal && logCard(pod, params),
+      card("Allocation", {}, about, tasks),
+      node ? pod.logs.refusal && card("Log", {}, quiet(sentence(pod.logs.refusal))) : placement(pod),
       eventsCard(pod.events),
     ];
     return [

@@ -9,9 +9,10 @@ import { badge, card, choices, notice, quiet } from "../../parts/basics.js";
 
 const MOST_LINES = 5000;
 const TERMINAL_COLOURS = /\x1b\[[0-9;]*m/g;
+const emptyLog = () => ({ lines: [], next: 0, atEnd: true, opened: false, ended: null });
 let followed = null;
 let source = null;
-let log = null;
+let log = emptyLog();
 
 const taskOf = (pod, params) => params.task ?? pod.logs.task;
 
@@ -30,7 +31,7 @@ export function followLog(wanted) {
 
 function open() {
   source?.close();
-  log = { lines: [], next: 0, atEnd: true, opened: false, ended: null };
+  log = emptyLog();
   if (!followed || document.hidden) return;
   source = new EventSource(followed);
   const on = (name, handle) =>
@@ -58,7 +59,6 @@ function end(tone, message) {
 }
 
 export function logCard(pod, params) {
-  if (pod.logs.refusal) return card("Log", {}, quiet(sentence(pod.logs.refusal)));
   const task = taskOf(pod, params);
   const tasks = pod.tasks.map(({ name }) => [name, hrefWith({ task: name }), name === task]);
   const runs = [
@@ -113,4 +113,4 @@ export function keepAtEnd() {
   }
 }
 
-document.addEventListener("visibilitychange", () => log?.ended || open());
+document.addEventListener("visibilitychange", () => log.ended || open());
