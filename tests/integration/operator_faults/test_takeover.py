@@ -5,6 +5,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from stowage.controller import takeover
 from stowage.controller.cache import Cache
@@ -13,11 +14,14 @@ from stowage.kube.auth.credentials import Target
 from stowage.kube.client import connect
 from stowage.model.scheduler_config import SchedulerConfig
 from tests.faults.proxy import FaultyProxy, _status
+from tests.support.chart import render
+from tests.support.live import kubeconfigs
 from tests.support.live.waiting import wait_for
 from tests.support.objects import job, node_label, service
 
 MARKED = {"pods", "nodes", "controllerrevisions", "deployments", "services", "jobs", "nodelabels"}
 MARKED |= {"persistentvolumes", "persistentvolumeclaims"}
+MARKED_KINDS = ("pods", "nodes", "controllerrevisions", "stdeploy", "stsvc", "stjob", "stnode", "pv", "pvc")
 
 
 class LaggingProxy(FaultyProxy):
@@ -104,7 +108,7 @@ def test_a_new_leader_waits_for_lagging_watches_lists_nothing_and_leaves_no_mark
         proxy.flowing = True
 
     assert run(lag).isdisjoint(MARKED)
-    for kind in ("pods", "nodes", "controllerrevisions", "stdeploy", "stsvc", "stjob", "stnode", "pv", "pvc"):
+    for kind in MARKED_KINDS:
         assert takeover.MARKER not in str(cluster.list(kind))
 
 
@@ -114,3 +118,30 @@ def test_without_proof_a_new_leader_lists(take_over, monkeypatch, fault):
     proxy, run = take_over
     proxy.flowing, proxy.refuses_patches = False, fault == "the marker is refused"
     assert run() >= MARKED
+
+
+def test_the_charts_role_may_write_each_marker_and_users_objects_stay_as_they_were(
+    cluster, operator, take_over, tmp_path, caplog
+):
+    cluster.apply([each for each in render(namespace=cluster.namespace) if each["kind"].startswith("ClusterRole")])
+    account = f"system:serviceaccount:{cluster.namespace}:stowage"
+    wait_for(lambda: cluster.kubectl("get", "nodes", "--as", account, check=False).returncode == 0, "the role")
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = account
+    operator.stop()
+
+    def users_objects():
+        found = [each for kind in ("stsvc", "stjob", "stnode", "pv", "pvc") for each in cluster.list(kind)]
+        return [each | {"metadata": each["metadata"] | {"resourceVersion": ""}} for each in found]
+
+    async def scene():
+        async with connect(Target(kubeconfig=str(kubeconfigs.write(tmp_path / "as-operator", config)))) as client:
+            cache = Cache(client, SchedulerConfig())
+            await cache.catch_up()
+            await takeover.catch_up(Writer(client, cache, SimpleNamespace(leading=True), 8))
+
+    wait_for(lambda: cluster.get("pvc", "data")["status"]["phase"] == "Bound", "the claim to be bound")
+    before = users_objects()
+    asyncio.run(scene())
+    assert "to catch up" not in caplog.text
+    assert users_objects() == before

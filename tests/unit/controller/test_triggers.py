@@ -4,7 +4,7 @@ import pytest
 
 from stowage.controller.queue import pacing
 from stowage.whatif import simulation
-from tests.support.objects import foreign_pod, node, service, template
+from tests.support.objects import foreign_pod, job, node, service, template
 from tests.support.placing import cluster, run
 from tests.support.triggers import real_triggers
 from tests.support.world import World
@@ -48,3 +48,32 @@ def test_checking_a_burst_lets_other_tasks_run_and_still_wakes_all_that_it_could
 
     assert asyncio.run(woken_meanwhile()) == 1
     assert in_turn(snapshot, queue) == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"type": "system"},
+        {"type": "batch", "periodic": {"schedule": "0 9 * * *"}},
+        {"dependsOn": [{"kind": "Job", "name": "db"}]},
+    ],
+    ids=["a node may have joined", "a run may be due", "its wait may be over"],
+)
+def test_a_new_leader_does_not_put_off_work_that_may_need_room_although_no_pod_is_missing(spec):
+    world = World(node("a"), job("web", **spec))
+    world.advance(60)
+    assert world.condition("Valid")["status"] == "True"
+    triggers, queue = real_triggers(world.snapshot)
+    assert triggers.on_new_leader() == []
+    assert in_turn(world.snapshot, queue) == ["web"]
+
+
+def test_a_new_leader_does_not_put_off_a_rollout_that_may_have_preempted_for_its_next_pod():
+    world = World(node("a"), service(replicas=2, update={"delay": "10m"}))
+    world.settle()
+    world.edit(template=template("app:2"))
+    world.advance(60)
+    assert world.images() == {"app:1": 1, "app:2": 1}
+    triggers, queue = real_triggers(world.snapshot)
+    assert triggers.on_new_leader() == []
+    assert in_turn(world.snapshot, queue) == ["web"]

@@ -16,6 +16,7 @@ from stowage.model.limits import Budget, Quota
 from stowage.model.node import NodeLabel
 from stowage.model.pod import Pod
 from stowage.model.selectors import matches
+from stowage.model.workloads.revision import Revision
 from stowage.model.workloads.workload import Deployment, Workload
 from stowage.scheduler import dependencies, wakeups
 from stowage.scheduler.blocked_index import BlockedIndex, BlockedWorkload
@@ -60,7 +61,7 @@ class Triggers:
                 self._finalizers.check(pod)
             if pod.guest is not None and not pod.node:
                 self._queue.add(pod.controller, "leader")
-        return [workload.uid for workload in sorted(settled, key=_may_have_timers, reverse=True)]
+        return [workload.uid for workload in sorted(settled, key=lambda each: _is_true(each, "Ready"))]
 
     def on_plan(self, plan: Plan) -> None:
         """Record what the plan asks others to respect, and wake those whom an earlier plan held back."""
@@ -306,15 +307,19 @@ def _as_others_see(pod: Pod | None) -> object:
 
 def _is_settled(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether the workload still has all its pods placed. It will ask for no room, so others can go first."""
-    status, pods = workload.status, snapshot.pods_of(workload)
+    status, pods, revisions = workload.status, snapshot.pods_of(workload), snapshot.revisions(workload)
+    if not revisions or _may_want_more_pods(revisions[-1], pods):
+        return False
     was_placed = status.get("observedGeneration") == workload.generation and _is_true(workload, "Placed")
     has_them = len(pods) == sum(group.get("placed", 0) for group in status.get("groups") or ())
     nodes = (snapshot.nodes.get(pod.node) if pod.holds_room and not pod.deleting else None for pod in pods)
     return was_placed and has_them and all(node and node.ready and node.available for node in nodes)
 
 
-def _may_have_timers(workload: Workload) -> bool:
-    return workload.schedule is not None or not _is_true(workload, "Ready")
+def _may_want_more_pods(current: Revision, pods: list[Pod]) -> bool:
+    """Whether a new node, a run that is due or the next step of a rollout may need a pod that no status shows yet."""
+    has_old_pods = any(pod.version != current.number for pod in pods)
+    return current.spec.per_node or current.settings.schedule is not None or has_old_pods
 
 
 def _is_true(workload: Workload, condition: str) -> bool:

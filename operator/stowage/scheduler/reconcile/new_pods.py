@@ -23,7 +23,6 @@ _STATEFUL_SET_LABEL = "statefulset.kubernetes.io/pod-name"
 def fill_empty_slots(group: GroupState, earlier: Changes) -> Changes:
     changes, limit = Changes(), group.spec.max_concurrent
     busy = sum(slot.running is not None for slot in group.slots) + len(earlier.wants) if limit else 0
-    order = Order.START_FIRST_IF_ROOM
     with_new_canary = {want.slot for want in earlier.wants if not want.pod}
     for slot in group.slots:
         if slot.id in earlier.handled or slot.previous or (slot.current and slot.current.state is State.LIVE):
@@ -37,7 +36,7 @@ def fill_empty_slots(group: GroupState, earlier: Changes) -> Changes:
             changes += request_pod(group, slot, factory, earlier, slot.current, skip_attempts=skip)
         else:  # Nothing can hold this slot back. Large workloads start with thousands of these.
             name, record = _next_pod(group, slot, factory, skip, "")
-            changes.wants.append(WantedPod(factory, record, name, order=order))
+            changes.wants.append(WantedPod(factory, record, name, order=Order.START_FIRST_IF_ROOM))
     return changes
 
 

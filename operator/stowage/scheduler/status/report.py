@@ -107,9 +107,7 @@ def _count_pods(
         slots, settled, exhausted = group.slots + group.ineligible, group.settled, reconciled.exhausted[group.name]
         occupied = [slot for slot in slots if slot.allocations]
         running = {slot.id: allocation for slot in occupied if (allocation := slot.running)}
-        nodes = {key: each.pod.node for key, each in running.items()} | {
-            key: each.pod.node for key, each in bound.items()
-        }
+        nodes = {key: each.pod.node for key, each in running.items()} | {key: each.node for key, each in bound.items()}
         updated = {key for key, allocation in running.items() if not allocation.outdated}
         updated |= {key for key, placement in bound.items() if placement.want.factory is group.factory}
         ready = sum(

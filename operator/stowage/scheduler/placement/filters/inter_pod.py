@@ -69,7 +69,8 @@ class InterPodRules:
         self._their_terms: dict[tuple[str, int], _Domains] = {}  # By topology key and weight.
         self._skews = []
         for rule in shape.topology_spreads:
-            counted = passing(table, rules * rule.honours_affinity + taints * rule.honours_taints)
+            honoured = (rules if rule.honours_affinity else []) + (taints if rule.honours_taints else [])
+            counted = passing(table, honoured)
             for other in shape.topology_spreads:
                 if other.required == rule.required:
                     counted &= ~table.label(other.topology_key).among([None])
