@@ -6,11 +6,17 @@ from stowage.api.names import Json
 from stowage.api.pod_annotations import annotations_of
 from stowage.api.service_checks import SERVICE_CHECKS
 from stowage.importers.nomad.discovery import is_discovery_label
+from stowage.importers.non_root import COPIER, LOGS_SIDECAR
 from stowage.model.redaction import fields_of
 from stowage.model.traffic.transitions import container_ports
 from stowage.model.workloads.workload import read_workload
 from stowage.operations.deploying.identity import identity_changes
 from stowage.operations.deploying.secrets import secret_names, stem_of
+
+_ADDED_CONTAINERS = {
+    COPIER: "an init container now copies their templates' files, so that tasks can write to them",
+    LOGS_SIDECAR: "a sidecar now copies their tasks' output to /alloc/logs",
+}
 
 
 def replacement_reasons(stored: Json, manifest: Json) -> list[str]:
@@ -36,6 +42,8 @@ def _reasons(old: Json, new: Json) -> Iterator[str]:
         yield "they get a label for each of their services and tags, by which other jobs find them"
     if old_ports == new_ports and SERVICE_CHECKS in annotations_of(new).keys() - annotations_of(old).keys():
         yield "each of their services now follows only its own checks"
+    added = _init_containers(new) - _init_containers(old)
+    yield from (why for name, why in _ADDED_CONTAINERS.items() if name in added)
     yield from identity_changes(old, new)
     old_secrets, new_secrets = secret_names(old), secret_names(new)
     for name in sorted(new_secrets - old_secrets):
@@ -44,6 +52,10 @@ def _reasons(old: Json, new: Json) -> Iterator[str]:
             yield f"the Secret {stem} is now named after its content, so that a change to it rolls out and reverts"
         elif stem != name and stem in map(stem_of, old_secrets - new_secrets):
             yield f"the value of the secret {stem} has changed"
+
+
+def _init_containers(template: Json) -> set[str]:
+    return {each["name"] for each in template["spec"].get("initContainers") or ()}
 
 
 def _service_labels(template: Json) -> set[str]:

@@ -1,4 +1,4 @@
-"""The containers that an import adds, in a pod that may not run as root."""
+"""The containers that an import adds, and what becomes of them where root may not run."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 
 from stowage.importers.findings import Place
 from stowage.importers.patches import Patch, apply_patches
+from stowage.operations.deploying.reasons import replacement_reasons
 from tests.unit.importers.nomad.jobs import convert, other_task
 
 FILE = 'template {\n destination = "local/app.conf"\n data = "a"\n}\n'
@@ -53,3 +54,11 @@ def test_the_pod_starts_without_its_output_files_and_that_is_reported():
     pod, warnings = patched(NON_ROOT, group=SHIPPER)
     assert (pod["initContainers"], [each for each in pod["volumes"] if "hostPath" in each]) == ([], [])
     assert ("output is not in /alloc/logs" in warnings, "hostPath" in warnings) == (True, False)
+
+
+def test_a_plan_says_why_pods_without_these_containers_are_replaced():
+    before, after = (convert(task=FILE, group=SHIPPER) for _ in range(2))
+    del before.pod["initContainers"]
+    copier, sidecar = replacement_reasons(before.job, after.job)
+    assert ("templates' files" in copier, "/alloc/logs" in sidecar) == (True, True)
+    assert replacement_reasons(after.job, after.job) == []
