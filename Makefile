@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: install demo test test-slow test-browser test-packaging unit e2e e2e-slow e2e-kind kind-up kind-down
-.PHONY: soak bench compare-nomad compare-templates compare-compose lint format crds
+.PHONY: soak bench bench-plot compare-nomad compare-templates compare-compose lint format crds
 
 install: $(INSTALLED)
 
@@ -52,6 +52,10 @@ soak: install
 
 bench: install
 	$(BIN)/python hack/bench/run.py $(BENCH)
+
+bench-plot: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[plot]'
+	$(BIN)/python hack/bench/plot.py
 
 compare-nomad: install
 	$(BIN)/python hack/compare_with_nomad.py $(COMPARE)

@@ -3,6 +3,7 @@
 from math import inf
 
 from stowage.cluster.settled import Settled, Standing
+from stowage.model.pod import Key
 from stowage.model.workloads.slots import SlotId, decode_slots
 from stowage.scheduler.context import Context
 from stowage.scheduler.reconcile.changes import Changes
@@ -25,13 +26,13 @@ def keep_settled(context: Context, rollout: RolloutResult, changes: Changes) -> 
     if settled.basis != basis:  # The rollout has just ended, paused or had a failure.
         return
     settled.time, settled.unsettled = context.now, {each.pod.key for each in allocations}
-    changed = {each.pod.key for each in (*changes.patches, *changes.stop)}
+    changed = {patch.pod.key for patch in changes.patches} | {stop.pod.key for stop in changes.stop}
     for progress in rollout.progress:
         _settle_group(settled, progress, changed | misplaced(progress.group))
     context.snapshot.settled[context.workload.uid] = settled
 
 
-def _settle_group(settled: Settled, progress: Progress, left_out: set[tuple[str, str]]) -> None:
+def _settle_group(settled: Settled, progress: Progress, left_out: set[Key]) -> None:
     group = progress.group
     once_healthy = decode_slots(group.rollout.healthy_slots.get(group.name))
     for slot in group.slots:
