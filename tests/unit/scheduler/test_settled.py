@@ -130,6 +130,13 @@ class Story:
     def label_node(self):
         self.world.apply(node_label(self._pick(NODES), labels={"disk": self._pick(["bad", "slow", "good"])}))
 
+    def taint_node(self):
+        taints = self._pick([[], [], [{"key": "repair", "effect": "NoSchedule"}]])
+        self.world.apply(node(self._pick(NODES), cpu="700m", labels={"zone": self._pick("xy")}, taints=taints))
+
+    def add_urgent_work(self):
+        self.world.apply(job("urgent", group(count=self._pick([0, 2]), template=template(cpu="500m")), priority=90))
+
     def add_node(self):
         self.world.apply(node(f"m{len(self._older)}", labels={"zone": "x"}))
 
