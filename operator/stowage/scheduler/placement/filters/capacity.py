@@ -38,11 +38,11 @@ class ResourceFit:
 
     def room(self, most: int) -> Amounts:
         """Return how many more pods fit on each node, up to `most`."""
-        room = np.full(len(self._draft.table), most)
+        room: Amounts = np.full(len(self._draft.table), most)
         for resource, (limit, used) in self._limits.items():
             amount = self._requests[resource]
             room = np.minimum(room, (limit - used) // amount + 1 if amount else most * (used <= limit))
-        return np.maximum(room, 0)
+        return room.clip(min=0)
 
     def filters(self) -> Iterator[Filter]:
         for resource, (limit, used) in self._limits.items():

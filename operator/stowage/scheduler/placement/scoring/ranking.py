@@ -42,7 +42,7 @@ class Ranking:
 
     def __init__(self, table: NodeTable, spreads: list[SpreadCounts], scores: Scores) -> None:
         self._table, self._spreads, self._all_scores = table, spreads, scores
-        self.scores = scores.data
+        self.scores: memoryview[Any] = scores.data
         self.feasible = int(np.count_nonzero(scores > INFEASIBLE))
         self._division = table.attributes(tuple(level.key for counts in spreads for level in counts.path))
         self._is_by_domain = len(spreads) == 1  # Then the cells are its domains, and have the same numbers.

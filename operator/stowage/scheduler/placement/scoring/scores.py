@@ -121,7 +121,8 @@ def _divisor(table: NodeTable, resource: str) -> Amounts:
 def _smallness(table: NodeTable, device: str) -> Scores:
     """Return how much smaller each node is than the largest: from 0 to -1, which is a node without the device."""
     size = table.allocatable(device)
-    return table.cached("smallness", lambda: size / size.max() - 1, table.sizes(device))
+    smallness: Scores = table.cached("smallness", lambda: size / size.max() - 1, table.sizes(device))
+    return smallness
 
 
 def _device_kinds(table: NodeTable) -> list[str]:
