@@ -60,6 +60,7 @@ def test_a_rollout_is_paused_resumed_approved_failed_retried_promoted_and_revert
 
     ui.link("Versions").click()
     expect(ui.plan("Revert to 1")).to_contain_text(re.compile("image.app:2.app:1"))
+    expect(ui.card("Plan")).to_contain_text("goes through 2 steps, and waits for approval")
     ui.confirm("Revert")
     expect(ui.card("Version 5")).to_contain_text("current")
     assert cluster.get("stsvc", "web")["spec"]["template"]["spec"]["containers"][0]["image"] == "app:1"
@@ -101,6 +102,7 @@ def test_a_node_shows_its_taints_and_pod_capacity_and_is_drained(cluster, operat
     ui = open_ui("--allow-changes", env=cluster.env).go("nodes")
     expect(ui.page.locator("tbody tr")).to_contain_text([re.compile("1/20.*old=yes:PreferNoSchedule")])
     cluster.add_node("b")
+    cluster.add_pod("other", "a")
 
     ui.link("a").click()
     expect(ui.card("Taints")).to_contain_text("old=yes:PreferNoSchedule")
@@ -111,12 +113,15 @@ def test_a_node_shows_its_taints_and_pod_capacity_and_is_drained(cluster, operat
     expect(ui.card("Plan")).to_contain_text(re.compile("web-.*to b"))
     assert cluster.get("NodeLabel", "a") is None
     ui.confirm("Drain")
-    expect(ui.view).to_contain_text("Drained.")
+    expect(ui.view).to_contain_text(re.compile("Drained.*keeps 1 pod that Stowage does not manage; kubectl drain"))
     assert [pod["spec"]["nodeName"] for pod in cluster.pods("web", live=True)] == ["b"]
     assert cluster.get("NodeLabel", "a")["spec"]["drain"]["deadline"] == "10m"
 
+    ui.page.clock.install()
     ui.act("End drain")
     expect(ui.page.locator(".title")).to_contain_text("Ready")
+    ui.page.clock.fast_forward(10_000)
+    expect(ui.page.locator("#outcome")).to_be_empty()
 
 
 def test_a_refusal_is_shown_as_one_and_missing_rights_are_said(cluster, operator, open_ui, tmp_path):
@@ -142,6 +147,8 @@ def test_a_refusal_is_shown_as_one_and_missing_rights_are_said(cluster, operator
     assert not cluster.get("stsvc", "web")["spec"].get("stop")
 
     expect(ui.go("map").page.locator("#map .node")).to_contain_text(re.compile("aUnknown.*200m"))
-    expect(ui.page.locator(".banners .warning").filter(has_text="may not list nodes")).to_be_visible()
+    expect(ui.page.locator(".banners .warning")).to_have_count(1)
+    ui.page.get_by_text("Some of the cluster is not shown").click()
+    expect(ui.page.get_by_text("You may not list nodes")).to_be_visible()
     ui.page.locator("#map .head").click()
     expect(ui.card("Pods").get_by_role("link", name="web service")).to_have_count(2)

@@ -40,6 +40,12 @@ def test_a_search_after_picking_a_workload_makes_the_matches_stand_out(cluster, 
     expect(ui.page.get_by_role("combobox")).to_have_value("cache")
     expect(bright).to_have_text(["ca"])
 
+    ui.search("w")
+    expect(ui.page.get_by_role("listbox")).to_be_visible()
+    ui.press("Backspace")
+    expect(ui.page.locator(".matches")).to_be_hidden()
+    expect(bright).to_have_count(4)
+
 
 def test_long_names_and_namespaces_are_told_apart_and_every_view_fits_a_phone(cluster, operator, open_ui):
     def release(image):
@@ -146,6 +152,25 @@ def test_cluster_text_stays_text(tmp_path, open_ui):
     expect(ui.card("Why this node")).to_contain_text(f"could take it ({MARKUP})")
     expect(ui.view).to_contain_text(f"container app exited with 3: {MARKUP}")
     expect(made).to_have_count(0)
+
+
+def test_a_message_keeps_its_names_and_a_change_that_stopped_partway_is_not_called_nothing(tmp_path, open_ui):
+    ui = open_ui("--cluster", save_snapshot(tmp_path, node("a"), allocation("api-0", "a")))
+    for error, code, shown in (
+        ("api-0 is gone; run `stowage status` or `x`", "refused", "api-0 is gone; run stowage status or `x`. Nothing"),
+        ("a is not draining", "refused", "Refused. a is not draining."),
+        ("a write failed", "unfinished", "stopped partway. A write failed. Some of it is stored."),
+    ):
+        failure = {"error": error, "code": code, "confirmed": True}
+        assert shown in ui.page.evaluate(
+            """async (failure) => {
+                const [{ render }, { failureOf }] = [await import("./core/dom.js"), await import("./actions/plan.js")];
+                const place = document.createElement("div");
+                render(place, [failureOf(failure)]);
+                return place.textContent;
+            }""",
+            failure,
+        )
 
 
 def test_the_keyboard_reaches_an_explanation_and_the_colours_follow_the_system(tmp_path, open_ui):

@@ -93,6 +93,9 @@ def test_a_log_is_followed_stays_text_and_holds_still_for_a_reader(cluster, say,
 
     say("<b>bold</b> \x1b[31mred\x1b[0m\n")
     expect(lines).to_have_text(["<b>bold</b> red"])
+    say("x" * 20_000 + "\n")
+    expect(lines).to_have_count(2)
+    assert ui.overflowing() == []
     say("".join(f"line {number}\n" for number in range(200)))
     expect(log.get_by_text("line 199")).to_be_in_viewport()
 

@@ -1,1 +1,1 @@
-"""The read-only web page that `stowage ui` serves."""
+"""The web page that `stowage ui` serves."""

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from stowage.api.names import Json
 from stowage.errors import StowageError
 from stowage.kube.client import ApiError
-from stowage.operations.errors import Changed, Forbidden, NotFound, Refused
+from stowage.operations.errors import Changed, Forbidden, NotFound, Refused, Unfinished
 
 
 class ReadOnly(StowageError):
@@ -24,6 +24,7 @@ _STATUSES = {
     "not-found": 404,
     "refused": 409,
     "changed": 409,
+    "unfinished": 409,
     "unavailable": 502,
 }
 _CODES = (
@@ -32,6 +33,7 @@ _CODES = (
     (NotFound, "not-found"),
     (Changed, "changed"),
     (Refused, "refused"),
+    (Unfinished, "unfinished"),
 )
 _API_CODES = {401: "forbidden", 403: "forbidden", 404: "not-found", 429: "unavailable"}
 

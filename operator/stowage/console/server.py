@@ -1,7 +1,7 @@
 """The console's server: the page's files and the routes behind it, on loopback."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -35,7 +35,11 @@ _TYPES = {
 
 @asynccontextmanager
 async def serving(
-    overview: Overview, port: int, client: Client | None = None, allow_changes: bool = False
+    overview: Overview,
+    port: int,
+    client: Client | None = None,
+    allow_changes: bool = False,
+    cluster_flags: Sequence[str] = (),
 ) -> AsyncIterator[str]:
     """Serve the console, and yield its address. Port 0 picks a free one. A snapshot file has no client."""
     guard, operator = Guard(), OperatorMonitor(client) if client else None
@@ -43,7 +47,7 @@ async def serving(
     guard.protect(app)
     app.add_routes(ReadingRoutes(overview, client, Streams(overview, operator, allow_changes)).routes(base))
     if allow_changes and client and operator:
-        app.add_routes(ChangingRoutes(Plans(overview, client), operator).routes(base))
+        app.add_routes(ChangingRoutes(Plans(overview, client, cluster_flags), operator).routes(base))
     else:
         app.add_routes(read_only_routes(base))
     app.add_routes(_file_routes(files(__package__) / "static", base))

@@ -27,6 +27,10 @@ class Changed(Refused):
     """The cluster is no longer as it was when the change was planned."""
 
 
+class Unfinished(StowageError):
+    """The operation failed after it had stored something."""
+
+
 class TimedOut(StowageError):
     """The change is stored, but the operation stopped waiting for its result."""
 

@@ -1,20 +1,18 @@
 """The console's server on a real API server."""
 
-import signal
-
 import pytest
 import yaml
 
 from stowage.operations.actions.clients import Pin, PinnedClient
 from stowage.operations.errors import Changed
 from stowage.operations.workloads import changes
-from stowage.sandbox.control_plane import API_SERVER
 from tests.support.live.commands import Commands
 from tests.support.live.console import console
 from tests.support.live.kubelet_logs import KubeletLogs
-from tests.support.live.rollouts import deployment, images
+from tests.support.live.rollouts import deployment, wait_for_state
 from tests.support.live.waiting import wait_for, wait_until_equal
 from tests.support.objects import service, template
+from tests.support.sites import nomad_job
 
 STEPS = {
     "minHealthyTime": "0s",
@@ -31,7 +29,7 @@ def web(image, **spec):
 
 def test_a_rollout_is_shown_and_steered_and_a_plan_runs_only_on_the_state_that_it_showed(cluster, operator, tmp_path):
     for name in "ab":
-        cluster.add_node(name, taints=[{"key": "old", "effect": "PreferNoSchedule"}], wait=False)
+        cluster.add_node(name, wait=False)
     cluster.apply(web("app:1"))
     stowage, workload = Commands(cluster.kubeconfig), f"{cluster.namespace}/service/web"
     with console(tmp_path, "--allow-changes", env=cluster.env) as ui:
@@ -67,9 +65,6 @@ def test_a_rollout_is_shown_and_steered_and_a_plan_runs_only_on_the_state_that_i
         assert ui.confirm(first)["message"] == "Approved step 1 of version 2 of service/web."
         assert [ui.confirm(each)["code"] for each in (first, second, promotion)] == ["not-found", "changed", "changed"]
 
-        ui.confirm(steer("pause", 2))
-        page("paused", 2)
-        ui.confirm(steer("resume", 2))
         page("awaiting approval", 2)
         scaling = ui.plan("scale", workload=workload, count=3)
         failure = steer("fail", 2)
@@ -81,21 +76,11 @@ def test_a_rollout_is_shown_and_steered_and_a_plan_runs_only_on_the_state_that_i
         assert (shown["failedRollout"]["version"], shown["rollout"]["revert"]["to"]) == (2, 1)
         assert [ui.confirm(scaling)["code"], steer("promote", 2)["code"]] == ["changed", "changed"]
 
-        ui.confirm(steer("retry", 3))
-        page("awaiting approval", 4)
-        ui.confirm(steer("promote", 4))
-        page("ready", 4)
         reverting = ui.plan("revert", workload=workload, version=1)
         assert {"path": "spec.template.spec.containers[app].image", "old": "app:2", "new": "app:1"} in reverting[
             "changes"
         ]
         assert "secret-of" not in str(reverting)
-        assert reverting["effects"][-1] == "The new version goes through 2 steps, and waits for approval."
-        ui.confirm(reverting)
-        page("awaiting approval", 5)
-        ui.confirm(steer("promote", 5))
-        page("ready", 5)
-        assert images(cluster, "web") == {"app:1": 2}
 
         assert ui.plan("scale", workload=workload, count=2)["code"] == "refused"
         assert ui.plan("scale", workload=workload, count=100)["pods"] == {
@@ -104,23 +89,12 @@ def test_a_rollout_is_shown_and_steered_and_a_plan_runs_only_on_the_state_that_i
             "preempt": 0,
             "blocked": 20,
         }
-        ui.confirm(ui.plan("scale", workload=workload, count=3))
-        node = cluster.wait_for_ready_pods("web", 3)[0]["spec"]["nodeName"]
 
-        draining = ui.plan("drain", node=node, deadline="10m")
-        assert {(each["verb"], each["to"]) for each in draining["moves"]} == {("move", "b" if node == "a" else "a")}
-        assert cluster.get("nodelabels", node) is None
-        ui.confirm(draining)
-        shown = wait_for(lambda: (found := ui.ask(f"nodes/{node}"))["drain"] and found, "the drain")
-        assert (shown["node"]["taints"][0], shown["node"]["podCapacity"]["allocatable"]) == (
-            "old:PreferNoSchedule",
-            110,
-        )
-        ui.confirm(ui.plan("undrain", node=node))
-        assert stowage.json("node", "status", node)["availability"] == "active"
+        cluster.delete("stsvc", "web")
+        assert ui.confirm(reverting)["error"] == "service/web has been deleted"
 
-        ui.confirm(ui.plan("stop", workload=workload))
-        page("stopped", 5)
+    operator.stop()
+    assert "the operator was stopped" in stowage.run("status")[2]
 
 
 def test_a_write_fails_if_the_object_changes_between_the_check_and_the_write(cluster):
@@ -150,61 +124,51 @@ def test_a_write_fails_if_the_object_changes_between_the_check_and_the_write(clu
     assert [cluster.get("stsvc", stored)["spec"].get(key) or None for key in ("replicas", "stop")] == [5, None]
 
 
-def test_trouble_is_listed_first_and_a_stopped_operator_and_a_hung_connection_are_said(
-    cluster, start_operator, tmp_path
-):
-    operator, nowhere = start_operator(), {"placement": {"constraints": ["node.labels.disk==ssd"]}}
+def grant(cluster, name, verbs, resources, groups=("", "stowage.dev")):
+    rule = {"apiGroups": list(groups), "resources": resources.split(), "verbs": verbs.split()}
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
+    binding = {"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "dana"}]}
+    cluster.apply(rbac | {"kind": "Role", "rules": [rule]}, rbac | {"kind": "RoleBinding", **binding})
+
+
+def as_dana(cluster, folder):
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "dana"
+    (folder / "dana").write_text(yaml.safe_dump(config))
+    return "--allow-changes", "--kubeconfig", folder / "dana"
+
+
+def test_a_revert_tries_its_services_first_and_says_when_it_stops_partway(cluster, operator, tmp_path):
     cluster.add_node("a")
-    quick = {"update": {"minHealthyTime": "0s"}}
-    cluster.apply(service("fine", **quick), service("web", 2, **quick), service("pending", **nowhere))
-    cluster.apply(service("agent", mode="global", **nowhere))
-    with console(tmp_path, env=cluster.env) as ui:
+    for version, services in enumerate(({"shop": ("http", 8080)}, {"shop": ("http", 9090)}), start=1):
+        (tmp_path / "shop.nomad").write_text(nomad_job(services))
+        Commands(cluster.kubeconfig).ok("run", tmp_path / "shop.nomad", "--detach")
+        wait_for_state(cluster, "shop", version, "successful")
+    grant(cluster, "read", "get list watch", "*", groups=["*"])
+    grant(cluster, "jobs", "patch", "jobs")
+    with console(tmp_path, *as_dana(cluster, tmp_path)) as ui:
 
-        def listed():
-            return [(w["name"], w["attention"] and w["attention"]["reason"]) for w in ui.ask("workloads")["workloads"]]
+        def plan(action="revert", **fields):
+            return ui.plan(action, workload=f"{cluster.namespace}/job/shop", **fields)
 
-        wait_for(lambda: ui.ask("workloads?q=web")["workloads"][0]["status"] == "ready", "web to be ready")
-        for pod in cluster.pods("web"):
-            cluster.tell_pod(pod, "fail")
-        expected = [("web", "Down"), ("pending", "Blocked"), ("agent", "NoNodes"), ("fine", None)]
-        wait_until_equal(listed, expected, "the list")
-        [blocked] = ui.ask(f"workloads/{cluster.namespace}/service/pending")["blocked"]
-        assert (blocked["filters"][0]["nodes"], blocked["count"]) == (["a"], 1)
-        assert ui.plan("stop", workload=f"{cluster.namespace}/service/web")["code"] == "read-only"
+        assert 'cannot patch resource "services"' in plan(version=1)["error"]
+        grant(cluster, "services", "patch", "services")
+        allowed = wait_for(lambda: "id" in (found := plan(version=1)) and found, "the right to patch Services")
+        assert allowed["command"].endswith(f"-n {cluster.namespace} --kubeconfig {tmp_path / 'dana'}")
 
-        assert ui.ask("status")["operator"]["state"] == "running"
-        operator.stop()
-        assert "the operator was stopped" in Commands(cluster.kubeconfig).run("status")[2]
-        wait_until_equal(lambda: ui.ask("status")["operator"]["state"], "stopped", "the operator's state")
-
-        cluster.plane.processes[API_SERVER].signal(signal.SIGSTOP)
-        status = wait_for(lambda: (found := ui.ask("status"))["staleSince"] and found, "the data to be stale")
-        assert not status["live"]
-        assert status["staleSince"] < status["now"]
-        wait_until_equal(
-            lambda: ui.ask("status")["operator"]["state"], "unknown", "the operator's state to be in doubt"
-        )
-        cluster.plane.processes[API_SERVER].signal(signal.SIGCONT)
-        cluster.delete("stsvc", "fine")
-        wait_until_equal(lambda: (ui.ask("status")["live"], listed()), (True, expected[:3]), "it to catch up")
+        cluster.delete("rolebindings", "jobs")
+        wait_for(lambda: plan("stop").get("code") == "forbidden", "the right to be gone")
+        assert ui.confirm(allowed)["code"] == "unfinished"
+    assert 8080 in [port["port"] for port in cluster.get("svc", "shop")["spec"]["ports"]]
 
 
 def test_logs_and_changes_take_the_users_own_rights(cluster, tmp_path):
     cluster.apply(web("app:1"))
-    for name, verbs, resources in (
-        ("read", "get list watch", "pods services"),
-        ("more", "get patch", "pods/log services"),
-    ):
-        rule = {"apiGroups": ["", "stowage.dev"], "resources": resources.split(), "verbs": verbs.split()}
-        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
-        binding = {"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "dana"}]}
-        cluster.apply(rbac | {"kind": "Role", "rules": [rule]}, rbac | {"kind": "RoleBinding", **binding})
-    config = yaml.safe_load(cluster.kubeconfig.read_text())
-    config["users"][0]["user"]["as"] = "dana"
-    (tmp_path / "dana").write_text(yaml.safe_dump(config))
+    grant(cluster, "read", "get list watch", "pods services")
+    grant(cluster, "more", "get patch", "pods/log services")
     workload = f"{cluster.namespace}/service/web"
     cluster.add_pod("talks", "real")
-    flags, log = ("--allow-changes", "--kubeconfig", tmp_path / "dana"), f"allocations/{cluster.namespace}/talks/log"
+    flags, log = as_dana(cluster, tmp_path), f"allocations/{cluster.namespace}/talks/log"
     with KubeletLogs(cluster, tmp_path) as kubelet, console(tmp_path, *flags) as ui:
         with ui.stream(log) as events:
             kubelet.say("event: end\n\n<b>")

@@ -5,13 +5,13 @@ import pytest
 from stowage.model.workloads.analysis import AnalysisState, Verdict, with_new_verdicts
 from stowage.operations.allocations.log_lines import LONGEST_LINE, LineSplitter
 from stowage.operations.errors import NotFound
-from stowage.operations.overview import listing
+from stowage.operations.overview import details, listing
 from stowage.operations.overview.cluster import Overview
 from stowage.operations.overview.rollouts import describe_rollout
 from stowage.operations.overview.workload import Selection, WorkloadPage
 from tests.support.maps import allocation, owned, waiting
 from tests.support.measuring import Measuring
-from tests.support.objects import job, node
+from tests.support.objects import job, node, node_label
 from tests.unit.scheduler import cases
 
 
@@ -73,6 +73,13 @@ def test_allocations_come_in_pages_with_the_troubled_first_and_follow_changes(ov
     assert listed(status="pending") == (0, [])
     overview.remove("Node", "", "web-node")
     assert listed(status="running") == (0, [])
+
+
+def test_a_drain_says_when_there_may_be_pods_that_the_user_cannot_see(overview):
+    overview.put(node_label("web-node", availability="drain"))
+    assert details.describe_node(overview, "web-node")["drain"]["seesAllPods"]
+    overview.unread = ["pods"]
+    assert not details.describe_node(overview, "web-node")["drain"]["seesAllPods"]
 
 
 def test_a_search_gives_the_best_few_and_nothing_of_a_namespace_that_is_not_shown(overview):

@@ -26,7 +26,8 @@ class Pin(NamedTuple):
         """Return the object as it is now, or raise if those parts have changed."""
         current = await client.find(self.path)
         if (current and self.read(current)) != (self.seen and self.read(self.seen)):
-            raise Changed(f"{self.title} has changed since the plan was made; plan again")
+            what = "has changed since the plan was made; plan again" if current else "has been deleted"
+            raise Changed(f"{self.title} {what}")
         return current
 
 
@@ -53,7 +54,7 @@ class DryRunClient(ScopedClient):
         return self.written[-1]
 
     async def call(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
-        if method != "GET" and "dryRun" not in (options.get("params") or ()):
+        if _is_write(method, options):
             raise RuntimeError(f"a dry run cannot {method} {path}")
         return await super().call(method, path, body, **options)
 
@@ -64,6 +65,12 @@ class PinnedClient(ScopedClient):
     def __init__(self, client: Client, namespace: str, pins: Sequence[Pin]) -> None:
         super().__init__(client, namespace)
         self._pins = {pin.path: pin for pin in pins}
+        self.has_written = False
+
+    async def call(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
+        answer = await super().call(method, path, body, **options)
+        self.has_written |= _is_write(method, options)
+        return answer
 
     async def patch(self, path: str, body: Any, content_type: str = MERGE_PATCH, *, dry_run: bool = False) -> Json:
         if (pin := self._pins.get(path)) is None:
@@ -80,6 +87,10 @@ class PinnedClient(ScopedClient):
                     del self._pins[path]
                 return stored
         raise Refused(f"something else keeps changing {pin.title}; try again")
+
+
+def _is_write(method: str, options: Json) -> bool:
+    return method != "GET" and "dryRun" not in (options.get("params") or ())
 
 
 def _only_on(current: Json | None, patch: Any) -> Any:

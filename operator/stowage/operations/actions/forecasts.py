@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from stowage.cluster.snapshot import Snapshot
 from stowage.model.pod import Pod
 from stowage.model.workloads.workload import Workload
-from stowage.operations.nodes.status import node_view, pods_to_drain
+from stowage.operations.nodes.status import count_unmanaged, node_view, pods_to_drain
 from stowage.operations.planning.forecasts import title_of
 from stowage.operations.views import View
 from stowage.operations.wording import plural
@@ -77,7 +77,7 @@ def forecast_drain(snapshot: Snapshot, node: str, now: float) -> Forecast:
     warnings = [text for workload, result in results for text in _blocked(workload, result)]
     warnings += [f"{title_of(each)}: {text}" for each, result in results for text in result.first.transient_warnings]
     warnings += ["a pod that has nowhere to go stays until the deadline"] * bool(counts.blocked)
-    if others := sum(not pod.owner and not pod.daemon for pod in pods):
+    if others := count_unmanaged(pods):
         warnings.append(f"it keeps {plural(others, 'pod')} that Stowage does not manage; `kubectl drain` moves those")
     warnings += [_CUT_SHORT] * any(result.cut_short for _, result in results)
     return Forecast(counts, [move for _, result in results for move in _evictions(result)] + moves, warnings)

@@ -2,10 +2,13 @@
 
 import asyncio
 import secrets
+import shlex
 import time
+from collections.abc import Sequence
 
 from stowage.api.names import Json
 from stowage.cluster.snapshot import Snapshot
+from stowage.errors import StowageError
 from stowage.kube.client import ApiError, Client
 from stowage.operations.actions import nodes, rollouts, workloads
 from stowage.operations.actions.action import Action
@@ -19,7 +22,7 @@ from stowage.operations.actions.forecasts import (
     private_copy,
 )
 from stowage.operations.actions.requests import Drain, NodeRequest, Request, Revert, Scale, Steer, Undrain
-from stowage.operations.errors import NotFound, Refused
+from stowage.operations.errors import NotFound, Refused, Unfinished
 from stowage.operations.lookup import workload_path
 from stowage.operations.manifests.diff import Difference, differences
 from stowage.operations.manifests.merging import is_workload
@@ -53,8 +56,9 @@ class Outcome(View):
 
 
 class Plans:
-    def __init__(self, overview: Overview, client: Client) -> None:
-        self._overview, self._client = overview, client
+    def __init__(self, overview: Overview, client: Client, cluster_flags: Sequence[str] = ()) -> None:
+        """`cluster_flags` make a command reach the cluster that `client` does."""
+        self._overview, self._client, self._cluster_flags = overview, client, cluster_flags
         self._planned: dict[str, tuple[float, Action]] = {}  # Each with the time at which it was made, oldest first.
         self._forecasting = asyncio.Lock()
 
@@ -77,7 +81,7 @@ class Plans:
             id=plan_id,
             action=request.action,
             title=action.title,
-            command=action.command,
+            command=" ".join([action.command, *map(shlex.quote, self._cluster_flags)]),
             effects=[*action.effects, *forecast.effects],
             changes=changes,
             pods=forecast.pods,
@@ -94,10 +98,13 @@ class Plans:
         action, warnings = planned[1], list[str]()
         for pin in action.pins:
             await pin.check(self._client)
+        client = PinnedClient(self._client, action.namespace, action.pins)
         try:
-            await action.run(PinnedClient(self._client, action.namespace, action.pins), warnings.append)
-        except ApiError as error:
-            if error.refused:
+            await action.run(client, warnings.append)
+        except StowageError as error:
+            if client.has_written:
+                raise Unfinished(str(error)) from None
+            if not isinstance(error, ApiError) or error.refused:
                 raise
             raise ApiError(error.code, f"{error}; the change may or may not have been stored") from None
         return Outcome(message=action.done, warnings=warnings)

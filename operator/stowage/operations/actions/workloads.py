@@ -62,7 +62,7 @@ async def revert(client: Client, workload: Json, request: Revert) -> Action:
         effects=effects,
         done=f"Reverting {reference} to version {version}.",
         run=lambda client, warn: prepared.run(client, lambda line: None, warn),
-        trial=lambda client, warn: prepared.edit(client),
+        trial=lambda client, warn: prepared.rehearse(client),
         pins=[_pin(workload)],
         namespace=namespace,
         warnings=[*prepared.warnings, *(deploy.warnings if deploy else ())],

@@ -16,6 +16,8 @@ from stowage.operations.deploying.inventory import namespace_of, read_inventory
 from stowage.operations.deploying.preparation import Deploy
 from stowage.operations.deploying.restoring import restored
 from stowage.operations.errors import Refused
+from stowage.operations.manifests.apply import Applier
+from stowage.operations.manifests.merging import is_workload
 from stowage.operations.views import OnMessage
 from stowage.operations.workloads.changes import edit_spec, revert_target, with_counts_of
 
@@ -32,6 +34,14 @@ class PreparedRevert:
             return await self.edit(client)
         with _refusing_counts(self.target):
             return await run_with_edit(client, self.deploy, partial(self.edit, client), report, warn)
+
+    async def rehearse(self, dry_run: Client) -> Json:
+        """Try the writes of the Services, routes and spec, with a client that stores nothing."""
+        if self.deploy:
+            applier = Applier(dry_run, self.deploy.adjust)
+            for manifest in (each for each in self.deploy.manifests if not is_workload(each)):
+                await applier.apply(manifest, dry_run=True)
+        return await self.edit(dry_run)
 
     async def edit(self, client: Client, annotations: Json | None = None) -> Json:
         """Put the spec back, and nothing else."""

@@ -16,7 +16,7 @@ from stowage.operations.api_errors import ignoring, retry_during_outage
 from stowage.operations.errors import InvalidInput, NotFound, Refused, TimedOut
 from stowage.operations.lookup import condition_of, is_observed
 from stowage.operations.manifests.merging import merged
-from stowage.operations.nodes.status import NodeView, find_node, pods_on, pods_to_drain
+from stowage.operations.nodes.status import NodeView, count_unmanaged, find_node, pods_on, pods_to_drain
 from stowage.operations.views import OnMessage
 from stowage.operations.wording import plural
 
@@ -115,7 +115,7 @@ async def follow_drain(client: Client, name: str, timeout: float | None, report:
                 report(f"{pod} {state}")
         shown = states
         if not remaining and is_observed(node_label) and condition_of(node_label, "Drained").get("status") == "True":
-            return sum(pod.holds_room and not pod.owner and not pod.daemon for pod in pods)
+            return count_unmanaged(pods)
         if reason := _reason_to_give_up(view, remaining, is_observed(node_label), waited, timeout):
             raise TimedOut(f"{reason}. The drain goes on; see `stowage node status {name}`")
         await asyncio.sleep(_POLL_SECONDS if waited < 30 else 4 * _POLL_SECONDS)

@@ -109,6 +109,11 @@ def pods_to_drain(view: NodeView, pods: Sequence[Pod]) -> list[Pod]:
     return [pod for pod in pods if pod.owner and pod.holds_room and not (spare_system and pod.record.node)]
 
 
+def count_unmanaged(pods: Sequence[Pod]) -> int:
+    """Count the pods that a drain leaves for `kubectl drain` to move."""
+    return sum(pod.holds_room and not pod.owner and not pod.daemon for pod in pods)
+
+
 def _use(name: str, requested: int, allocatable: int) -> ResourceUse:
     used, total = format_quantity(name, requested), format_quantity(name, allocatable)
     return ResourceUse(name=name, requested=used, allocatable=total, percent=round(100 * requested / allocatable))

@@ -1,12 +1,13 @@
 """Describes one node or one pod."""
 
 from stowage.api.names import Json
+from stowage.kube.resources import PODS
 from stowage.operations.actions.offers import node_offers
 from stowage.operations.allocations.actions import container_of, default_task
 from stowage.operations.allocations.status import AllocationView, allocation_view, tasks_of
 from stowage.operations.errors import NotFound, Refused
 from stowage.operations.map.pod_details import explain
-from stowage.operations.nodes.status import NodeView, node_view, pods_to_drain, resource_use
+from stowage.operations.nodes.status import NodeView, count_unmanaged, node_view, pods_to_drain, resource_use
 from stowage.operations.overview.cluster import Overview
 
 _NODE_FIELDS = {"labels", "role", "node_class", "pool", "address", "availability", "cordoned", "drain"}
@@ -22,6 +23,8 @@ def describe_node(overview: Overview, name: str) -> Json:
     view, pods = node_view({}, node, []), list(overview.pods.on_node(name))
     if view.drain:
         view.drain["remaining"] = len(pods_to_drain(view, pods))
+        view.drain["unmanaged"] = count_unmanaged(pods)
+        view.drain["seesAllPods"] = PODS.plural not in overview.unread
     return view.model_dump(include=_NODE_FIELDS) | {
         "node": drawn,
         "resources": [each.model_dump() for each in resource_use(node, pods)],

@@ -39,6 +39,11 @@ OnlyNamespace = Annotated[
 class MapCluster(Cluster):
     namespace: OnlyNamespace = None
 
+    def flags(self) -> list[str]:
+        """Return the flags that chose the cluster."""
+        given = {"--kubeconfig": self.kubeconfig, "--context": self.context}
+        return [word for flag, value in given.items() if value for word in (flag, str(value))]
+
     def read_file(self, kind: type[Map], path: Path, rack_label: str) -> Map:
         check_namespace(self.namespace)
         warn(*self.offline_warnings())
@@ -93,7 +98,7 @@ def ui(
         raise StowageError("a snapshot cannot be changed; leave out --allow-changes or --cluster")
 
     async def serve(overview: Overview, client: Client | None = None) -> None:
-        async with serving(overview, port, client, allow_changes) as address:
+        async with serving(overview, port, client, allow_changes, cluster.flags()) as address:
             warn(*overview.missing)
             can = "sees what you may see" + ", and can make changes as you" * allow_changes
             say(f"{address}\nWhoever has this address {can}. Ctrl-C stops it.")

@@ -82,7 +82,8 @@ async function confirm() {
   redraw();
   const { answer, ...failure } = await post(url(["api", "plans", own.plan.id]), {});
   if (answer) {
-    showOutcome([notice("good", "", answer.message), answer.warnings.map((text) => notice("warning", "", text))]);
+    const warnings = answer.warnings.map((text) => notice("warning", "", text));
+    showOutcome([notice("good", "", answer.message), warnings], { brief: !warnings.length });
     if (own === attempt) close();
     return;
   }

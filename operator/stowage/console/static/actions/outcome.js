@@ -4,10 +4,15 @@ import { h, render } from "../core/dom.js";
 import { redraw } from "../core/redraw.js";
 
 const place = document.getElementById("outcome");
+const BRIEF_MS = 8000;
 let outcome = null;
+let timer = null;
 let subjectShown = null;
 
-export function showOutcome(content) {
+// A plain success is `brief`, so that it does not stand in green over a rollout that has failed since.
+export function showOutcome(content, { brief = false } = {}) {
+  clearTimeout(timer);
+  if (brief) timer = setTimeout(() => showOutcome(null), BRIEF_MS);
   outcome = content;
   redraw();
 }

@@ -12,6 +12,7 @@ const FAILURES = {
   "read-only": "This console is read-only.",
   refused: "Refused.",
   changed: "This plan is out of date.",
+  unfinished: "The change stopped partway.",
   invalid: "That is not valid.",
 };
 
@@ -43,6 +44,7 @@ function move({ verb, name, node, to }) {
 // A change whose answer was lost may have been made, so the page must not say that it was not.
 export function failureOf({ error, code, confirmed }) {
   const isUncertain = confirmed && !FAILURES[code] && code !== "not-found";
-  const effect = isUncertain ? "The change may have been made. Check before you try again." : "Nothing was changed.";
+  const done = code === "unfinished" ? "Some of it is stored." : isUncertain && "The change may have been made.";
+  const effect = done ? `${done} Check before you try again.` : "Nothing was changed.";
   return notice("error", FAILURES[code] ?? "That did not work.", sentence(error), " ", effect);
 }

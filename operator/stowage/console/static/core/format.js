@@ -18,7 +18,7 @@ export const clock = (time) => CLOCK.format(new Date(time));
 
 // Makes a sentence of a message. One that starts with a name keeps its small letter.
 export function sentence(text) {
-  const isProse = /^(the|there|this|that|it|its|you|your|an?|no|all|cannot) /.test(text);
+  const isProse = /^(the|there|this|that|it|its|you|your|cannot|(an?|no|all)(?! is | has )) /.test(text);
   return (isProse ? capital(text) : text) + (/[.?]$/.test(text) ? "" : ".");
 }
 

@@ -78,7 +78,15 @@ export function banners() {
       { class: "banners" },
       takenAt && notice("idle", "This is a snapshot.", "It was taken ", ago(takenAt), "."),
       state === "live" && operator.state === "unknown" && notice("idle", "", sentence(operator.message)),
-      warnings.map((text) => notice("warning", "", sentence(text))),
+      gaps(warnings.map(sentence)),
     ),
   ];
+}
+
+// Someone who may read one namespace has six of these, which would fill a small screen on every view.
+function gaps(sentences) {
+  if (sentences.length <= 2) return sentences.map((text) => notice("warning", "", text));
+  const summary = h("summary", {}, `Some of the cluster is not shown, for ${sentences.length} reasons`);
+  const reasons = sentences.map((text) => h("p", {}, text));
+  return notice("warning", "", h("details", {}, summary, reasons));
 }

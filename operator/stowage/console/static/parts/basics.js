@@ -18,7 +18,7 @@ export const icon = (tone) =>
   h("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: ICONS[tone] }));
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, icon(tone), text);
 export const tag = (text) => h("span", { class: "tag" }, text);
-export const quiet = (...text) => h("p", { class: "quiet" }, text);
+export const quiet = (...text) => h("p", { class: "quiet" }, text.map(prose));
 export const taint = (text) =>
   h(
     "code",
@@ -42,8 +42,14 @@ export function workloadLink(id) {
   );
 }
 
+// Sets the commands that a message names as code. Other backticks may be a user's own text, and stay.
+export function prose(text) {
+  if (typeof text !== "string") return text;
+  return text.split(/`((?:stowage|kubectl) [^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+}
+
 export function notice(tone, title, ...details) {
-  return h("div", { class: `notice ${tone}` }, icon(tone), h("div", {}, h("strong", {}, title), " ", details));
+  return h("div", { class: `notice ${tone}` }, icon(tone), h("div", {}, h("strong", {}, title), " ", details.map(prose)));
 }
 
 export function heading(title, { above, beside, below, controls } = {}) {

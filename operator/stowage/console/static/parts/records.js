@@ -1,13 +1,13 @@
 // Kubernetes events, and differences between two specs.
 
 import { h } from "../core/dom.js";
-import { ago, badge, card, quiet } from "./basics.js";
+import { ago, badge, card, prose, quiet } from "./basics.js";
 import { table } from "./table.js";
 
 const EVENT_COLUMNS = [
   ["When", (event) => ago(event.time), "tight"],
   ["Reason", ({ type, reason }) => (type === "Warning" ? badge("warning", reason) : reason), "tight main"],
-  ["Message", (event) => event.message, "wide"],
+  ["Message", (event) => prose(event.message), "wide"],
 ];
 
 export function eventsCard(events) {

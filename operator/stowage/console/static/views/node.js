@@ -80,14 +80,20 @@ function list(texts) {
   );
 }
 
-function drain({ deadline, ignoreSystemJobs, remaining }) {
+function drain({ deadline, ignoreSystemJobs, remaining, unmanaged, seesAllPods }) {
   const system = ignoreSystemJobs && " System jobs stay.";
-  if (!remaining) return notice("good", "Drained.", "No pod is left to move, and no new one is placed here.", system);
+  const kept =
+    unmanaged > 0 && ` It keeps ${plural(unmanaged, "pod")} that Stowage does not manage; \`kubectl drain\` moves those.`;
+  if (!remaining && seesAllPods) {
+    return notice(kept ? "warning" : "good", "Drained.", "Stowage has no pod left to move here.", system, kept);
+  }
   return notice(
     "warning",
     "Draining.",
-    `${plural(remaining, "pod")} left to move.`,
+    `${plural(remaining, "pod")} left to move`,
+    seesAllPods ? "." : ", of those that you may list. There may be others.",
     deadline && ` The deadline is ${new Date(deadline).toLocaleString()}.`,
     system,
+    kept,
   );
 }

@@ -3,7 +3,7 @@
 import { href, url } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
-import { ago, card, heading, link, quiet, workloadLink } from "../parts/basics.js";
+import { ago, card, heading, link, prose, quiet, workloadLink } from "../parts/basics.js";
 import { readiness, workloadBadge } from "../parts/states.js";
 import { offsetIn, pager, table } from "../parts/table.js";
 
@@ -48,6 +48,6 @@ export const workloads = {
 };
 
 function details({ attention, message }) {
-  if (!attention) return message && h("span", { class: "quiet" }, message);
-  return [attention.message, attention.since && h("span", { class: "quiet" }, " · ", ago(attention.since))];
+  if (!attention) return message && h("span", { class: "quiet" }, prose(message));
+  return [prose(attention.message), attention.since && h("span", { class: "quiet" }, " · ", ago(attention.since))];
 }

@@ -3,7 +3,7 @@
 import { actionButton } from "../../actions/offers.js";
 import { h } from "../../core/dom.js";
 import { count } from "../../core/format.js";
-import { ago, card, quiet, tag } from "../../parts/basics.js";
+import { ago, card, prose, quiet, tag } from "../../parts/basics.js";
 import { differences, eventsCard } from "../../parts/records.js";
 import { stateBadge } from "../../parts/states.js";
 import { table } from "../../parts/table.js";
@@ -15,14 +15,14 @@ const EVALUATION_COLUMNS = [
   ["Placed", (each) => count(each.placed ?? 0), "number named"],
   ["Stopped", (each) => count(each.stopped ?? 0), "number named"],
   ["Blocked", (each) => count(each.blocked ?? 0), "number named"],
-  ["Message", (each) => each.message, "wide reason"],
+  ["Message", (each) => prose(each.message), "wide reason"],
 ];
 const CONDITION_COLUMNS = [
   ["Condition", (each) => each.type, "tight main"],
   ["Status", (each) => each.status, "tight"],
   ["Reason", (each) => each.reason, "tight"],
   ["Changed", (each) => each.lastTransitionTime && ago(each.lastTransitionTime), "tight"],
-  ["Message", (each) => each.message, "wide"],
+  ["Message", (each) => prose(each.message), "wide"],
 ];
 
 export function versionsTab({ versions, actions }) {
@@ -46,7 +46,7 @@ function versionCard({ version, current, stable, state, message, revert, created
     `Version ${version}`,
     { beside, controls },
     revert && h("p", {}, `It runs version ${revert.to} again, because version ${revert.of} failed.`),
-    state !== "successful" && message && h("p", {}, message),
+    state !== "successful" && message && h("p", {}, prose(message)),
     quiet(comparedWith ? comparison : "This is the oldest version that is kept."),
     changes.length > 0 && differences(changes),
   );

@@ -4,7 +4,7 @@ import { actionButton, OF_ROLLOUT, refusals } from "../../actions/offers.js";
 import { h } from "../../core/dom.js";
 import { count, duration, plural } from "../../core/format.js";
 import { now } from "../../core/stream.js";
-import { ago, bar, card, icon, quiet } from "../../parts/basics.js";
+import { ago, bar, card, icon, prose, quiet } from "../../parts/basics.js";
 import { stateBadge } from "../../parts/states.js";
 import { analysis } from "./analysis.js";
 
@@ -34,7 +34,7 @@ function rolloutCard(rollout, offers, { deployment, said, withPods }) {
     revert ? `Revert to version ${revert.to}, as version ${version}` : `Rollout of version ${version}`,
     { beside: [stateBadge(state), h("span", { class: "quiet" }, "began ", ago(created))], controls },
     // What a successful rollout says about its pods may no longer be true.
-    state !== "successful" && message && message !== said && h("p", {}, message),
+    state !== "successful" && message && message !== said && h("p", {}, prose(message)),
     refusals(offers),
     groups.map((group) => (withPods || group.steps.length > 0) && groupProgress(group, rollout, withPods)),
     analyses.length > 0 &&
