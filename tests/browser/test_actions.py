@@ -1,6 +1,9 @@
 """Each action shows its plan, changes nothing until it is confirmed, and runs with the user's rights."""
 
 import re
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import yaml
 from playwright.sync_api import expect
@@ -8,7 +11,7 @@ from playwright.sync_api import expect
 from tests.support.live import kubeconfigs
 from tests.support.live.rollouts import deployment, images, wait_for_state
 from tests.support.live.waiting import wait_for, wait_until_equal
-from tests.support.objects import service, template
+from tests.support.objects import group, job, service, template
 
 
 def web(image, **update):
@@ -152,3 +155,52 @@ def test_a_refusal_is_shown_as_one_and_missing_rights_are_said(cluster, operator
     expect(ui.page.get_by_text("You may not list nodes")).to_be_visible()
     ui.page.locator("#map .head").click()
     expect(ui.card("Pods").get_by_role("link", name="web service")).to_have_count(2)
+
+
+def test_one_of_several_groups_is_scaled_and_a_lost_answer_is_not_called_a_failure(cluster, operator, open_ui):
+    def lose_answer(route):
+        route.fetch()
+        route.abort()
+
+    cluster.add_node("a")
+    cluster.apply(job("shop", group("front", 1), group("back", 1)))
+    ui = open_ui("--allow-changes", env=cluster.env).go("workloads", cluster.namespace, "job", "shop")
+    expect(ui.card("Groups")).to_contain_text("back")
+    ui.plan("Scale")
+    ui.dialog.get_by_label("Group").select_option("back")
+    ui.dialog.get_by_label("Count").fill("0")
+    ui.press("Enter")
+    expect(ui.card("Plan")).to_contain_text("stowage scale job/shop back 0")
+    ui.page.route("**/api/plans/*", lose_answer)
+    ui.confirm("Scale")
+    expect(ui.dialog).to_contain_text("The change may have been made")
+    assert [each["count"] for each in cluster.get("stjob", "shop")["spec"]["groups"]] == [1, 0]
+
+
+def test_a_page_on_another_port_can_neither_read_nor_change_even_with_the_address(cluster, browser, open_ui, tmp_path):
+    cluster.apply(web("app:1"))
+    ui = open_ui("--allow-changes", env=cluster.env).go("workloads", cluster.namespace, "service", "web")
+    with ui.page.expect_response("**/api/plans") as planned:
+        ui.plan("Stop")
+    confirmation = f"{ui.address}api/plans/{planned.value.json()['id']}"
+    (site := tmp_path / "site").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=site)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, browser.new_page() as other:
+        Thread(target=server.serve_forever, daemon=True).start()
+        other.goto(f"http://127.0.0.1:{server.server_port}/")
+        outcomes = other.evaluate(
+            """async ([list, confirmation]) => {
+                const post = { method: "POST", body: "{}", headers: { "Content-Type": "application/json" } };
+                const tries = ["cors", "no-cors"].flatMap((mode) => [
+                    fetch(list, { mode }),
+                    fetch(confirmation, { ...post, mode }),
+                ]);
+                return (await Promise.allSettled(tries)).map((each) => each.status);
+            }""",
+            [f"{ui.address}api/workloads", confirmation],
+        )
+        server.shutdown()
+    assert outcomes == ["rejected"] * 4
+    assert not cluster.get("stsvc", "web")["spec"].get("stop")
+    ui.confirm("Stop")  # The plan was good all along.
+    wait_for(lambda: cluster.get("stsvc", "web")["spec"].get("stop"), "the page's own change")

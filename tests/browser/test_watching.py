@@ -8,9 +8,9 @@ from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from stowage.kube.resources import CRDS
 from stowage.sandbox.processes import LOOPBACK
-from tests.integration.workloads.test_route_template import CRD, answer, backends
 from tests.support.gateway import ROUTE_TEMPLATE, serving
 from tests.support.live.cluster import condition, name_of
+from tests.support.live.gateway import CRD, answer, backends
 from tests.support.live.kubelet_logs import KubeletLogs
 from tests.support.live.rollouts import wait_for_state
 from tests.support.live.waiting import wait_for
@@ -112,3 +112,35 @@ def test_a_log_is_followed_stays_text_and_holds_still_for_a_reader(cluster, say,
     expect(ui.button("Read again")).to_be_visible()
     expect(lines).to_have_count(5000)
     expect(log.get_by_text("more 5999")).to_be_in_viewport()
+
+
+def test_a_task_and_its_previous_run_are_chosen_and_a_hidden_tab_lets_its_log_go(cluster, open_ui, tmp_path):
+    def hide(hidden):
+        ui.page.evaluate(
+            """(value) => {
+                Object.defineProperty(document, "hidden", { value, configurable: true });
+                document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
+
+    with KubeletLogs(cluster, tmp_path) as kubelet:
+        tasks = [{"name": name, "image": "example"} for name in ("main", "side")]
+        cluster.add_pod("app", "real", containers=tasks)
+        ended = {"terminated": {"exitCode": 1, "containerID": "containerd://1"}}
+        running = {"imageID": "", "ready": True, "restartCount": 1, "state": {"running": {}}, "lastState": ended}
+        status = {"phase": "Running", "containerStatuses": [task | running for task in tasks]}
+        cluster.patch("pods", "app", {"status": status}, subresource="status")
+        ui = open_ui(env=cluster.env).go("allocations", cluster.namespace, "app")
+        ui.link("side").click()
+        ui.link("Previous run").click()
+        expect(ui.link("Previous run")).to_have_attribute("aria-current", "true")
+        wait_for(lambda: re.search(r"/app/side\?.*previous=true", kubelet.asked[-1]), "that run's log")
+
+        hide(True)
+        wait_for(lambda: kubelet.readers == 0, "the log to be closed")
+        hide(False)
+        kubelet.say("again\n")
+        kubelet.say(None)  # The API server passes a previous run on only once it has ended.
+        expect(ui.page.get_by_role("log")).to_have_text("again")
+        expect(ui.connection).to_have_text("Live")

@@ -1,14 +1,13 @@
 """The routes that only read."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cache
 
-import orjson
 from aiohttp import web
 
 from stowage.api.names import Json
 from stowage.console.parameters import choice, number, search_text
-from stowage.console.replies import EventStream, json_reply, problem_of
+from stowage.console.replies import EventStream, problem_of
 from stowage.console.streams import Streams, changed_nodes
 from stowage.errors import StowageError
 from stowage.kube.client import Client
@@ -16,8 +15,6 @@ from stowage.kube.pod_events import is_starting
 from stowage.operations.allocations.actions import LogOptions, container_of
 from stowage.operations.allocations.log_lines import follow_lines
 from stowage.operations.errors import Refused
-from stowage.operations.map.loading import views
-from stowage.operations.map.pod_details import describe_pod
 from stowage.operations.overview import details, listing
 from stowage.operations.overview.cluster import Overview
 from stowage.operations.overview.events import RecentEvents
@@ -40,8 +37,6 @@ class ReadingRoutes:
             "api/allocations/{namespace}/{name}/log": self._log,
             "api/map": self._map,
             "api/nodes/{name}": self._node,
-            "events": self._map_events,
-            "pod": self._pod,
         }
         return [web.get(base + path, handler, allow_head=False) for path, handler in handlers.items()]
 
@@ -124,18 +119,3 @@ class ReadingRoutes:
             return details.describe_node(self._overview, request.match_info["name"])
 
         return await self._streams.answer(request, describe)
-
-    async def _pod(self, request: web.Request) -> web.StreamResponse:
-        namespace, name = request.query.get("namespace", ""), request.query.get("name", "")
-        return json_reply(await describe_pod(self._overview, namespace, name, self._client))
-
-    async def _map_events(self, request: web.Request) -> web.StreamResponse:
-        """Stream the map in unnamed events. Each has every key, but only the nodes that changed."""
-        stream, sent = EventStream(), dict[str, Json]()
-        await stream.prepare(request)
-        with suppress(ConnectionError):
-            async for view in views(self._overview):
-                changed = [node for node in view["nodes"] if sent.get(node["name"]) != node]
-                sent = {node["name"]: node for node in view["nodes"]}
-                await stream.write(b"data: %b\n\n" % orjson.dumps(view | {"nodes": changed, "order": list(sent)}))
-        return stream

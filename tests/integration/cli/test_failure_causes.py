@@ -52,7 +52,7 @@ def test_a_missing_secret_shows_though_only_an_event_tells_of_it(cluster, tmp_pa
 
     printed = outputs(Commands(cluster.kubeconfig), pod)
     with running(tmp_path, "ui", env=cluster.env) as lines:
-        address = f"{lines()[0]}pod?namespace={cluster.namespace}&name=web-0"
+        address = f"{lines()[0]}api/allocations/{cluster.namespace}/web-0"
         with build_opener(ProxyHandler({})).open(address) as reply:
             printed.append(json.load(reply)["reason"])
 

@@ -3,35 +3,16 @@
 import pytest
 import yaml
 
-from stowage.kube.resources import CORE_SERVICES, CRDS, TRAFFIC_KINDS
+from stowage.kube.resources import CORE_SERVICES, CRDS
 from tests.support.chart import render
 from tests.support.gateway import ROUTE_TEMPLATE, serving
 from tests.support.live import kubeconfigs
 from tests.support.live.cluster import condition, name_of
+from tests.support.live.gateway import CRD, ROUTES, answer, backends
 from tests.support.live.operators import LEASE_NAMESPACE
 from tests.support.live.rollouts import deployment, steer, uids
 from tests.support.live.waiting import holds, wait_for, wait_until_equal
 from tests.support.objects import service
-
-ROUTES = TRAFFIC_KINDS["HTTPRoute"]
-CRD = """
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: httproutes.gateway.networking.k8s.io
-  annotations: {api-approved.kubernetes.io: "unapproved, for tests"}
-spec:
-  group: gateway.networking.k8s.io
-  scope: Namespaced
-  names: {kind: HTTPRoute, plural: httproutes}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      schema:
-        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
-"""
 
 
 def grant(cluster, enabled):
@@ -59,19 +40,6 @@ def release(cluster, image, host):
 
 def wait_for_warning(cluster, text):
     wait_for(lambda: text in "".join(cluster.get("stsvc", "web")["status"]["warnings"]), f"the warning {text!r}")
-
-
-def backends(cluster):
-    [rule] = (cluster.get(ROUTES, "web") or {})["spec"]["rules"]
-    return {each["name"]: each["weight"] for each in rule["backendRefs"]}
-
-
-def answer(cluster, status="True", reason="Accepted"):
-    generation = cluster.get(ROUTES, "web")["metadata"]["generation"]
-    said = {"type": "Accepted", "status": status, "reason": reason, "message": "", "observedGeneration": generation}
-    said["lastTransitionTime"] = "2027-01-01T00:00:00Z"
-    parent = {"parentRef": {"name": "public"}, "controllerName": "example.com/gateway", "conditions": [said]}
-    cluster.patch(ROUTES, "web", {"status": {"parents": [parent]}}, subresource="status")
 
 
 def test_a_route_says_what_it_lacks_follows_the_gateway_and_goes_with_its_field(cluster, restricted_operator):

@@ -14,6 +14,7 @@ class KubeletLogs:
 
     def __init__(self, cluster, folder):
         self.readers = 0
+        self.asked = []  # The path and query of each request.
         self._cluster, self._folder, self._texts = cluster, folder, asyncio.Queue()
 
     def __enter__(self):
@@ -44,6 +45,7 @@ class KubeletLogs:
     async def _log(self, request):
         response = web.StreamResponse()
         await response.prepare(request)
+        self.asked.append(request.path_qs)
         self.readers += 1
         try:
             while (text := await self._texts.get()) is not None:

@@ -37,7 +37,7 @@ def ask(path, method="GET", headers=None, **options):
     return with_server(body, **options)
 
 
-@pytest.mark.parametrize("path", ["/TOKEN/", "/TOKEN", "/TOKEN/main.js", "/TOKEN/pod?namespace=default&name=p"])
+@pytest.mark.parametrize("path", ["/TOKEN/", "/TOKEN", "/TOKEN/main.js", "/TOKEN/api/allocations/default/p"])
 def test_the_printed_address_is_answered_under_a_strict_policy(path):
     reply = ask(path)
     assert reply.status == 200
@@ -45,7 +45,7 @@ def test_the_printed_address_is_answered_under_a_strict_policy(path):
     assert reply.headers["Referrer-Policy"] == "no-referrer"
 
 
-@pytest.mark.parametrize("path", ["/", "/events", "/main.js", "/wrong/events", "/TOKENx/", "/é/", "/?t=TOKEN"])
+@pytest.mark.parametrize("path", ["/", "/api/map", "/main.js", "/wrong/api/map", "/TOKENx/", "/é/", "/?t=TOKEN"])
 def test_nothing_is_served_without_the_token(path):
     assert ask(path).status == 403
 
@@ -59,7 +59,7 @@ def test_only_its_own_names_are_accepted_as_the_host(host, status):
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
 def test_it_is_read_only(method):
-    assert ask("/TOKEN/pod?namespace=default&name=p", method).status == 405
+    assert ask("/TOKEN/api/allocations/default/p", method).status == 405
 
 
 @pytest.mark.parametrize(
@@ -121,19 +121,24 @@ def test_a_stream_sends_only_what_changed_and_outlasts_what_it_shows():
 
 def test_only_the_pages_own_files_and_the_chosen_namespace_are_served():
     assert ask("/TOKEN/..%2Fserver.py").status == 404
-    assert ask("/TOKEN/pod?namespace=default&name=p", namespace="other").status == 404
+    assert ask("/TOKEN/api/allocations/default/p", namespace="other").status == 404
 
 
 def test_an_event_holds_only_the_nodes_that_changed():
     async def body(cluster_map, address, session):
-        async with session.get(f"{address}events") as stream:
-            first = await stream.content.readuntil(b"\n\n")
+        async with session.get(f"{address}api/map", headers={"Accept": "text/event-stream"}) as stream:
+
+            async def view():
+                await stream.content.readuntil(b"event: view\ndata: ")
+                return json.loads(await stream.content.readline())
+
+            first = await view()
             cluster_map.put(allocation("q", "b"))
-            return [json.loads(e.removeprefix(b"data: ")) for e in (first, await stream.content.readuntil(b"\n\n"))]
+            return first, await view()
 
     events = with_server(body)
     assert [[each["name"] for each in event["nodes"]] for event in events] == [["a", "b"], ["b"]]
-    assert events[1]["order"] == ["a", "b"]
+    assert [event.get("order") for event in events] == [["a", "b"], None]
 
 
 def test_each_run_has_its_own_token_and_a_taken_port_is_named():

@@ -1,31 +1,13 @@
 """Explains one pod of the map: why it is on its node, or on none."""
 
-from contextlib import suppress
-
 from stowage.api.names import Json
 from stowage.api.units import format_quantity
-from stowage.kube.client import ApiError, Client
-from stowage.kube.pod_events import is_starting, start_failures
 from stowage.model.pod import Pod
-from stowage.operations.errors import NotFound
 from stowage.operations.map.cluster_map import ClusterMap
 from stowage.operations.map.pods import PodEntry
 from stowage.operations.planning.reasons import BlockedView, read_decision
 from stowage.scheduler.evaluate import evaluate
 from stowage.scheduler.guests import evaluate_guests
-
-
-async def describe_pod(cluster_map: ClusterMap, namespace: str, name: str, client: Client | None) -> Json:
-    """Explain a pod. With a client, add the reason from its events if it cannot start."""
-    entry = cluster_map.entries.get((namespace, name))
-    if entry is None or not cluster_map.shows(namespace):
-        raise NotFound(f"the map has no pod {namespace}/{name}")
-    cause = ""
-    if client and is_starting(entry.pod):
-        with suppress(ApiError):  # The user may have no right to list events, and the rest is still useful.
-            cause = (await start_failures(client, namespace)).get(entry.pod.uid, "")
-    details = explain(cluster_map, entry, cluster_map.now())
-    return details | {"reason": "; ".join(filter(None, (details["reason"], cause)))}
 
 
 def explain(cluster_map: ClusterMap, entry: PodEntry, now: float) -> Json:

@@ -30,7 +30,7 @@ def describe_rollout(deployment: Json, revision: Revision | None, pods: Sequence
         for group in view.groups
     ]
     return view.model_dump(exclude={"analysis"}) | {
-        "revert": {"of": revert.of, "to": revert.to, "cause": revert.cause} if revert else None,
+        "revert": {"of": revert.of, "to": revert.to} if revert else None,
         "groups": groups,
         "analyses": [_analysis(verdict, revision) for verdict in view.analysis],
     }

@@ -48,12 +48,13 @@ class WorkloadPage:
         pods = list(overview.pod_statuses(workload))
         deployment = overview.current_deployment(document)
         current = next((each for each in revisions if each.number == status.get("version")), None)
+        failed = current.revert.of if current and current.revert else None
         return {
             "summary": summary_of(overview, self._id),
             **{key: status.get(key) or [] for key in ("groups", "conditions", "warnings")},
             "schedule": status.get("schedule"),
             "rollout": self._rollout(workload, status.get("version"), revisions, pods),
-            "failedRollout": self._rollout(workload, current and current.revert and current.revert.of, revisions, pods),
+            "failedRollout": self._rollout(workload, failed, revisions, pods),
             "allocations": self._allocations(pods),
             "blocked": self._blocked(workload),
             "versions": self._compared(document, revisions),
