@@ -54,6 +54,7 @@ class Binder:
         """Create the first pod without a node, so that `bind_all` only has to bind it, or to raise its error."""
         if placement := next(iter(self._unwritten.values()), None):
             try:
+                self._manifests.annotations(placement)  # A task template that fails on this node must leave no pod.
                 self._created_early[placement.pod.key] = await self._create_for(placement)
             except (ApiError, Refused) as error:
                 self._created_early[placement.pod.key] = error
