@@ -102,7 +102,7 @@ def test_a_cycle_is_reported_by_all_in_it_even_through_a_stopped_workload_and_so
     assert reasons(world, "xz") == {"WaitingForDependencies"}
 
 
-def test_new_work_waits_for_only_a_few_of_a_new_leaders_settled_workloads():
+def test_new_work_waits_for_only_a_few_of_a_new_leaders_workloads_at_rest():
     async def order():
         queue, taken = EvaluationQueue(lambda uid: 50), []
         feeder = backlog.Backlog(queue)

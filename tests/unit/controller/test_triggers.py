@@ -14,8 +14,8 @@ def in_turn(snapshot, queue):
     return [snapshot.workloads[queue.take().uid].name for _ in range(len(queue))]
 
 
-@pytest.mark.parametrize(("lost_a_pod", "order", "settled"), [(False, ["late"], ["web"]), (True, ["web", "late"], [])])
-def test_a_new_leader_takes_unfinished_work_first_and_of_that_the_oldest(lost_a_pod, order, settled):
+@pytest.mark.parametrize(("lost_a_pod", "order", "at_rest"), [(False, ["late"], ["web"]), (True, ["web", "late"], [])])
+def test_a_new_leader_takes_unfinished_work_first_and_of_that_the_oldest(lost_a_pod, order, at_rest):
     world = World(node("a", cpu="4"))
     for name in ("web", "late"):
         world.apply(service(name, template=template(cpu="3")))
@@ -24,7 +24,7 @@ def test_a_new_leader_takes_unfinished_work_first_and_of_that_the_oldest(lost_a_
     if lost_a_pod:
         simulation.finish(snapshot, next(pod for pod in snapshot.pods if pod.workload_name == "web"))
     triggers, queue = real_triggers(snapshot)
-    assert [snapshot.workloads[uid].name for uid in triggers.on_new_leader()] == settled
+    assert [snapshot.workloads[uid].name for uid in triggers.on_new_leader()] == at_rest
     assert in_turn(snapshot, queue) == order
 
 

@@ -1,4 +1,4 @@
-"""Feeds a new leader's settled workloads to the queue a few at a time, so that new work never waits for them all."""
+"""Feeds a new leader's workloads at rest to the queue a few at a time, so that new work never waits for them all."""
 
 import asyncio
 from collections.abc import Iterable, Iterator

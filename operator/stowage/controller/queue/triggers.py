@@ -46,14 +46,14 @@ class Triggers:
         return sum(item.count for _, blocked in self._blocked.all() for item in blocked)
 
     def on_new_leader(self) -> list[str]:
-        """Queue all unfinished work. Return the settled workloads, which need an evaluation too, but no prompt one."""
+        """Queue all unfinished work. Return the workloads at rest, which need an evaluation too, but no prompt one."""
         self._nodes.sync_soon(self._snapshot.nodes)
         self._update_silent_nodes()
         self._finalizers.check_all()
-        settled = []
+        at_rest = []
         for workload in sorted(self._snapshot.workloads.values(), key=lambda each: each.created):
-            if _is_settled(self._snapshot, workload):
-                settled.append(workload)
+            if _is_at_rest(self._snapshot, workload):
+                at_rest.append(workload)
             else:
                 self._queue.add(workload.uid, "leader")
         for pod in self._snapshot.pods:
@@ -61,7 +61,7 @@ class Triggers:
                 self._finalizers.check(pod)
             if pod.guest is not None and not pod.node:
                 self._queue.add(pod.controller, "leader")
-        return [workload.uid for workload in sorted(settled, key=lambda each: _is_true(each, "Ready"))]
+        return [workload.uid for workload in sorted(at_rest, key=lambda each: _is_true(each, "Ready"))]
 
     def on_plan(self, plan: Plan) -> None:
         """Record what the plan asks others to respect, and wake those whom an earlier plan held back."""
@@ -305,7 +305,7 @@ def _as_others_see(pod: Pod | None) -> object:
     return pod and (pod.shape.requests, pod.labels, pod.deleting)
 
 
-def _is_settled(snapshot: Snapshot, workload: Workload) -> bool:
+def _is_at_rest(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether the workload still has all its pods placed. It will ask for no room, so others can go first."""
     status, pods, revisions = workload.status, snapshot.pods_of(workload), snapshot.revisions(workload)
     if not revisions or _may_want_more_pods(revisions[-1], pods):
