@@ -3,14 +3,13 @@
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import etcd
 import orjson
 import realistic
 from copies import Original
-from stage import NAMESPACE, Stage, fresh_stage, in_parallel
+from stage import NAMESPACE, Stage, fresh_stage, in_parallel, peak_megabytes
 
 from stowage.controller.process import LEASE_NAME
 from stowage.errors import StowageError
@@ -64,14 +63,14 @@ def run(nodes, workloads, burst, say):
         jobs = [realistic.job(f"burst-{number}", PODS_EACH) for number in range(burst)]
         burst_rate = burst * PODS_EACH / stage.seconds_to_bind(burst * PODS_EACH, stage.create_all(JOBS, jobs))
         stage.wait_until_quiet()
-        leader_megabytes, began = _peak_megabytes(leader), time.monotonic()
+        leader_megabytes, began = peak_megabytes(leader), time.monotonic()
         takeover_seconds = _hand_over(stage, leader)
         _wait_for_review(standby, workloads + burst, placements=1)
         review_seconds = time.monotonic() - began
 
         _check_count(stage, (workloads + burst) * PODS_EACH + 1)
-        peaks = leader_megabytes, _peak_megabytes(standby)
-        everything = sum(peaks) + sum(_peak_megabytes(plane.processes[name]) for name in (ETCD, API_SERVER))
+        peaks = leader_megabytes, peak_megabytes(standby)
+        everything = sum(peaks) + sum(peak_megabytes(plane.processes[name]) for name in (ETCD, API_SERVER))
         return Figures(pod_bytes, start_seconds, burst_rate, takeover_seconds, review_seconds, *peaks, everything)
 
 
@@ -172,8 +171,3 @@ def _check_count(stage, expected):
     page = stage.run(stage.client.call("GET", PODS.path(), params={"limit": "1"}))
     if (count := 1 + page["metadata"]["remainingItemCount"]) != expected:
         raise StowageError(f"the API server has {count:,} pods, and should have {expected:,}")
-
-
-def _peak_megabytes(process):
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6

@@ -170,16 +170,17 @@ class Operator(Process):
             raise StowageError(f"{self.name} has no metric {name}")
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
-    def peak_megabytes(self):
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
-
     def _get(self, path):
         try:
             with _DIRECT.open(f"http://{LOOPBACK}:{self._port}{path}", timeout=60) as reply:
                 return reply.read().decode()
         except OSError:
             return ""
+
+
+def peak_megabytes(process):
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
 
 
 def cpu_seconds(process):

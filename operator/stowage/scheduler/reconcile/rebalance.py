@@ -99,10 +99,10 @@ class _MovePlanner:
         self._changes = Changes()
         self._shape = group.context.shape(group.factory)
         self._spreads = _spreads_of(group.spec, self._shape)
-        rows = [self._table.row_of[node] for node in draft.slots[group.name].values()]
+        rows = draft.rows_of_slots(group.name)
         self._counts = [SpreadCounts(self._table, spread, group.desired, rows) for spread in self._spreads]
         self._placer: Placer | None = None
-        self._replicas = np.bincount(np.array(rows, np.intp), minlength=len(self._table))
+        self._replicas = np.bincount(rows, minlength=len(self._table))
         self._surplus = np.zeros(len(self._table), np.int64)  # Each node's pods beyond the layout, once there is one.
         self._layout_is_reachable = False
         self._misplaced = misplaced(group)
