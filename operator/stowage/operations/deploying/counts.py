@@ -1,5 +1,6 @@
-"""Gives a deploy's workloads the counts that they have now, for `--preserve-counts`."""
+"""Keeps counts through a deploy: today's for `--preserve-counts`, and the file's when the deploy removes an HPA."""
 
+import asyncio
 from collections.abc import Iterable
 
 from stowage.api.names import Json
@@ -7,7 +8,10 @@ from stowage.api.scaling import read_scaling
 from stowage.kube.client import Client
 from stowage.operations.lookup import workload_path
 from stowage.operations.manifests.merging import is_workload
-from stowage.operations.workloads.changes import runs_per_node
+from stowage.operations.workloads.changes import edit_spec, runs_per_node
+
+# Seconds for the HPA controller to see a deletion and to end the sync that it has begun. It reports neither.
+_LAST_SYNC = 2.0
 
 
 async def preserve_counts(client: Client, manifests: Iterable[Json]) -> None:
@@ -30,6 +34,17 @@ def set_counts(manifest: Json, counts: dict[str, int]) -> None:
             spec["replicas"] = count
         else:
             group["count"] = count
+
+
+async def undo_autoscaling(client: Client, deployed: Json, count: int) -> Json:
+    """Set the count again, since an HPA that was deleted just now may have scaled the workload once more."""
+
+    def change(spec: Json) -> None:
+        if spec | {"replicas": count} == deployed["spec"] | {"replicas": count}:  # Otherwise a later deploy has come.
+            spec["replicas"] = count
+
+    await asyncio.sleep(_LAST_SYNC)
+    return await edit_spec(client, await client.get(workload_path(deployed)), change)
 
 
 def _counts_of(stored: Json) -> dict[str, int]:

@@ -13,6 +13,7 @@ from stowage.model.traffic.routes import is_route
 from stowage.model.traffic.transitions import owners_of
 from stowage.operations.api_errors import ignoring
 from stowage.operations.deploying.checked import CheckedApplier
+from stowage.operations.deploying.counts import undo_autoscaling
 from stowage.operations.deploying.inventory import is_generated_secret, namespace_of
 from stowage.operations.deploying.loading import Wanted
 from stowage.operations.deploying.ownership import kind_and_name, with_owners
@@ -63,6 +64,9 @@ async def run(client: Client, deploy: Deploy, report: Report, warn: OnMessage, i
     for workload in workloads:
         await share_secrets(client, workload, secret_names(workload["spec"]) - own)
     await _conclude(applier, deploy, workloads, unseen, report, warn)
+    for position, workload in enumerate(workloads):
+        if (count := deploy.counts_without_hpa.get(identity_of(workload))) is not None:
+            workloads[position] = await undo_autoscaling(client, workload, count)
     return workloads
 
 

@@ -69,6 +69,7 @@ class Deploy:
         self.released: list[tuple[Json, Json]] = []  # Objects that stay for another workload, each with its patch.
         self.reasons: dict[Identity, list[str]] = {}  # Why a workload's pods are replaced.
         self.annotations: dict[Identity, Json] = {}  # Of the workloads. None removes one.
+        self.counts_without_hpa: dict[Identity, int] = {}  # Of the workloads whose HPA is removed.
         self.users: dict[Identity, list[Json]] = defaultdict(list)  # The workloads that are to own an object.
         self._name, self._inventory = name, wanted.inventory
         self._holds: dict[Identity, holding.Hold] = {}
@@ -159,6 +160,8 @@ class Deploy:
                 self.users[key].append(workload)
         elif stored and key not in self._listed and is_owned_by(stored, workload):
             self.removals.append(Removal(stored, "now"))
+            if "replicas" in workload["spec"]:
+                self.counts_without_hpa[identity_of(workload)] = workload["spec"]["replicas"]
 
     def _other_claimant(self, manifest: Json) -> Iterator[Json]:
         """Yield the workload outside this deploy that has the object now. It stays one of its owners."""
