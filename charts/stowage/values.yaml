@@ -43,7 +43,7 @@ operator:
   prometheusUrl: ""
   # The most writes to the API server in flight.
   writeConcurrency: 32
-  # Create the pods of a large plan already bound, once the first has shown that admission leaves them as planned.
+  # Create pods already bound, once an earlier pod has shown that admission leaves them as planned.
   directBinding: true
   # How often Stowage's own kinds are checked against a full list.
   resyncPeriod: 1m

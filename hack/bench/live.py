@@ -5,7 +5,6 @@ import itertools
 import math
 import signal
 import time
-from statistics import median
 
 from contenders import Stowage, bound_pod, ceiling_write
 from stage import NAMESPACE, cpu_seconds, fresh_stage, in_parallel, node_name
@@ -16,7 +15,6 @@ from stowage.kube.resources import NODES, PODS
 from stowage.model.times import format_time
 
 CHURN_ROUNDS_A_SECOND = 10
-_PAUSE_BETWEEN_PODS = 0.25  # Seconds. Long enough for the status writes that follow a pod.
 
 
 def ceiling(nodes, pods):
@@ -30,42 +28,24 @@ def ceiling(nodes, pods):
         return pods / seconds
 
 
-def throughput(contender, nodes, workloads, each, spread, samples=0):
-    """Pods a second, the pods in each zone, and with `samples`, the median and p99 seconds for one more pod."""
+def throughput(contender, nodes, workloads, each, spread):
+    """Pods a second, and the pods in each zone."""
     with fresh_stage(nodes) as stage:
         contender.start(stage)
         # Only a pod that gets bound shows that the contender has started and knows the nodes.
-        _apply(stage, contender, "warm-up", 1, 1)
+        apply_workloads(stage, contender, "warm-up", 1, 1)
         stage.wait_until_quiet()
-        seconds = _apply(stage, contender, "load", workloads, each, spread)
+        seconds = apply_workloads(stage, contender, "load", workloads, each, spread)
         zones = stage.zones(workloads * each + 1)
         if spread and max(zones) - min(zones) > 1:  # `each` divides by three, so only the first pod is odd.
             raise StowageError(f"{contender.name} did not spread the pods: the zones have {zones}")
-        return workloads * each / seconds, zones, _one_more(stage, contender, each, samples) if samples else {}
+        return workloads * each / seconds, zones
 
 
-def _apply(stage, contender, prefix, workloads, each, spread=False):
+def apply_workloads(stage, contender, prefix, workloads, each, spread=False):
+    """Seconds until their pods are bound."""
     documents = [contender.workload(f"{prefix}-{number}", each, spread) for number in range(workloads)]
     return stage.seconds_to_bind(workloads * each, stage.create_all(contender.resource, documents))
-
-
-def _one_more(stage, contender, count, samples):
-    def as_new_workload(number):
-        return _apply(stage, contender, f"one-{number}", 1, 1)
-
-    def by_scaling_up(number):
-        path, change = contender.resource.path(NAMESPACE, "load-0"), {"spec": {"replicas": count + number + 1}}
-        return stage.seconds_to_bind(1, stage.client.patch(path, change))
-
-    figures = {}
-    for way in (as_new_workload, by_scaling_up):
-        stage.wait_until_quiet()
-        times = []
-        for number in range(samples):
-            times.append(way(number))
-            time.sleep(_PAUSE_BETWEEN_PODS)
-        figures[way.__name__.replace("_", " ")] = median(times), sorted(times)[math.ceil(0.99 * samples) - 1]
-    return figures
 
 
 def blocked(nodes, workloads, seconds):
@@ -123,7 +103,7 @@ def failover(nodes):
             # Work that came sooner might be placed by the leader on its way out.
             leader.wait_until(lambda old=leader, new=standby: not old.running or new.metric("stowage_leader"))
             waited = time.monotonic() - started
-            figures[ending.name] = waited + _apply(stage, Stowage, ending.name.lower(), 1, 1)
+            figures[ending.name] = waited + apply_workloads(stage, Stowage, ending.name.lower(), 1, 1)
             standby.wait_until(lambda new=standby: new.metric("stowage_placements_total") == 1, timeout=10)
             if standby.metric("stowage_leader") != 1:
                 raise StowageError("the standby does not lead")

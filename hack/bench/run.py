@@ -17,6 +17,7 @@ from statistics import median
 import changes
 import deciding
 import large
+import latency
 import live
 import offline
 import packing
@@ -33,8 +34,8 @@ _RELATIONS = {"at least": operator.ge, "at most": operator.le, "above": operator
 class Bench:
     """Each public method is one benchmark."""
 
-    def __init__(self, repeats, scale, trace, with_latency):
-        self._repeats, self._scale, self._trace, self._with_latency = repeats, scale, trace, with_latency
+    def __init__(self, repeats, scale, trace):
+        self._repeats, self._scale, self._trace = repeats, scale, trace
         self._nodes, self._pods = self._scaled(1000, least=3), self._scaled(100) * 30
         self._shapes = [(1, self._pods), (self._scaled(100), 30)]
         self._runs = cache(self._measure_throughput)  # Several benchmarks compare the same runs.
@@ -53,12 +54,15 @@ class Bench:
                 self._judge(f"{what}, against kube-scheduler", times, "at least", 4, " times")
 
     def latency(self):
-        ours, theirs = ([run[2] for run in self._runs(each, *self._shapes[0], True)] for each in (Stowage, Kubernetes))
-        for way in ours[0]:
-            for position, what in enumerate(("median", "p99")):
-                mine, other = (1000 * median(run[way][position] for run in runs) for runs in (ours, theirs))
-                say(f"{what} of one more pod, {way}: Stowage {mine:.0f} ms, kube-scheduler {other:.0f} ms")
-            self._judge(f"p99 of one more pod {way}, against kube-scheduler", mine / other, "at most", 1, " times")
+        runs = self._repeat(lambda: latency.one_more_pod(self._nodes, self._pods, self._scaled(100)))
+        for way, contenders in runs[0].items():
+            p99 = {}
+            for name in contenders:
+                medians, tails = zip(*(run[way][name] for run in runs), strict=True)
+                p99[name], each = median(tails), ", ".join(f"{1000 * tail:.0f}" for tail in tails)
+                say(f"one more pod {way}, {name}: {1000 * median(medians):.1f} ms at the median; p99: {each}")
+            times = p99[Stowage.name] / p99[Kubernetes.name]
+            self._judge(f"p99 of one more pod {way}, against kube-scheduler", times, "at most", 1, " times")
 
     def rolling(self):
         surge, used = self._pods // 10, []
@@ -154,9 +158,7 @@ class Bench:
         self._judge(f"stowage assess on {files} files, with {cpu:.1f} s of CPU", seconds, "under", 10, " s")
 
     def _measure_throughput(self, contender, workloads, each, spread):
-        wanted = self._with_latency and spread and (workloads, each) == self._shapes[0]
-        samples = self._scaled(100) if wanted else 0
-        runs = self._repeat(lambda: live.throughput(contender, self._nodes, workloads, each, spread, samples))
+        runs = self._repeat(lambda: live.throughput(contender, self._nodes, workloads, each, spread))
         rates, zones = ", ".join(f"{run[0]:,.0f}" for run in runs), "-".join(map(str, runs[-1][1]))
         say(f"{contender.name}, {describe(workloads, each, spread)}: {rates} pods a second (by zone: {zones})")
         return runs
@@ -224,7 +226,7 @@ def main():
     if arguments.trace and not arguments.trace.is_dir():
         parser.error(f"--trace: {arguments.trace} is not a folder")
 
-    bench, failed = Bench(arguments.repeats, arguments.scale, arguments.trace, "latency" in arguments.only), []
+    bench, failed = Bench(arguments.repeats, arguments.scale, arguments.trace), []
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, scale {arguments.scale:g}", flush=True)
     for name in arguments.only:
         print(f"\n{name}", flush=True)

@@ -138,11 +138,12 @@ class Stage:
         def used():
             return sum(cpu_seconds(process) for process in self.plane.processes.values() if process.running)
 
-        deadline = time.monotonic() + STALL_SECONDS
+        deadline, quiet = time.monotonic() + STALL_SECONDS, 0
         while time.monotonic() < deadline:
             before = used()
             time.sleep(0.5)
-            if used() - before < 0.1:
+            quiet = quiet + 1 if used() - before < 0.1 else 0
+            if quiet == 4:  # After a large plan, the operator waits for about a second before it evaluates again.
                 return
         raise StowageError(f"the cluster was still busy after {STALL_SECONDS} s")
 

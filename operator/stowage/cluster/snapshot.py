@@ -22,7 +22,7 @@ from stowage.model.pod import Key, Pod, read_pod, with_first_deletion
 from stowage.model.requests import LimitRange
 from stowage.model.scheduler_config import SchedulerConfig
 from stowage.model.selectors import Labels
-from stowage.model.workloads.revision import Revision
+from stowage.model.workloads.revision import Revision, read_revision
 from stowage.model.workloads.workload import Deployment, Workload, read_workload
 
 
@@ -56,6 +56,8 @@ class Snapshot:
             self.pods.put(with_first_deletion(pod, old))
             return Change(old, self.pods.get(pod.key))
         namespace, name = "" if kind in CLUSTER_WIDE else metadata.get("namespace", "default"), metadata["name"]
+        if kind == "ControllerRevision":
+            return self.update(kind, namespace, name, read_revision(document, self.workloads))
         if kind in READERS:
             return self.update(kind, namespace, name, READERS[kind](document))
         workload = read_workload(document, self.workload(kind, namespace, name))

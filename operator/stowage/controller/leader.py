@@ -9,6 +9,7 @@ from stowage.cluster.store import Change
 from stowage.controller.analysis.measurer import Measurer
 from stowage.controller.analysis.prometheus import Prometheus
 from stowage.controller.apply.binder import Binder
+from stowage.controller.apply.direct_binding import DirectBinding
 from stowage.controller.apply.events import Events
 from stowage.controller.apply.executor import PlanExecutor
 from stowage.controller.apply.reporter import Outcome
@@ -45,7 +46,7 @@ _COOLDOWN_PER_SECOND_SPENT = 3
 class Leader:
     def __init__(self, writer: Writer, settings: Settings, spawn: Spawn, prometheus: Prometheus) -> None:
         self._writer, self._cache, self._snapshot = writer, writer.cache, writer.cache.snapshot
-        self._settings, self._spawn, self._events = settings, spawn, Events(writer)
+        self._spawn, self._events = spawn, Events(writer)
         self._queue = EvaluationQueue(self._priority, namespace_of=self._namespace)
         self._nodes, self._finalizers = NodeReconciler(writer), FinalizerReconciler(writer)
         self._disks, self._garbage = DiskReconciler(writer, self._events), GarbageCollector(writer)
@@ -57,7 +58,7 @@ class Leader:
         self._measurer = Measurer(writer, prometheus, spawn, lambda uid: self._queue.add(uid, "analysis"))
         self._dry_runs, self._time_limit = DryRuns(writer), TimeLimit(settings.evaluation_seconds)
         self._failures = Failures(writer, self._queue, self._triggers, self._events)
-        self._backlog = Backlog(self._queue)
+        self._backlog, self._direct = Backlog(self._queue), DirectBinding(settings.direct_binding)
 
     async def run(self) -> None:
         self._cache.on_change = self._on_change
@@ -93,6 +94,8 @@ class Leader:
             self._measurer.on_pod(*change)
         if kind in ("ControllerRevision", "Deployment") and self._cache.orphans:
             self._finalizers.check_all()
+        if kind == "Namespace" and change.old and change.new is None:
+            self._direct.forget(change.old.get("kubernetes.io/metadata.name", ""))
         if kind != "Lease":
             self._triggers.on_change(kind, namespace, change)
 
@@ -131,7 +134,7 @@ class Leader:
         metrics.EVALUATION_SECONDS.observe(spent)
         self._triggers.on_plan(plan)
         self._measurer.on_plan(plan)
-        binder = Binder(self._writer, self._nodes, self._spawn, plan, request.since, self._settings.direct_binding)
+        binder = Binder(self._writer, self._nodes, self._spawn, plan, request.since, self._direct)
         wake_in = None if plan.wake_at is None else plan.wake_at - now - spent + 0.005
         self._queue.add_later(request.uid, "timer", wake_in)
         self._spawn(self._execute(request, plan, binder, now, _COOLDOWN + _COOLDOWN_PER_SECOND_SPENT * spent))

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 LEASE_NAME = "stowage"
 # The cache is large and long-lived, and makes no cycles: frequent collections would only walk over it.
-GC_THRESHOLDS = (50_000, 20, 100)
+GC_THRESHOLDS = (2_000, 500, 100)
 _LONGEST_SHUTDOWN = 10.0
 
 

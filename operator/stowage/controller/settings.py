@@ -56,7 +56,7 @@ class Settings(BaseModel):
     write_concurrency: Annotated[int, Field(ge=1, le=1000)] = 32
     """The most writes to the API server in flight."""
     direct_binding: bool = True
-    """Create the pods of a large plan already bound, once the first has shown that admission leaves them as planned."""
+    """Create pods already bound, once an earlier pod has shown that admission leaves them as planned."""
     resync_period: Period = "1m"
     """How often Stowage's own kinds are checked against a full list."""
     evaluation_limit: Annotated[str, AfterValidator(partial(_at_least, "100ms"))] = "1s"

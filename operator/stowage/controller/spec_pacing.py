@@ -4,6 +4,7 @@ A spec is parsed in one piece when it enters the snapshot. That is quick once it
 """
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -17,11 +18,12 @@ from stowage.api.placement.comparisons import regexp_problem
 KINDS_WITH_SPECS = ("Service", "Job", "ControllerRevision")
 _BYTES_BETWEEN_BREAKS = 64 * 1024
 _BREAK = 0.005
+_BYTES_FREE_A_SECOND = 64 * 1024  # A trickle of small specs blocks nothing, and so earns no break.
 
 
 class SpecPacer:
     def __init__(self) -> None:
-        self._bytes = 0  # Read since the last break.
+        self._bytes, self._read_at = 0.0, 0.0  # Read since the last break, and when the latest were.
         self._turn = asyncio.Lock()
         # Only one document of each kind and namespace waits for the turn, so a backlog delays only its own namespace.
         self._queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
@@ -31,6 +33,8 @@ class SpecPacer:
         data = _children([document], "data")  # A revision has its spec there, and after a revert the failed spec too.
         specs = _children([document, *data, *_children(data, "revert")], "spec")
         patterns = [pattern for spec in specs for pattern in _patterns(spec)]
+        now = time.monotonic()
+        self._bytes, self._read_at = max(self._bytes - (now - self._read_at) * _BYTES_FREE_A_SECOND, 0), now
         with suppress(orjson.JSONEncodeError):  # It is nested too deeply, and parsing refuses that first.
             self._bytes += len(orjson.dumps(specs))
         if not patterns and self._bytes < _BYTES_BETWEEN_BREAKS:

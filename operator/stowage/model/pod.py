@@ -68,6 +68,11 @@ class Pod(NamedTuple):
         return self.namespace, self.name
 
     @property
+    def refused_by_node(self) -> bool:
+        """Whether it failed because its node would not run it."""
+        return self.reason.startswith(("OutOf", "Node", "UnexpectedAdmission"))
+
+    @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 

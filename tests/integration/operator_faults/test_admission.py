@@ -9,7 +9,7 @@ from tests.support.live.rollouts import images, uids, wait_for_reason
 from tests.support.live.versions import since
 from tests.support.live.waiting import wait_for, wait_until_equal
 from tests.support.live.webhook import mutating_webhook
-from tests.support.objects import service, template
+from tests.support.objects import group, job, service, template
 
 QUICK = {"minHealthyTime": "0s"}
 OTHER_SCHEDULER = {"op": "add", "path": "/spec/schedulerName", "value": "other"}
@@ -53,6 +53,32 @@ def test_pods_that_are_diverted_only_outside_dry_runs_are_taken_back(cluster, op
 
     assert (len(diverted), max(counts)) == (5, 2)
     assert any("changes spec.schedulerName to other" in event["message"] for event in cluster.list("events"))
+
+
+@pytest.mark.parametrize(("kind", "with_node"), [("service", [True, False, False]), ("batch", [False, False])])
+def test_a_pod_that_grows_only_outside_dry_runs_ends_on_a_node_with_room_and_counts_as_no_failure(
+    cluster, operator, tmp_path, kind, with_node
+):
+    cluster.add_node("small", cpu="1")
+    cluster.apply(service("earlier"))
+    cluster.wait_for_ready_pods("earlier", 1)
+    cluster.add_node("large", cpu="8")
+    came_with_node = []
+
+    def grow(request):
+        if request["dryRun"]:
+            return []
+        came_with_node.append("nodeName" in request["object"]["spec"])
+        return [{"op": "add", "path": "/spec/containers/0/resources/requests/cpu", "value": "2"}]
+
+    with mutating_webhook(cluster, tmp_path, grow):
+        for name in ("first", "second"):
+            cluster.apply(job(name, group(reschedule={"attempts": 0, "unlimited": False}), type=kind))
+            [pod] = cluster.wait_for_ready_pods(name, 1)
+            assert pod["spec"]["nodeName"] == "large"
+
+    assert came_with_node == with_node
+    assert cluster.list("events", fields="reason=PodFailed") == []
 
 
 def test_a_webhook_that_is_down_blocks_new_pods_and_makes_no_spec_invalid(cluster, start_operator, tmp_path):
@@ -106,6 +132,22 @@ def test_a_policy_against_bare_pods_refuses_no_workload_and_no_plan(cluster, ope
     assert cluster.stowage("plan", "examples/services/global.yaml", check=False).returncode == 2
     cluster.apply(service("owned"))
     cluster.wait_for_ready_pods("owned", 1, timeout=20)
+
+
+def test_a_policy_against_node_names_costs_one_refused_call_and_no_pod(cluster, operator):
+    def refuses_a_node_name():
+        probe = {"metadata": {"name": "probe"}, "spec": template(nodeName="a")["spec"]}
+        try:
+            cluster.run(cluster.client.create(cluster.path("pods"), probe, dry_run=True))
+        except ApiError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+
+    cluster.add_node("a")
+    enforce(cluster, "CREATE", "!has(object.spec.nodeName)", refuses_a_node_name)
+    for count in range(1, 5):
+        cluster.apply(service("web", count))
+        cluster.wait_for_ready_pods("web", count)
+    assert operator.metric("stowage_api_errors_total", code="422") == 1
 
 
 @since(33, "a quota refuses to give a running pod a deadline")

@@ -5,6 +5,7 @@ import time
 from types import SimpleNamespace
 
 from stowage.controller.apply.binder import Binder
+from stowage.controller.apply.direct_binding import DirectBinding
 from stowage.controller.cache import Cache
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.writer import Writer
@@ -29,7 +30,7 @@ def test_an_unanswered_write_that_has_been_resolved_leaves_a_later_reservation_a
             def accept():
                 plan = evaluate(snapshot, snapshot.workloads[uid], time.time())
                 return plan.place[0].pod, Binder(
-                    writer, NodeReconciler(writer), resolving.append, plan, 0.0, direct=False
+                    writer, NodeReconciler(writer), resolving.append, plan, 0.0, DirectBinding(enabled=False)
                 )
 
             first, binder = accept()

@@ -1,4 +1,4 @@
-"""What a new workload costs the API server, and that no pod gets a node before its revision is stored."""
+"""What a new workload costs the API server, and that no pod is created before its revision is stored."""
 
 from collections import Counter
 
@@ -10,7 +10,7 @@ from tests.support.live.waiting import holds, wait_for, wait_until_equal
 from tests.support.objects import service, template
 
 
-def test_a_new_workload_takes_ten_calls_beside_one_for_each_pod(cluster, start_operator, tmp_path):
+def test_a_new_workload_takes_nine_calls_beside_one_for_each_pod(cluster, start_operator, tmp_path):
     node = nodes.manifest("a")
     del node["metadata"]["labels"][SIMULATED_LABEL]  # Without a kubelet no pod changes, so the count is exact.
     node["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
@@ -30,22 +30,30 @@ def test_a_new_workload_takes_ten_calls_beside_one_for_each_pod(cluster, start_o
         elsewhere = cluster.add_namespace("other")
         cluster.apply(service(replicas=0) | {"metadata": {"name": "first", "namespace": elsewhere}})
         wait_for(lambda: cluster.get("stsvc", "first", namespace=elsewhere)["status"].get("evaluations"), "a leader")
-        cluster.apply(service(replicas=10))
         expected = {
             "pods": 1 + 10,  # With the dry run.
-            "pods/binding": 1,
             "controllerrevisions": 2,
             "deployments": 1,
             "deployments/status": 2,
             "services/status": 1,
             "events": 2,
         }
+        cluster.apply(service("earlier", 10))
+        wait_until_equal(lambda: dict(calls), expected | {"pods/binding": 1}, "the calls of a namespace's first")
+        calls.clear()
+        cluster.apply(service(replicas=10))
         wait_until_equal(lambda: dict(calls), expected, "the calls")
         holds(lambda: calls == expected, "no further call", 1)
+
+        calls.clear()
+        cluster.apply(service(replicas=11))
+        wait_for(lambda: calls["services/status"], "the scale-up's report")
+        assert list(calls)[:2] == ["pods", "controllerrevisions"]
+        assert (calls["pods"], calls["pods/binding"]) == (1, 0)
         operator.kill()
 
 
-def test_no_pod_gets_a_node_while_its_revision_is_refused(cluster, operator):
+def test_no_pod_is_created_while_its_revision_is_refused(cluster, operator):
     cluster.add_node("a")
     hard = {"count/controllerrevisions.apps": "0"}
     cluster.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": hard}})
@@ -53,7 +61,7 @@ def test_no_pod_gets_a_node_while_its_revision_is_refused(cluster, operator):
     cluster.apply(service(replicas=3))
     [evaluation] = wait_for(lambda: cluster.get("stsvc", "web")["status"].get("evaluations"), "the failure's report")
     assert "exceeded quota" in evaluation["message"]
-    assert [pod["spec"].get("nodeName") for pod in cluster.pods("web")] == [None]
+    assert cluster.pods("web") == []
 
     cluster.apply(service(replicas=3, template=template("app:2")))
     cluster.delete("resourcequotas", "none")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from stowage.cluster.snapshot import Snapshot
 from stowage.controller.apply.events import Events, status_events
 from stowage.controller.apply.executor import PlanExecutor
 from stowage.controller.apply.reporter import Outcome, next_status, status_patch, with_evaluation
@@ -17,10 +18,9 @@ def first_plan(**spec):
     return World(node("a"), service(**spec)).plans[0][1]
 
 
-def executor(plan):
-    return PlanExecutor(
-        offline_writer(None), binder=None, traffic=None, routes=None, events=None, spawn=None, plan=plan
-    )
+def executor(plan, snapshot=None):
+    writer = offline_writer(snapshot or Snapshot())
+    return PlanExecutor(writer, binder=None, traffic=None, routes=None, events=None, spawn=None, plan=plan)
 
 
 def names(steps):
@@ -84,6 +84,38 @@ def test_revisions_are_stored_one_at_a_time_and_a_finalizer_goes_before_its_pod(
     steps = executor(plan).version_steps(edited=True)
     assert [step.items for step in steps if step.name == "store revision"] == [[failed], [revert]]
     assert names(executor(plan).cleanup_steps()) == ["remove finalizer", "delete pod", "prune revision"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "comes_first"),
+    [
+        ({"replicas": 3}, False),
+        ({"replicas": 1}, True),
+        ({"replicas": 3, "rebalance": "auto"}, True),
+        ({"replicas": 3, "template": template("app:2"), "update": {"order": "start-first"}}, True),
+    ],
+)
+def test_a_revision_is_stored_before_the_pods_unless_it_only_gets_a_higher_count(edit, comes_first):
+    world = World(node("a"), service(replicas=2))
+    world.settle()
+    with world.operator_down():
+        world.edit(**edit)
+        plan = world.evaluate(world.workload().uid)
+        first = items(executor(plan, world.snapshot).version_steps(edited=True), "store revision")
+    assert len(plan.revisions) == 1
+    assert first == (plan.revisions if comes_first else [])
+
+
+def test_a_promotion_is_stored_before_the_pods_that_it_allows():
+    world = World(node("a"), service(replicas=2, update={"canary": 1, "order": "start-first"}))
+    world.settle()
+    world.edit(template=template("app:2"))
+    world.settle()
+    with world.operator_down():
+        world.promote()
+        plan = world.evaluate(world.workload().uid)
+        first = items(executor(replace(plan, stop=[]), world.snapshot).version_steps(edited=True), "store revision")
+    assert [revision.rollout.promoted for revision in first] == [True]
 
 
 @pytest.mark.parametrize(

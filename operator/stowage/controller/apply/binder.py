@@ -9,6 +9,7 @@ from stowage.api import names
 from stowage.api.names import Json
 from stowage.cluster.memory import Admission
 from stowage.controller.apply import pods
+from stowage.controller.apply.direct_binding import DirectBinding
 from stowage.controller.apply.manifests import PodManifests, factory_key
 from stowage.controller.reconcilers.nodes import NodeReconciler
 from stowage.controller.telemetry import logs, metrics
@@ -17,13 +18,13 @@ from stowage.errors import StowageError
 from stowage.kube.admission import forbidden_change, is_over_quota, outage, refusal
 from stowage.kube.client import ApiError
 from stowage.kube.resources import PODS
-from stowage.model.pod import Key, Pod, read_pod
+from stowage.model.pod import Pod, read_pod
 from stowage.scheduler.guests import is_guest_owner
 from stowage.scheduler.plan import Placement, Plan, WantedPod
 from stowage.scheduler.task_templates import can_be_made_again
 from stowage.tasks import Spawn
 
-_DIRECT_FROM = 8  # Pods of one factory in a plan. For fewer, saving the Binding is not worth it.
+_TRIAL_FROM = 8  # Like pods in a plan. For fewer, waiting for the first one costs more than the Bindings of the rest.
 # The API server gives up on a request after a minute. A pod that is absent later than that will not appear.
 _LONGEST_REQUEST = 65.0
 
@@ -36,28 +37,18 @@ class Binder:
     """Binds one plan. The constructor reserves the room, so that no other evaluation can take it first."""
 
     def __init__(
-        self, writer: Writer, nodes: NodeReconciler, spawn: Spawn, plan: Plan, queued_at: float, direct: bool
+        self, writer: Writer, nodes: NodeReconciler, spawn: Spawn, plan: Plan, queued_at: float, direct: DirectBinding
     ) -> None:
         self._writer = writer.for_namespace(plan.workload.namespace)
         self._cache, self._snapshot = writer.cache, writer.cache.snapshot
         self._node_reconciler, self._spawn, self._workload, self._queued_at = nodes, spawn, plan.workload, queued_at
-        self._direct_allowed = direct
+        self._direct, self._direct_allowed = direct, direct.enabled
         self._unwritten = {placement.pod.key: placement for placement in plan.place if not placement.waits_for}
         self._manifests = PodManifests(self._snapshot, self._unwritten.values(), self._refuse_template)
-        self._created_early: dict[Key, Pod | StowageError] = {}
         self.placed = 0
         self.rejected = 0
         for placement in self._unwritten.values():
             self._snapshot.pods.reserve(placement.pod)
-
-    async def create_first(self) -> None:
-        """Create the first pod without a node, so that `bind_all` only has to bind it, or to raise its error."""
-        if placement := next(iter(self._unwritten.values()), None):
-            try:
-                self._manifests.annotations(placement)  # A task template that fails on this node must leave no pod.
-                self._created_early[placement.pod.key] = await self._create_for(placement)
-            except (ApiError, Refused) as error:
-                self._created_early[placement.pod.key] = error
 
     async def bind_all(self) -> None:
         by_factory: dict[tuple[str, int], list[Placement]] = {}
@@ -90,8 +81,8 @@ class Binder:
         if change:
             # The workload cannot find a pod that admission changed like this, so each plan would add another.
             refused = self._refuse_template(want, f"{want.factory.group.path}.template: {change}")
-            await pods.remove_finalizer(self._writer, read_pod(document))
-            await pods.delete(self._writer, read_pod(document))
+            self._distrust_admission()
+            await self._take_back(read_pod(document))
             raise refused
         stored = self._snapshot.pods.observed((namespace, want.name))
         pod = stored if stored and stored.uid == document["metadata"]["uid"] else read_pod(document)
@@ -124,8 +115,9 @@ class Binder:
         return self._refuse_template(want, refusal(error, f"{want.factory.group.path}.template"))
 
     async def _bind_group(self, placements: list[Placement]) -> None:
-        direct = False
-        if self._direct_allowed and len(placements) >= _DIRECT_FROM and not placements[0].want.pod:
+        # A pod that is taken back may have started, and work that runs to completion should not start twice.
+        direct = self._direct.is_safe_in(self._workload.namespace) and not placements[0].want.factory.spec.to_completion
+        if not direct and self._direct_allowed and len(placements) >= _TRIAL_FROM and not placements[0].want.pod:
             direct, placements = await self._place(placements[0], direct=False), placements[1:]
         await self._writer.each(placements, lambda placement: self._place(placement, direct and self._direct_allowed))
 
@@ -177,18 +169,18 @@ class Binder:
         want, pod = placement.want, placement.want.pod
         annotations = self._manifests.annotations(placement)
         if pod and await self._has_other_hostname(pod, placement):
-            await pods.remove_finalizer(self._writer, pod)
-            await pods.delete(self._writer, pod)
+            await self._take_back(pod)
             return self._reject(placement, "the pod needs the hostname that goes with its node")
         if pod is None:
             pod = await (self._create_bound(placement, annotations) if direct else self._create_for(placement))
             if pod.shape != placement.pod.shape:
                 admitted = replace(pod.shape, claims=placement.pod.shape.claims)
                 self._cache.put_admission(want.factory, Admission(admitted))
-                self._direct_allowed = False
-                if pod.node and pod.phase == "Pending":
-                    await pods.delete(self._writer, pod)
+                self._distrust_admission()
+                if pod.node and (pod.phase == "Pending" or pod.refused_by_node):
+                    await self._take_back(pod)
                 return self._reject(placement, "admission changed the pod")
+            self._direct.record(self._workload.namespace, as_planned=True)
         if pod.node or pod.deleting:
             self._release(placement)
         elif not await self._bind(pod, placement, annotations):
@@ -198,10 +190,7 @@ class Binder:
         return True
 
     async def _create_for(self, placement: Placement) -> Pod:
-        early = self._created_early.pop(placement.pod.key, None)
-        if isinstance(early, StowageError):
-            raise early
-        return early or await self.create(placement.want, self._manifests.unbound(placement.want, placement.node))
+        return await self.create(placement.want, self._manifests.unbound(placement.want, placement.node))
 
     async def _create_bound(self, placement: Placement, annotations: dict[str, str]) -> Pod:
         try:
@@ -209,8 +198,19 @@ class Binder:
         except ApiError as error:
             if error.transient:
                 raise
-            self._direct_allowed = False  # A policy may forbid nodeName and still allow a Binding.
-            return await self._create_for(placement)
+        pod = await self._create_for(placement)  # A policy may forbid nodeName and still allow a Binding.
+        self._distrust_admission()
+        return pod
+
+    def _distrust_admission(self) -> None:
+        self._direct_allowed = False
+        self._direct.record(self._workload.namespace, as_planned=False)
+
+    async def _take_back(self, pod: Pod) -> None:
+        """Delete a pod that must not run, so that it counts neither as a success nor as a failure."""
+        if pod.has_finalizer:
+            await pods.remove_finalizer(self._writer, pod)
+        await pods.delete(self._writer, pod)
 
     async def _bind(self, pod: Pod, placement: Placement, annotations: dict[str, str]) -> bool:
         """Post the Binding, and return whether the pod is on its node. The reservation lasts until the cache agrees."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from stowage.api import names
@@ -58,6 +57,9 @@ class PlanExecutor:
         self._binder, self._traffic, self._events, self._spawn = binder, traffic, events, spawn
         self._plan, self._workload = plan, plan.workload
         self._routes = routes
+        # No pod depends on a stored count, so a scale-up writes its revision after the pods.
+        scales_up = _only_scales_up(plan, self._cache.snapshot.revisions(plan.workload))
+        self._revisions_before, self._revisions_after = ([], plan.revisions) if scales_up else (plan.revisions, [])
         self._staying: dict[str, str] = {}  # By name, why a pod that a route still needs is not stopped.
         self._stopped = 0
         self.deferred: list[str] = []  # Why some of the plan must be tried again.
@@ -67,7 +69,7 @@ class PlanExecutor:
         if is_guest_owner(plan.workload.uid):
             await self._run(self.pod_steps())  # Guests have no versions, and no object of ours to report in.
             return outcome
-        # 1. Store the versions, before any of their pods gets a node.
+        # 1. Store the versions, before any of their pods.
         await self._run(self.version_steps(edited))
         events = list(plan.events)
         try:
@@ -80,6 +82,7 @@ class PlanExecutor:
             outcome = await self._write_pods(outcome)
             if plan.preempt and self._stopped:
                 events.append(Event("Preempting", _preemption_message(plan)))
+            await writer.each(self._revisions_after, self._store_revision)
             # 4. Report in the Deployments, then in the workload's status. If many workloads are applied at once, all
             # their pods go first.
             if outcome.placed and not outcome.error and not plan.workload.status.get("evaluations"):
@@ -103,7 +106,7 @@ class PlanExecutor:
         return [
             Step("confirm workload", self._confirm_workload, [plan.workload] if unconfirmed else []),
             Step("record old version", lambda plan: _refusal_of(deployments.create_outgoing(writer, plan)), [plan]),
-            *(Step("store revision", self._store_version, [revision]) for revision in plan.revisions),
+            *(Step("store revision", self._store_revision, [revision]) for revision in self._revisions_before),
             Step("sync guard budget", self._sync_guard_budget, [plan]),
         ]
 
@@ -158,13 +161,6 @@ class PlanExecutor:
         latest = self._cache.snapshot.workloads.get(workload.uid)
         if latest is None or latest.deleting:
             raise Outdated
-
-    async def _store_version(self, revision: Revision) -> None:
-        """Store a revision. If the plan only adds pods, the first is created meanwhile, which saves a round trip."""
-        writes: list[Callable[[], Awaitable[None]]] = [partial(self._store_revision, revision)]
-        if only_adds_pods(self._plan, self._cache.snapshot.revisions(self._workload)):
-            writes.append(self._binder.create_first)
-        await self._writer.each(writes, lambda write: write())
 
     async def _store_revision(self, revision: Revision) -> None:
         manifest = revision_manifest(self._workload, revision)
@@ -270,16 +266,14 @@ class PlanExecutor:
             raise Outdated
 
 
-def only_adds_pods(plan: Plan, stored: list[Revision]) -> bool:
-    """Whether the plan's pods are all new, and depend on no other write, such as a further version or a promotion.
-
-    If such a plan's revision is never stored, a pod without a node is left, which the next plan binds or deletes.
-    """
-    others = plan.adopt, plan.patches, plan.routes, plan.adopt_claims, plan.mark_claims, plan.claims, plan.stop
-    if any(others) or plan.preempt or len(plan.revisions) != 1 or any(each.want.pod for each in plan.place):
+def _only_scales_up(plan: Plan, stored: list[Revision]) -> bool:
+    """Whether the plan stops no pod, and changes a stored revision in nothing but its counts and its progress."""
+    if plan.stop or len(plan.revisions) != 1 or not stored or stored[-1].number != plan.revisions[0].number:
         return False
-    [revision] = plan.revisions
-    return not stored or (stored[-1].number, stored[-1].rollout.stage) == (revision.number, revision.rollout.stage)
+    old, new = stored[-1], plan.revisions[0]
+    settings = replace(old.settings, counts=new.settings.counts)
+    most_placed, progress_at = new.rollout.most_placed, new.rollout.progress_at
+    return new.rollout == replace(old.rollout, settings=settings, most_placed=most_placed, progress_at=progress_at)
 
 
 async def _refusal_of(deployment_writes: Awaitable[None]) -> str:

@@ -112,8 +112,11 @@ class Revision:
         return self.rollout.settings or Settings(self.counts)
 
 
-def read_revision(document: Json) -> Revision | None:
-    """Read a ControllerRevision. Return None if it is another controller's, or malformed."""
+def read_revision(document: Json, workloads: Mapping[str, Workload] | None = None) -> Revision | None:
+    """Read a ControllerRevision. Return None if it is another controller's, or malformed.
+
+    If its owner is among `workloads`, by UID, and has the same spec, that is not parsed a second time.
+    """
     metadata = document["metadata"]
     owners = metadata.get("ownerReferences") or ()
     owner = next((ref for ref in owners if ref["apiVersion"].startswith(f"{names.GROUP}/")), None)
@@ -125,9 +128,12 @@ def read_revision(document: Json) -> Revision | None:
         if stored := data.get("revert"):
             failed_spec = translate(owner["kind"], owner["name"], stored["spec"]).spec
             revert = Revert(stored["of"], stored["to"], failed_spec, stored["cause"])
+        spec = workload.spec if (workload := (workloads or {}).get(owner["uid"])) else None
+        if spec is None or spec.source != data["spec"]:
+            spec = translate(owner["kind"], owner["name"], data["spec"]).spec
         return Revision(
             number=document["revision"],
-            spec=translate(owner["kind"], owner["name"], data["spec"]).spec,
+            spec=spec,
             counts=data["counts"],
             rollout=_ROLLOUT.validate_json((metadata.get("annotations") or {}).get(names.ROLLOUT_ANNOTATION, "{}")),
             revert=revert,

@@ -95,5 +95,4 @@ def unwanted(context: Context, revisions: tuple[Revision, ...]) -> list[Pod]:
 
 def _is_disrupted(pod: Pod) -> bool:
     """Whether something other than its own run ended the pod. A container may well exit with 0 when told to stop."""
-    refused_by_node = pod.reason.startswith(("OutOf", "Node", "UnexpectedAdmission"))
-    return pod.deleting or (pod.finished and (pod.disrupted_at is not None or refused_by_node))
+    return pod.deleting or (pod.finished and (pod.disrupted_at is not None or pod.refused_by_node))
