@@ -100,17 +100,20 @@ def test_the_hpa_controller_scales_the_job_and_no_redeploy_sets_that_back(cluste
     assert replicas(cluster) == 1
 
 
-def test_a_deploy_that_removes_the_hpa_keeps_its_count_though_the_hpa_scales_once_more(
-    cluster, stowage, tmp_path, monkeypatch
+@pytest.mark.parametrize(("meanwhile", "count"), [("", 1), ("job scale -detach my_shop 7", 7)])
+def test_a_deploy_that_removes_the_hpa_undoes_its_last_scaling_but_not_a_persons(
+    cluster, stowage, tmp_path, monkeypatch, meanwhile, count
 ):
     monkeypatch.setattr(cluster.client, "namespace", cluster.namespace)
-    stowage("job run -detach FILE", f"scaling {{\n min = 2\n max = 5\n policy {{\n {check()} }}\n }}")
+    stowage("job run -detach FILE", f"scaling {{\n min = 2\n max = 9\n policy {{\n {check()} }}\n }}")
     (path := tmp_path / "fixed.nomad").write_text(job_text(group="count = 1").replace('"shop"', '"my_shop"'))
     delete = cluster.client.delete
 
     async def delete_after_the_hpa_has_scaled(path, **options):
         await asyncio.to_thread(wait_until_equal, lambda: replicas(cluster), 2, "the HPA to scale the Job")
-        return await delete(path, **options)
+        await delete(path, **options)
+        if meanwhile:
+            await asyncio.to_thread(cluster.stowage, *meanwhile.split())
 
     async def run():
         wanted = await loading.Files([path], ImportOptions()).for_cluster(cluster.client)
@@ -120,7 +123,7 @@ def test_a_deploy_that_removes_the_hpa_keeps_its_count_though_the_hpa_scales_onc
         patched.setattr(cluster.client, "delete", delete_after_the_hpa_has_scaled)
         [returned] = cluster.run(run())
 
-    assert (returned["spec"]["replicas"], replicas(cluster), cluster.list("hpa")) == (1, 1, [])
+    assert (returned["spec"]["replicas"], replicas(cluster), cluster.list("hpa")) == (1, count, [])
 
 
 def test_job_promote_promotes_the_latest_deployment_of_a_job_named_by_its_id(cluster, operator, stowage):

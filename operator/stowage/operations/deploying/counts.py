@@ -37,14 +37,29 @@ def set_counts(manifest: Json, counts: dict[str, int]) -> None:
 
 
 async def undo_autoscaling(client: Client, deployed: Json, count: int) -> Json:
-    """Set the count again, since an HPA that was deleted just now may have scaled the workload once more."""
+    """Set the count again if an HPA that was deleted just now has scaled the workload once more."""
 
     def change(spec: Json) -> None:
-        if spec | {"replicas": count} == deployed["spec"] | {"replicas": count}:  # Otherwise a later deploy has come.
+        if spec == deployed["spec"] | {"replicas": scaled_to}:  # Otherwise a later edit has come.
             spec["replicas"] = count
 
     await asyncio.sleep(_LAST_SYNC)
-    return await edit_spec(client, await client.get(workload_path(deployed)), change)
+    stored = await client.find(workload_path(deployed))
+    if not stored or not _is_count_from_autoscaler(stored):
+        return deployed
+    scaled_to = stored["spec"].get("replicas")
+    return await edit_spec(client, stored, change)
+
+
+def _is_count_from_autoscaler(stored: Json) -> bool:
+    """Whether `replicas` was last set through the scale subresource, and not by `kubectl scale`.
+
+    The HPA controller's name as a field manager differs between distributions.
+    """
+    return any(
+        entry.get("subresource") == "scale" and not entry.get("manager", "").startswith("kubectl")
+        for entry in stored["metadata"].get("managedFields") or ()
+    )
 
 
 def _counts_of(stored: Json) -> dict[str, int]:
