@@ -81,6 +81,23 @@ def test_a_pod_that_grows_only_outside_dry_runs_ends_on_a_node_with_room_and_cou
     assert cluster.list("events", fields="reason=PodFailed") == []
 
 
+def test_a_webhook_that_starts_to_resize_every_pod_has_only_one_taken_back(cluster, operator, tmp_path):
+    cluster.add_node("a", cpu="8")
+    cluster.apply(service("web", 1))
+    cluster.wait_for_ready_pods("web", 1)
+    came_with_node = []
+
+    def resize(request):
+        came_with_node.append("nodeName" in request["object"]["spec"])
+        return [{"op": "add", "path": "/spec/containers/0/resources/requests/cpu", "value": f"{len(came_with_node)}m"}]
+
+    with mutating_webhook(cluster, tmp_path, resize):
+        cluster.apply(service("web", 6))
+        cluster.wait_for_ready_pods("web", 6)
+
+    assert sum(came_with_node) == 1
+
+
 def test_a_webhook_that_is_down_blocks_new_pods_and_makes_no_spec_invalid(cluster, start_operator, tmp_path):
     cluster.add_node("a")
     first = start_operator()
@@ -107,9 +124,9 @@ def test_a_webhook_that_is_down_blocks_new_pods_and_makes_no_spec_invalid(cluste
         wait_until_equal(lambda: images(cluster, "edited"), {"app:2": 2}, "the update")
 
 
-def enforce(cluster, operation, expression, is_enforced):
+def enforce(cluster, operation, expression, is_enforced, resource="pods"):
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": cluster.namespace}}
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["pods"]}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}
     here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}}
     policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}
     binding = {"policyName": cluster.namespace, "validationActions": ["Deny"], "matchResources": here}
@@ -144,10 +161,30 @@ def test_a_policy_against_node_names_costs_one_refused_call_and_no_pod(cluster, 
 
     cluster.add_node("a")
     enforce(cluster, "CREATE", "!has(object.spec.nodeName)", refuses_a_node_name)
+    before = operator.metric("stowage_api_errors_total", code="422")  # Earlier tests have used this operator too.
     for count in range(1, 5):
         cluster.apply(service("web", count))
         cluster.wait_for_ready_pods("web", count)
-    assert operator.metric("stowage_api_errors_total", code="422") == 1
+    assert operator.metric("stowage_api_errors_total", code="422") == before + 1
+
+
+def test_a_policy_that_refuses_bindings_is_not_bypassed_by_later_pods(cluster, operator):
+    def refuses_a_binding():
+        binding = {"metadata": {"name": "probe"}, "target": {"kind": "Node", "name": "a"}}
+        try:
+            cluster.run(cluster.client.create(f"{cluster.path('pods')}/probe/binding", binding, dry_run=True))
+        except ApiError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+
+    def outcome(name):
+        return wait_for(lambda: cluster.get("stsvc", name)["status"].get("evaluations"), "an evaluation")[0]
+
+    cluster.add_node("a")
+    enforce(cluster, "CREATE", "object.target.name != 'a'", refuses_a_binding, "pods/binding")
+    for name in ("first", "second"):
+        cluster.apply(service(name))
+        assert "ValidatingAdmissionPolicy" in outcome(name).get("message", "")
+    assert [pod["spec"].get("nodeName") for pod in cluster.pods()] == [None, None]
 
 
 @since(33, "a quota refuses to give a running pod a deadline")

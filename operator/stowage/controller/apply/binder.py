@@ -117,8 +117,10 @@ class Binder:
     async def _bind_group(self, placements: list[Placement]) -> None:
         # A pod that is taken back may have started, and work that runs to completion should not start twice.
         direct = self._direct.is_safe_in(self._workload.namespace) and not placements[0].want.factory.spec.to_completion
-        if not direct and self._direct_allowed and len(placements) >= _TRIAL_FROM and not placements[0].want.pod:
-            direct, placements = await self._place(placements[0], direct=False), placements[1:]
+        first = next((each for each in placements if not each.want.pod), None)
+        if first and (direct or (self._direct_allowed and len(placements) >= _TRIAL_FROM)):
+            # The others wait, so that a change in admission since the dry run has at most this pod taken back.
+            direct, placements = await self._place(first, direct), [each for each in placements if each is not first]
         await self._writer.each(placements, lambda placement: self._place(placement, direct and self._direct_allowed))
 
     async def _place(self, placement: Placement, direct: bool) -> bool:
@@ -180,11 +182,12 @@ class Binder:
                 if pod.node and (pod.phase == "Pending" or pod.refused_by_node):
                     await self._take_back(pod)
                 return self._reject(placement, "admission changed the pod")
-            self._direct.record(self._workload.namespace, as_planned=True)
         if pod.node or pod.deleting:
             self._release(placement)
         elif not await self._bind(pod, placement, annotations):
             return self._reject(placement, "the pod has changed")
+        if not want.pod:  # This follows the Binding, which admission may refuse too.
+            self._direct.record(self._workload.namespace, as_planned=True)
         if pod.node == placement.node or not (pod.node or pod.deleting):
             self._record_placement(placement)
         return True
@@ -219,6 +222,8 @@ class Binder:
         try:
             await self._writer.create(PODS.path(*pod.key, "binding"), binding)
         except ApiError as error:
+            if not (error.outdated or error.transient):
+                self._distrust_admission()  # A pod that is created with its node would get past this refusal.
             if not error.outdated:
                 raise
             found = await self._cache.refresh(PODS, pod.key, pod.uid)

@@ -2,7 +2,11 @@
 
 
 class DirectBinding:
-    """A namespace qualifies once admission has left a pod there as planned, and until it has changed or refused one."""
+    """A namespace qualifies once a pod there has been created as planned and bound.
+
+    It no longer does, for the rest of this leader's term, once admission has changed a pod or has refused a `nodeName`
+    or a Binding.
+    """
 
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled

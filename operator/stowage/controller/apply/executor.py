@@ -57,7 +57,7 @@ class PlanExecutor:
         self._binder, self._traffic, self._events, self._spawn = binder, traffic, events, spawn
         self._plan, self._workload = plan, plan.workload
         self._routes = routes
-        # No pod depends on a stored count, so a scale-up writes its revision after the pods.
+        # The next evaluation takes the counts from the spec again, so a scale-up can store its revision after the pods.
         scales_up = _only_scales_up(plan, self._cache.snapshot.revisions(plan.workload))
         self._revisions_before, self._revisions_after = ([], plan.revisions) if scales_up else (plan.revisions, [])
         self._staying: dict[str, str] = {}  # By name, why a pod that a route still needs is not stopped.
