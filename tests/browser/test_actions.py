@@ -48,6 +48,9 @@ def test_a_rollout_is_paused_resumed_approved_failed_retried_promoted_and_revert
     ui.act("Fail")
     expect(ui.card("Rollout of version 2")).to_contain_text("Step 2 Failed here")
     expect(ui.card("Revert to version 1, as version 3")).to_contain_text("Successful")
+    ui.link("Versions").click()
+    expect(ui.button("Revert to 1")).to_be_visible()
+    expect(ui.button("Revert to 2")).to_have_count(0)
     outdated = deployment(cluster, "web", 1)["metadata"]["name"]
     ui.go("workloads", cluster.namespace, "service", f"web?action=retry&deployment={outdated}")
     expect(ui.dialog).to_contain_text("This plan is out of date")

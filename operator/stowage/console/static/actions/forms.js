@@ -1,7 +1,7 @@
 // What each action asks of the user, and the request that the address's parameters stand for.
 
 import { h } from "../core/dom.js";
-import { OF_ROLLOUT } from "./offers.js";
+import { OF_ROLLOUT, revertTargets } from "./offers.js";
 
 export const ACTIONS = { workload: [...OF_ROLLOUT, "revert", "scale", "stop", "start"], node: ["drain", "undrain"] };
 export const PARAMETERS = ["action", "deployment", "version", "count", "of", "deadline", "ignoreSystem"];
@@ -34,7 +34,7 @@ export function fieldsOf({ groups, versions }, params) {
     ];
   }
   if (params.action === "revert") {
-    const earlier = versions.filter((each) => !each.current);
+    const earlier = revertTargets(versions);
     const text = ({ version, stable, state }) => `${version} (${stable ? "stable" : (state ?? "not stable")})`;
     return [
       labelled(

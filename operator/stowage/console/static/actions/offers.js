@@ -29,3 +29,9 @@ export function refusals(offers) {
     h("p", { key: action, class: "quiet small" }, `${labelOf(action)} is not possible now: ${refusal}`),
   );
 }
+
+// After an automatic revert, the spec is still that of the version that failed. Retry is the way to run it again.
+export function revertTargets(versions) {
+  const failed = versions.find((each) => each.current)?.revert?.of;
+  return versions.filter((each) => !each.current && each.version !== failed);
+}

@@ -1,6 +1,6 @@
 // A workload's past: its versions with their differences, and its events and evaluations.
 
-import { actionButton } from "../../actions/offers.js";
+import { actionButton, revertTargets } from "../../actions/offers.js";
 import { h } from "../../core/dom.js";
 import { count } from "../../core/format.js";
 import { ago, card, prose, quiet, tag } from "../../parts/basics.js";
@@ -28,7 +28,8 @@ const CONDITION_COLUMNS = [
 export function versionsTab({ versions, actions }) {
   const offer = actions.find((each) => each.action === "revert");
   if (!versions.length) return quiet("There are no versions that you may read.");
-  return versions.map((each) => h("div", { key: each.version }, versionCard(each, offer)));
+  const targets = revertTargets(versions);
+  return versions.map((each) => h("div", { key: each.version }, versionCard(each, targets.includes(each) && offer)));
 }
 
 function versionCard({ version, current, stable, state, message, revert, created, comparedWith, changes }, offer) {
@@ -38,7 +39,7 @@ function versionCard({ version, current, stable, state, message, revert, created
     stable && tag("stable"),
     h("span", { class: "quiet" }, ago(created)),
   ];
-  const controls = offer && !current && actionButton(offer, { version }, { label: `Revert to ${version}` });
+  const controls = offer && actionButton(offer, { version }, { label: `Revert to ${version}` });
   const comparison = changes.length
     ? `Changes since version ${comparedWith}:`
     : `It has the same spec as version ${comparedWith}.`;

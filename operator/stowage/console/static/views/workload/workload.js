@@ -1,6 +1,6 @@
 // One workload: its heading with the actions, what needs attention, and the chosen tab.
 
-import { actionButton, OF_ROLLOUT, refusals } from "../../actions/offers.js";
+import { actionButton, OF_ROLLOUT, refusals, revertTargets } from "../../actions/offers.js";
 import { href, url, workloadHref } from "../../core/address.js";
 import { h } from "../../core/dom.js";
 import { count, plural, words } from "../../core/format.js";
@@ -51,7 +51,7 @@ export const workload = {
 function head({ summary, actions, versions }) {
   const { id, kind, namespace, name, type, priority, version, ready, desired } = summary;
   const own = actions.filter((offer) => !OF_ROLLOUT.includes(offer.action));
-  const earlier = versions.filter((each) => !each.current);
+  const earlier = revertTargets(versions);
   const revertTo = { version: (earlier.find((each) => each.stable) ?? earlier[0])?.version };
   const buttons = own.map((offer) => actionButton(offer, offer.action === "revert" ? revertTo : {}));
   const about = [
