@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -38,14 +38,14 @@ class Bench:
         self._repeats, self._scale, self._trace = repeats, scale, trace
         self._nodes, self._pods = self._scaled(1000, least=3), self._scaled(100) * 30
         self._shapes = [(1, self._pods), (self._scaled(100), 30)]
-        self._runs = cache(self._measure_throughput)  # Several benchmarks compare the same runs.
+        self._measured = {}  # Rates by contender and load. Several benchmarks compare the same runs.
         self.missed = []
 
     def throughput(self):
         ceiling = median(self._repeat(lambda: live.ceiling(self._nodes, self._pods)))
         say(f"one-write ceiling: {ceiling:,.0f} pods a second")
         for shape in self._shapes:
-            ours, theirs = (self._rate(contender, *shape, True) for contender in (Stowage, Kubernetes))
+            ours, theirs = self._rates((Stowage, Kubernetes), *shape, True)
             times, share, what = ours / theirs, 100 * ours / ceiling, describe(*shape, True)
             say(f"{what}: {times:.2f} times kube-scheduler, and {share:.0f}% of the ceiling")
             if shape == self._shapes[0] and times < 4:  # One workload may meet either target.
@@ -81,7 +81,7 @@ class Bench:
     def nomad(self):
         for spread in (False, True):
             for shape in self._shapes:
-                ours = self._rate(Stowage, *shape, spread)
+                [ours] = self._rates([Stowage], *shape, spread)
                 self._against_nomad("run", shape, spread, ours)
 
     def plan(self):
@@ -157,14 +157,15 @@ class Bench:
         seconds, cpu = self._medians(lambda: repository.assess(files))
         self._judge(f"stowage assess on {files} files, with {cpu:.1f} s of CPU", seconds, "under", 10, " s")
 
-    def _measure_throughput(self, contender, workloads, each, spread):
-        runs = self._repeat(lambda: live.throughput(contender, self._nodes, workloads, each, spread))
-        rates, zones = ", ".join(f"{run[0]:,.0f}" for run in runs), "-".join(map(str, runs[-1][1]))
-        say(f"{contender.name}, {describe(workloads, each, spread)}: {rates} pods a second (by zone: {zones})")
-        return runs
-
-    def _rate(self, *case):
-        return median(run[0] for run in self._runs(*case))
+    def _rates(self, contenders, *load):
+        """The median pods a second of each. They take turns, so that a slow minute of the machine slows them alike."""
+        new = [each for each in contenders if (each, load) not in self._measured]
+        turns = self._repeat(lambda: [live.throughput(each, self._nodes, *load) for each in new])
+        for contender, runs in zip(new, zip(*turns, strict=True), strict=True):
+            rates, zones = ", ".join(f"{run[0]:,.0f}" for run in runs), "-".join(map(str, runs[-1][1]))
+            say(f"{contender.name}, {describe(*load)}: {rates} pods a second (by zone: {zones})")
+            self._measured[contender, load] = median(run[0] for run in runs)
+        return [self._measured[each, load] for each in contenders]
 
     def _against_nomad(self, action, shape, spread, ours):
         runs = self._repeat(lambda: time_nomad(action, self._nodes, *shape, spread, NOMAD_CAP_SECONDS[action]))
