@@ -158,7 +158,8 @@ class RealCluster(Cluster):
         for kind in (*WORKLOADS.values(), NODE_LABELS):
             if self.run(self.client.find(self.path(kind))):
                 self.delete(kind, "")
-        self.delete(PODS, "")
+        # Some containers ignore SIGTERM. With no grace at all, their pods would go before their ports are free.
+        self.run(self.client.call("DELETE", self.path(PODS), {"gracePeriodSeconds": 1}))
         self.delete(NAMESPACES, self.namespace)
         wait_until_equal(lambda: list(map(name_of, self.pods())), [], "the test's pods to go", 120)
 

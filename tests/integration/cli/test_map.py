@@ -6,6 +6,7 @@ import pty
 import select
 import signal
 
+import pytest
 import yaml
 
 from stowage.sandbox.control_plane import API_SERVER
@@ -15,6 +16,7 @@ from tests.support.maps import running, start
 from tests.support.objects import node_label
 
 
+@pytest.mark.slow
 def test_a_watched_map_follows_changes_and_says_when_it_cannot(cluster, tmp_path):
     cluster.add_node("a", labels={"rack": "r1"})
     with running(tmp_path, "map", "--watch", "-o", "json", env=cluster.env) as lines:

@@ -3,6 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from stowage.api.names import WORKLOAD_LABEL
 from tests.support.live.commands import Commands
 from tests.support.live.waiting import wait_for
@@ -64,6 +66,7 @@ def nodes_by_workload(cluster, namespace=None):
     return found
 
 
+@pytest.mark.slow
 def test_the_examples_run_side_by_side(cluster, operator):
     cluster.add_fleet()
     Commands(cluster.kubeconfig).ok("run", "--wait", *(file for name, file in FILES.items() if name not in ALONE))
@@ -76,6 +79,7 @@ def test_the_examples_run_side_by_side(cluster, operator):
     assert {name: len(set(placed[name])) for name in NODES_USED} == NODES_USED
 
 
+@pytest.mark.slow
 def test_the_examples_that_block_or_evict(cluster, operator):
     cluster.add_fleet()
     stowage = Commands(cluster.kubeconfig)

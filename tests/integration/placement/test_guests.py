@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+import pytest
+
 from tests.support.live.cluster import condition
 from tests.support.live.waiting import wait_for
 from tests.support.objects import template
@@ -27,6 +29,7 @@ def test_a_deployment_gets_its_percent_spread_and_explanations(cluster, operator
     assert "meta.capacity" in cluster.stowage("explain", pods[0]["metadata"]["name"]).stdout
 
 
+@pytest.mark.slow
 def test_a_stateful_set_waits_with_the_reason_until_a_node_helps(cluster, operator):
     cluster.add_node("a")
     cluster.create(built_in("StatefulSet", "db", 2, "constraints: [{operator: distinct_hosts}]"))

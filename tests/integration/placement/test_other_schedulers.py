@@ -1,5 +1,7 @@
 """Stowage beside Kubernetes' own scheduler, and beside people who delete things."""
 
+import pytest
+
 from stowage.sandbox.simulated.behavior import annotations
 from tests.faults.proxy import FaultyProxy
 from tests.support.live.cluster import condition
@@ -57,6 +59,7 @@ def test_a_deployment_goes_with_its_revision_and_its_number_is_not_used_again(cl
     wait_until_equal(states, {1: "successful", 3: "running"}, "the Deployments", 20)
 
 
+@pytest.mark.slow
 def test_nothing_is_decided_while_the_watch_of_services_is_silent(cluster, start_operator, tmp_path):
     cluster.add_node("a")
     with FaultyProxy(cluster, tmp_path, seed=1) as proxy:

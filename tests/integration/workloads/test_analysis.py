@@ -41,6 +41,7 @@ def smoke(behavior, **spec):
     return {"name": "smoke", "template": template("smoke:1", annotations=annotations(behavior), **spec)}
 
 
+@pytest.mark.slow
 def test_a_breach_reverts_a_pass_promotes_and_a_stopped_prometheus_promotes_nothing(
     prometheus, cluster, start_operator
 ):

@@ -34,6 +34,7 @@ def claims_of(pods):
     return sorted(each["persistentVolumeClaim"]["claimName"] for each in volumes)
 
 
+@pytest.mark.slow
 def test_replicas_wait_for_a_host_volumes_claim_unless_they_have_their_own(cluster):
     cluster.add_node("n1")
     cluster.create(storage_class())

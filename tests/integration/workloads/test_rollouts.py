@@ -165,6 +165,7 @@ def test_a_version_that_is_superseded_before_its_deployment_was_written_still_ge
     wait_for_state(cluster, "web", 2, "cancelled", timeout=10)
 
 
+@pytest.mark.slow
 def test_killing_the_operator_at_each_stage_changes_nothing_in_the_outcome(cluster, operator, first):
     def restart():
         operator.kill()
