@@ -31,7 +31,8 @@ from stowage.tasks import Tasks, end_all
 log = logging.getLogger(__name__)
 
 LEASE_NAME = "stowage"
-# The cache is large and long-lived, and makes no cycles: frequent collections would only walk over it.
+# The cache is large and long-lived, and makes no cycles, so older objects are seldom collected. Young ones are
+# collected often, which keeps each pause to a few milliseconds.
 GC_THRESHOLDS = (2_000, 500, 100)
 _LONGEST_SHUTDOWN = 10.0
 
