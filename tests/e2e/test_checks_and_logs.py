@@ -36,7 +36,7 @@ def task(name, script, more=""):
       }}
       resources {{
         cpu    = 10
-        memory = 32
+        memory = 64  # Each `timeout` of busybox leaves a process behind for up to a second.
       }}
       {more}
     }}"""

@@ -33,7 +33,7 @@ def job(name, script, group="", config="", task=""):
           }}
           resources {{
             cpu    = 10
-            memory = 16
+            memory = 64  # Each `timeout` of busybox leaves a process behind for up to a second.
           }}
           {task}
         }}
