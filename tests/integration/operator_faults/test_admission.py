@@ -124,7 +124,17 @@ def test_a_webhook_that_is_down_blocks_new_pods_and_makes_no_spec_invalid(cluste
         wait_until_equal(lambda: images(cluster, "edited"), {"app:2": 2}, "the update")
 
 
-def enforce(cluster, operation, expression, is_enforced, resource="pods"):
+def enforce(cluster, operation, expression, refused, subresource=""):
+    """Adds a policy on pods, and waits until it refuses to create `refused`."""
+
+    def is_enforced():
+        path = cluster.path("pods", name_of(refused) if subresource else "", subresource)
+        try:
+            cluster.run(cluster.client.create(path, refused, dry_run=True))
+        except ApiError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+
+    resource = f"pods/{subresource}" if subresource else "pods"
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": cluster.namespace}}
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}
     here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}}
@@ -136,15 +146,9 @@ def enforce(cluster, operation, expression, is_enforced, resource="pods"):
 
 
 def test_a_policy_against_bare_pods_refuses_no_workload_and_no_plan(cluster, operator):
-    def refuses_a_bare_pod():
-        bare = {"metadata": {"name": "bare"}, "spec": template()["spec"]}
-        try:
-            cluster.run(cluster.client.create(cluster.path("pods"), bare, dry_run=True))
-        except ApiError as error:
-            return "ValidatingAdmissionPolicy" in str(error)
-
+    bare = {"metadata": {"name": "bare"}, "spec": template()["spec"]}
     cluster.add_node("a")
-    enforce(cluster, "CREATE", "has(object.metadata.ownerReferences)", refuses_a_bare_pod)
+    enforce(cluster, "CREATE", "has(object.metadata.ownerReferences)", bare)
 
     assert cluster.stowage("plan", "examples/services/global.yaml", check=False).returncode == 2
     cluster.apply(service("owned"))
@@ -152,15 +156,9 @@ def test_a_policy_against_bare_pods_refuses_no_workload_and_no_plan(cluster, ope
 
 
 def test_a_policy_against_node_names_costs_one_refused_call_and_no_pod(cluster, operator):
-    def refuses_a_node_name():
-        probe = {"metadata": {"name": "probe"}, "spec": template(nodeName="a")["spec"]}
-        try:
-            cluster.run(cluster.client.create(cluster.path("pods"), probe, dry_run=True))
-        except ApiError as error:
-            return "ValidatingAdmissionPolicy" in str(error)
-
+    probe = {"metadata": {"name": "probe"}, "spec": template(nodeName="a")["spec"]}
     cluster.add_node("a")
-    enforce(cluster, "CREATE", "!has(object.spec.nodeName)", refuses_a_node_name)
+    enforce(cluster, "CREATE", "!has(object.spec.nodeName)", probe)
     before = operator.metric("stowage_api_errors_total", code="422")  # Earlier tests have used this operator too.
     for count in range(1, 5):
         cluster.apply(service("web", count))
@@ -169,18 +167,13 @@ def test_a_policy_against_node_names_costs_one_refused_call_and_no_pod(cluster, 
 
 
 def test_a_policy_that_refuses_bindings_is_not_bypassed_by_later_pods(cluster, operator):
-    def refuses_a_binding():
-        binding = {"metadata": {"name": "probe"}, "target": {"kind": "Node", "name": "a"}}
-        try:
-            cluster.run(cluster.client.create(f"{cluster.path('pods')}/probe/binding", binding, dry_run=True))
-        except ApiError as error:
-            return "ValidatingAdmissionPolicy" in str(error)
+    binding = {"metadata": {"name": "probe"}, "target": {"kind": "Node", "name": "a"}}
 
     def outcome(name):
         return wait_for(lambda: cluster.get("stsvc", name)["status"].get("evaluations"), "an evaluation")[0]
 
     cluster.add_node("a")
-    enforce(cluster, "CREATE", "object.target.name != 'a'", refuses_a_binding, "pods/binding")
+    enforce(cluster, "CREATE", "object.target.name != 'a'", binding, "binding")
     for name in ("first", "second"):
         cluster.apply(service(name))
         assert "ValidatingAdmissionPolicy" in outcome(name).get("message", "")

@@ -1,4 +1,4 @@
-"""Allocates a plan's placements: reserves their room, checks each again, creates its pod and posts the Binding."""
+"""Allocates a plan's placements: reserves their room, checks each again, and creates or binds its pod on its node."""
 
 import asyncio
 import time
